@@ -1,0 +1,1 @@
+"""The search space, and the states, rewards and algorithms that it combines."""

@@ -1,0 +1,32 @@
+"""All that a task needs: the base class, the values that cross the wire, and the two kinds of error."""
+
+from supersonic.protocol.errors import BadInput, MachineFault, SuperSonicError
+from supersonic.protocol.task import Option, Task
+from supersonic.protocol.values import (
+    ActionSet,
+    Artifact,
+    Candidate,
+    Description,
+    Exported,
+    Measurement,
+    Observation,
+    Opened,
+    Program,
+)
+
+__all__ = [
+    "ActionSet",
+    "Artifact",
+    "BadInput",
+    "Candidate",
+    "Description",
+    "Exported",
+    "MachineFault",
+    "Measurement",
+    "Observation",
+    "Opened",
+    "Option",
+    "Program",
+    "SuperSonicError",
+    "Task",
+]

@@ -1,0 +1,121 @@
+"""The learning side's end of the protocol. It starts the service, and starts it again if it dies."""
+
+import os
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import grpc
+
+from supersonic.protocol import registry, wire
+from supersonic.protocol.errors import BadInput, MachineFault, SuperSonicError
+from supersonic.protocol.process import ServiceProcess
+from supersonic.protocol.values import (
+    ApplyRequest,
+    Candidate,
+    CandidateRequest,
+    DescribeRequest,
+    Description,
+    Exported,
+    Measurement,
+    Opened,
+    Position,
+    Program,
+)
+
+ATTEMPTS = 3
+PAUSE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    """All that another process needs to reach the same task."""
+
+    task: str
+    settings: Mapping[str, str] = field(default_factory=dict)
+    directory: str = field(default_factory=os.getcwd)
+
+
+class Connection:
+    """Safe to call from several threads. `unjudged` counts the calls that the machine failed."""
+
+    def __init__(self, spec: TaskSpec) -> None:
+        if not registry.is_address(spec.task):
+            registry.load(spec.task)
+        elif spec.settings:
+            raise BadInput(f"the service at {spec.task} is already running, and takes no task options")
+        self.spec = spec
+        self.unjudged = 0
+        self.service: ServiceProcess | None = None
+        self._channel: grpc.Channel | None = None
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def describe(self) -> Description:
+        return self._call("Describe", DescribeRequest())
+
+    def open(self, program: Program) -> Opened:
+        return self._call("Open", program)
+
+    def apply(self, program: Program, candidate: Candidate, action_set: str, actions: Sequence[str]) -> Position:
+        return self._call("Apply", ApplyRequest(program, candidate, action_set, tuple(actions)))
+
+    def measure(self, program: Program, candidate: Candidate) -> Measurement:
+        return self._call("Measure", CandidateRequest(program, candidate))
+
+    def export(self, program: Program, candidate: Candidate | None) -> Exported:
+        return self._call("Export", CandidateRequest(program, candidate))
+
+    def close(self) -> None:
+        """End the service. Calls under way in other threads fail at once."""
+        with self._lock:
+            self._closed = True
+            self._disconnect()
+
+    def _call(self, method: str, request: Any) -> Any:
+        answer = wire.SERVICE.methods_by_name[method].output_type.name
+        data = wire.encode(request)
+        for attempt in range(ATTEMPTS):
+            time.sleep(PAUSE_SECONDS * attempt)
+            try:
+                reply: bytes = self._connect().unary_unary(f"/{wire.SERVICE.full_name}/{method}")(data)
+            except grpc.RpcError as error:
+                reason = error.details() or ""
+                if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
+                    raise BadInput(reason) from None
+                if error.code() not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+                    raise SuperSonicError(f"task '{self.spec.task}' failed in {method}: {reason}") from None
+            except ValueError as error:  # Another thread closed the channel to restart the service.
+                reason = str(error)
+            else:
+                try:
+                    return wire.decode(answer, reply)
+                except ValueError as error:
+                    raise SuperSonicError(f"task '{self.spec.task}' answered {method} badly: {error}") from None
+            with self._lock:
+                self.unjudged += 1
+        raise MachineFault(f"task '{self.spec.task}' failed {ATTEMPTS} times in {method}: {reason}")
+
+    def _connect(self) -> grpc.Channel:
+        with self._lock:
+            if self._closed:
+                raise SuperSonicError(f"the connection to task '{self.spec.task}' is closed")
+            if self.service and self.service.ended():
+                self._disconnect()
+            if self._channel is None:
+                address = self.spec.task
+                if not registry.is_address(address):
+                    self.service = ServiceProcess(self.spec.task, self.spec.settings, self.spec.directory)
+                    address = self.service.address
+                options = (*wire.CHANNEL_OPTIONS, ("grpc.enable_http_proxy", 0))
+                self._channel = grpc.insecure_channel(address, options)
+            return self._channel
+
+    def _disconnect(self) -> None:
+        if self._channel:
+            self._channel.close()
+        if self.service:
+            self.service.close()
+        self._channel = self.service = None

@@ -1,0 +1,32 @@
+"""The errors that a user sees as a message and not as a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SuperSonicError(Exception):
+    """A program or the run failed."""
+
+
+class BadInput(SuperSonicError, ValueError):
+    """Something that the user gave cannot be used. The message names the cause."""
+
+
+class MachineFault(SuperSonicError):
+    """The machine failed, not the candidate: retried, and never cached or learned from."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest known name, or nothing if none is near."""
+    folded = {each.casefold(): each for each in known}
+    near = difflib.get_close_matches(name.casefold(), folded, n=1)
+    return f" Did you mean '{folded[near[0]]}'?" if near else ""
+
+
+def choose(kind: str, name: str, known: Iterable[str]) -> str:
+    """Return the known name that `name` spells, in any letter case."""
+    names = list(known)
+    for each in names:
+        if each.casefold() == name.strip().casefold():
+            return each
+    raise BadInput(f"unknown {kind} '{name}'.{suggestion(name, names)} Known: {', '.join(names) or 'none'}")

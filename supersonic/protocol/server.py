@@ -1,0 +1,86 @@
+"""Serves a `Task` over gRPC."""
+
+import functools
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import grpc
+
+from supersonic.protocol import wire
+from supersonic.protocol.errors import BadInput, MachineFault
+from supersonic.protocol.task import Task
+from supersonic.protocol.values import ApplyRequest, Description, Position
+
+THREADS = 64
+DETAILS_LIMIT = 2000  # Error text travels in a header, and gRPC drops calls with headers over 8 KB.
+
+
+class _Calls:
+    """The five calls. The task is built by the first, so that a bad setting reaches the caller as such."""
+
+    def __init__(self, build: Callable[[], Task]) -> None:
+        self._build = build
+        self._lock = threading.Lock()
+        self._built: tuple[Task, Description] | None = None
+
+    def answer(self, method: str, request: Any) -> Any:
+        with self._lock:
+            if self._built is None:
+                task = self._build()
+                self._built = task, task.describe()
+        task, description = self._built
+        match method:
+            case "Describe":
+                return description
+            case "Open":
+                return task.open(request)
+            case "Apply":
+                return _apply(task, description, request)
+            case "Measure":
+                return task.measure(request.program, request.candidate)
+            case _:
+                return task.export(request.program, request.candidate)
+
+
+def _apply(task: Task, description: Description, request: ApplyRequest) -> Position:
+    program, candidate = request.program, request.candidate
+    action_set = description.action_set(request.action_set)
+    mask = task.mask(program, candidate, action_set)
+    for action in request.actions:
+        if action in action_set.actions and mask[action_set.actions.index(action)]:
+            candidate = task.apply(program, candidate, action)
+            mask = task.mask(program, candidate, action_set)
+    return Position(candidate, tuple(map(bool, mask)), task.observe(program, candidate))
+
+
+def _handle(calls: _Calls, method: Any, data: bytes, context: grpc.ServicerContext) -> bytes:
+    try:
+        return wire.encode(calls.answer(method.name, wire.decode(method.input_type.name, data)))
+    except BadInput as error:
+        code, text = grpc.StatusCode.INVALID_ARGUMENT, str(error)
+    except (MachineFault, OSError) as error:
+        code, text = grpc.StatusCode.UNAVAILABLE, str(error)
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        code, text = grpc.StatusCode.INTERNAL, f"{error!r} at {place.filename}:{place.lineno}"
+    context.abort(code, text.encode(errors="replace")[:DETAILS_LIMIT].decode(errors="ignore"))
+
+
+def serve(build: Callable[[], Task], address: str) -> grpc.Server:
+    """Start serving at a `unix:` address, and return the running server."""
+    calls = _Calls(build)
+    handlers: dict[str, Any] = {
+        method.name: grpc.unary_unary_rpc_method_handler(functools.partial(_handle, calls, method))
+        for method in wire.SERVICE.methods
+    }
+    server = grpc.server(
+        ThreadPoolExecutor(THREADS),
+        handlers=[grpc.method_handlers_generic_handler(wire.SERVICE.full_name, handlers)],
+        options=wire.CHANNEL_OPTIONS,
+    )
+    server.add_insecure_port(address)
+    server.start()
+    return server

@@ -1,0 +1,71 @@
+"""The base class of a task written in Python."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from supersonic.protocol.errors import choose
+from supersonic.protocol.values import (
+    ActionSet,
+    Candidate,
+    Description,
+    Exported,
+    Measurement,
+    Observation,
+    Opened,
+    Program,
+)
+
+
+@dataclass(frozen=True)
+class Option:
+    """A setting of a task. It shows on the command line as `--name VALUE`."""
+
+    name: str
+    help: str
+    default: str = ""
+
+
+class Task(ABC):
+    """A compiler problem. It runs in its own process, and several threads call it at once.
+
+    Keep nothing but caches: the process may be restarted between any two calls. Raise `BadInput` for
+    what the user must fix and `MachineFault` for what is worth another try. A candidate that fails is a
+    `Measurement` with an outcome, not an exception.
+    """
+
+    options: ClassVar[tuple[Option, ...]] = ()
+
+    def __init__(self, settings: Mapping[str, str] | None = None) -> None:
+        self.settings = {option.name: option.default for option in self.options}
+        for name, value in (settings or {}).items():
+            self.settings[choose("task option", name, self.settings)] = value
+
+    @abstractmethod
+    def describe(self) -> Description:
+        """Name the metric, the actions and the benchmarks."""
+
+    @abstractmethod
+    def open(self, program: Program) -> Opened:
+        """Measure the program's baseline, and give its start candidates and observation."""
+
+    @abstractmethod
+    def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
+        """Return the candidate that an unmasked action leads to."""
+
+    @abstractmethod
+    def measure(self, program: Program, candidate: Candidate) -> Measurement:
+        """Compile and measure a candidate. This is one evaluation."""
+
+    @abstractmethod
+    def export(self, program: Program, candidate: Candidate | None) -> Exported:
+        """Build, check and measure the artifacts afresh. `None` asks for the baseline's."""
+
+    def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
+        """Say for each action of the set whether it may be applied. By default all may."""
+        return [True] * len(action_set.actions)
+
+    def observe(self, program: Program, candidate: Candidate) -> Observation | None:
+        """Return the candidate's observation, or `None` if it is the one that `open` gave."""
+        return None

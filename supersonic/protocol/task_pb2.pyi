@@ -1,0 +1,166 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class DescribeRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Description(_message.Message):
+    __slots__ = ("name", "metric", "action_sets", "toolchain", "features", "suffixes", "benchmarks", "higher_is_better", "timed", "client")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    METRIC_FIELD_NUMBER: _ClassVar[int]
+    ACTION_SETS_FIELD_NUMBER: _ClassVar[int]
+    TOOLCHAIN_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    SUFFIXES_FIELD_NUMBER: _ClassVar[int]
+    BENCHMARKS_FIELD_NUMBER: _ClassVar[int]
+    HIGHER_IS_BETTER_FIELD_NUMBER: _ClassVar[int]
+    TIMED_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    metric: str
+    action_sets: _containers.RepeatedCompositeFieldContainer[ActionSet]
+    toolchain: str
+    features: _containers.RepeatedScalarFieldContainer[str]
+    suffixes: _containers.RepeatedScalarFieldContainer[str]
+    benchmarks: _containers.RepeatedCompositeFieldContainer[Program]
+    higher_is_better: bool
+    timed: bool
+    client: str
+    def __init__(self, name: _Optional[str] = ..., metric: _Optional[str] = ..., action_sets: _Optional[_Iterable[_Union[ActionSet, _Mapping]]] = ..., toolchain: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., suffixes: _Optional[_Iterable[str]] = ..., benchmarks: _Optional[_Iterable[_Union[Program, _Mapping]]] = ..., higher_is_better: _Optional[bool] = ..., timed: _Optional[bool] = ..., client: _Optional[str] = ...) -> None: ...
+
+class ActionSet(_message.Message):
+    __slots__ = ("name", "actions", "free", "walk")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    FREE_FIELD_NUMBER: _ClassVar[int]
+    WALK_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    actions: _containers.RepeatedScalarFieldContainer[str]
+    free: _containers.RepeatedScalarFieldContainer[str]
+    walk: int
+    def __init__(self, name: _Optional[str] = ..., actions: _Optional[_Iterable[str]] = ..., free: _Optional[_Iterable[str]] = ..., walk: _Optional[int] = ...) -> None: ...
+
+class Program(_message.Message):
+    __slots__ = ("name", "path", "content", "project", "split", "digest")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    PROJECT_FIELD_NUMBER: _ClassVar[int]
+    SPLIT_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    path: str
+    content: bytes
+    project: str
+    split: str
+    digest: str
+    def __init__(self, name: _Optional[str] = ..., path: _Optional[str] = ..., content: _Optional[bytes] = ..., project: _Optional[str] = ..., split: _Optional[str] = ..., digest: _Optional[str] = ...) -> None: ...
+
+class Candidate(_message.Message):
+    __slots__ = ("plan", "focus")
+    PLAN_FIELD_NUMBER: _ClassVar[int]
+    FOCUS_FIELD_NUMBER: _ClassVar[int]
+    plan: str
+    focus: str
+    def __init__(self, plan: _Optional[str] = ..., focus: _Optional[str] = ...) -> None: ...
+
+class Observation(_message.Message):
+    __slots__ = ("text", "features")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    features: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, text: _Optional[str] = ..., features: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class Opened(_message.Message):
+    __slots__ = ("digest", "baseline_name", "baseline", "starts", "observation")
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_NAME_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
+    STARTS_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATION_FIELD_NUMBER: _ClassVar[int]
+    digest: str
+    baseline_name: str
+    baseline: Measurement
+    starts: _containers.RepeatedCompositeFieldContainer[Candidate]
+    observation: Observation
+    def __init__(self, digest: _Optional[str] = ..., baseline_name: _Optional[str] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ..., starts: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., observation: _Optional[_Union[Observation, _Mapping]] = ...) -> None: ...
+
+class ApplyRequest(_message.Message):
+    __slots__ = ("program", "candidate", "action_set", "actions")
+    PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATE_FIELD_NUMBER: _ClassVar[int]
+    ACTION_SET_FIELD_NUMBER: _ClassVar[int]
+    ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    program: Program
+    candidate: Candidate
+    action_set: str
+    actions: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, program: _Optional[_Union[Program, _Mapping]] = ..., candidate: _Optional[_Union[Candidate, _Mapping]] = ..., action_set: _Optional[str] = ..., actions: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Position(_message.Message):
+    __slots__ = ("candidate", "mask", "observation")
+    CANDIDATE_FIELD_NUMBER: _ClassVar[int]
+    MASK_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATION_FIELD_NUMBER: _ClassVar[int]
+    candidate: Candidate
+    mask: _containers.RepeatedScalarFieldContainer[bool]
+    observation: Observation
+    def __init__(self, candidate: _Optional[_Union[Candidate, _Mapping]] = ..., mask: _Optional[_Iterable[bool]] = ..., observation: _Optional[_Union[Observation, _Mapping]] = ...) -> None: ...
+
+class CandidateRequest(_message.Message):
+    __slots__ = ("program", "candidate")
+    PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATE_FIELD_NUMBER: _ClassVar[int]
+    program: Program
+    candidate: Candidate
+    def __init__(self, program: _Optional[_Union[Program, _Mapping]] = ..., candidate: _Optional[_Union[Candidate, _Mapping]] = ...) -> None: ...
+
+class Measurement(_message.Message):
+    __slots__ = ("value", "outcome", "costs", "message")
+    class CostsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    COSTS_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    value: float
+    outcome: str
+    costs: _containers.ScalarMap[str, float]
+    message: str
+    def __init__(self, value: _Optional[float] = ..., outcome: _Optional[str] = ..., costs: _Optional[_Mapping[str, float]] = ..., message: _Optional[str] = ...) -> None: ...
+
+class Artifact(_message.Message):
+    __slots__ = ("name", "file", "content")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    file: str
+    content: bytes
+    def __init__(self, name: _Optional[str] = ..., file: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
+
+class Exported(_message.Message):
+    __slots__ = ("measurement", "check", "artifacts", "interval", "baseline")
+    MEASUREMENT_FIELD_NUMBER: _ClassVar[int]
+    CHECK_FIELD_NUMBER: _ClassVar[int]
+    ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
+    measurement: Measurement
+    check: str
+    artifacts: _containers.RepeatedCompositeFieldContainer[Artifact]
+    interval: _containers.RepeatedScalarFieldContainer[float]
+    baseline: Measurement
+    def __init__(self, measurement: _Optional[_Union[Measurement, _Mapping]] = ..., check: _Optional[str] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., interval: _Optional[_Iterable[float]] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ...) -> None: ...

@@ -1,0 +1,145 @@
+"""The messages of task.proto as frozen dataclasses, field for field. The .proto documents the fields."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from supersonic.protocol.errors import choose
+
+OUTCOMES = ("ok", "invalid", "wrong-output", "crash", "timeout", "memory")
+CHECKS = ("proved", "tested", "unchecked")
+COSTS = ("time", "memory", "size")
+DEFAULT_ACTIONS = "init"
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    path: str = ""
+    content: bytes = b""
+    project: str = ""
+    split: str = ""
+    digest: str = ""
+
+
+@dataclass(frozen=True)
+class ActionSet:
+    name: str
+    actions: tuple[str, ...]
+    free: tuple[str, ...] = ()
+    walk: int = 0
+
+    def __post_init__(self) -> None:
+        if not self.actions or len(set(self.actions)) != len(self.actions):
+            raise ValueError(f"action set '{self.name}' needs at least one action, and no name twice")
+
+
+@dataclass(frozen=True)
+class Description:
+    name: str
+    metric: str
+    action_sets: tuple[ActionSet, ...]
+    toolchain: str = ""
+    features: tuple[str, ...] = ()
+    suffixes: tuple[str, ...] = ()
+    benchmarks: tuple[Program, ...] = ()
+    higher_is_better: bool = False
+    timed: bool = False
+    client: str = ""
+
+    def action_set(self, name: str) -> ActionSet:
+        sets = {DEFAULT_ACTIONS: self.action_sets[0]} | {each.name: each for each in self.action_sets}
+        return sets[choose("action set", name, sets)]
+
+    def ratio(self, baseline: float, value: float) -> float:
+        """How many times better than the baseline a value is, whichever way the metric points."""
+        return value / baseline if self.higher_is_better else baseline / value
+
+
+@dataclass(frozen=True)
+class Candidate:
+    plan: str
+    focus: str = ""
+
+
+@dataclass(frozen=True)
+class Observation:
+    text: str
+    features: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Measurement:
+    value: float = 0.0
+    outcome: str = "ok"
+    costs: Mapping[str, float] = field(default_factory=dict)
+    message: str = ""
+
+    def __post_init__(self) -> None:
+        if self.outcome not in OUTCOMES:
+            raise ValueError(f"outcome '{self.outcome}' is none of {', '.join(OUTCOMES)}")
+        if self.ok and not all(0 < each < math.inf for each in (self.value, *self.costs.values())):
+            raise ValueError(f"measurements must be positive and finite: {self.value}, {dict(self.costs)}")
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome == "ok"
+
+
+@dataclass(frozen=True)
+class Opened:
+    digest: str
+    baseline_name: str
+    baseline: Measurement
+    starts: tuple[Candidate, ...]
+    observation: Observation
+
+    def __post_init__(self) -> None:
+        if not (self.digest and self.starts and self.baseline.ok):
+            raise ValueError("an opened program needs a digest, a measured baseline and a start candidate")
+
+
+@dataclass(frozen=True)
+class Position:
+    candidate: Candidate
+    mask: tuple[bool, ...]
+    observation: Observation | None = None
+
+
+@dataclass(frozen=True)
+class Artifact:
+    name: str
+    file: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Exported:
+    measurement: Measurement
+    check: str = "unchecked"
+    artifacts: tuple[Artifact, ...] = ()
+    interval: tuple[float, ...] = ()
+    baseline: Measurement | None = None
+
+    def __post_init__(self) -> None:
+        if self.check not in CHECKS:
+            raise ValueError(f"check '{self.check}' is none of {', '.join(CHECKS)}")
+
+
+@dataclass(frozen=True)
+class DescribeRequest:
+    pass
+
+
+@dataclass(frozen=True)
+class ApplyRequest:
+    program: Program
+    candidate: Candidate
+    action_set: str
+    actions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CandidateRequest:
+    program: Program
+    candidate: Candidate | None

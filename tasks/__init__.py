@@ -1,0 +1,1 @@
+"""The compiler side of SuperSonic. It knows no learning."""

@@ -1,0 +1,1 @@
+"""What tasks share: downloads and limited subprocesses."""

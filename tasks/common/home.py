@@ -1,0 +1,31 @@
+"""Where downloaded toolchains and corpora are kept."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_data_path
+
+
+def home() -> Path:
+    return Path(os.environ.get("SUPERSONIC_HOME") or user_data_path("supersonic")).absolute()
+
+
+def provided(name: str, fill: Callable[[Path], object]) -> Path:
+    """Return a folder of the home, which `fill` makes once, however many processes ask at a time.
+
+    It is filled in place and marked afterwards, since a toolchain records the path it is installed at.
+    """
+    folder = home() / name
+    complete = folder / ".complete"
+    if not complete.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not complete.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                fill(folder)
+                complete.touch()
+    return folder

@@ -1,0 +1,103 @@
+"""Runs a command under limits, and tells the command's own faults from the machine's."""
+
+import contextlib
+import os
+import resource
+import select
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from supersonic.protocol import MachineFault
+
+OUTPUT_LIMIT = 64 << 20
+_OUT_OF_MEMORY = (b"out of memory", b"std::bad_alloc", b"Cannot allocate memory")
+_DISK_FULL = (b"No space left on device", b"Disk quota exceeded")
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: int = 600
+    """Processor time. The wall clock allows more, so that a busy machine does not read as a slow command."""
+    memory: int = 8 << 30
+    """Bytes of address space."""
+
+    @property
+    def wall_seconds(self) -> int:
+        return 3 * self.seconds
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    """The exit status, or minus the signal. Running out of wall time reads as SIGALRM."""
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def message(self) -> str:
+        text = self.stderr.decode(errors="replace").strip()
+        return text or (f"ended by signal {-self.status}" if self.status < 0 else f"exit status {self.status}")
+
+    def outcome(self) -> str:
+        """Judge a compiler's run as a measurement's outcome, or raise if the machine is to blame."""
+        if self.status == 0:
+            return "ok"
+        if self.status == -signal.SIGKILL or any(sign in self.stderr for sign in _DISK_FULL):
+            raise MachineFault(f"a compiler could not finish: {self.message}")
+        if self.status in (-signal.SIGXCPU, -signal.SIGALRM):
+            return "timeout"
+        if any(sign in self.stderr for sign in _OUT_OF_MEMORY):
+            return "memory"
+        return "invalid" if self.status == 1 and b"Stack dump" not in self.stderr else "crash"
+
+
+def run(
+    command: Sequence[str | Path],
+    limits: Limits,
+    directory: str | Path | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Finished:
+    """Run a command to its end. Whatever it started ends with it."""
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            cwd=directory,
+            env={**os.environ, **(variables or {})},
+            process_group=0,
+        )
+        try:
+            in_time = _supervise(process.pid, limits)
+        finally:
+            # The leader is not yet reaped, so the group's id cannot be anyone else's.
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        stdout.seek(0)
+        stderr.seek(0)
+        status = process.returncode if in_time else -signal.SIGALRM
+        return Finished(status, stdout.read(OUTPUT_LIMIT), stderr.read(OUTPUT_LIMIT))
+
+
+def _supervise(pid: int, limits: Limits) -> bool:
+    # Set from outside, because `preexec_fn` is unsafe in a process with threads.
+    for kind, bounds in (
+        (resource.RLIMIT_CORE, (0, 0)),
+        (resource.RLIMIT_CPU, (limits.seconds, limits.seconds + 5)),
+        (resource.RLIMIT_AS, (limits.memory, limits.memory)),
+        (resource.RLIMIT_FSIZE, (16 * OUTPUT_LIMIT, 16 * OUTPUT_LIMIT)),
+    ):
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # Gone, or already held tighter.
+            resource.prlimit(pid, kind, bounds)
+    handle = os.pidfd_open(pid)
+    try:
+        ended = select.poll()
+        ended.register(handle, select.POLLIN)
+        return bool(ended.poll(limits.wall_seconds * 1000))
+    finally:
+        os.close(handle)

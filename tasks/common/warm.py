@@ -1,0 +1,102 @@
+"""Runs a stock tool many times without loading it each time (see forkserver.c).
+
+The fast path is the stock tool's own `main` with the recipe's own arguments, so it cannot disagree with
+the recipe. Where a tool cannot be held warm (a script, a static binary, no linker to build the shim with)
+it simply runs as a process.
+"""
+
+import contextlib
+import hashlib
+import os
+import queue
+import struct
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from supersonic.protocol import MachineFault
+from supersonic_tasks.common import limited
+from supersonic_tasks.common.home import provided
+from supersonic_tasks.common.limited import Finished, Limits
+
+_SOURCE = Path(__file__).with_name("forkserver.c")
+_SETUP_FAILED = 125
+
+
+def build_shim(compiler: Sequence[str]) -> Path | None:
+    """Build the fork server once with a C compiler for this machine. `None` if that compiler cannot."""
+
+    def build(folder: Path) -> None:
+        command = [*compiler, "-O1", "-shared", "-fPIC", str(_SOURCE), "-ldl", "-o", "forkserver.so"]
+        limited.run(command, Limits(), folder).outcome()
+
+    key = hashlib.sha256(_SOURCE.read_bytes() + repr(compiler).encode()).hexdigest()[:16]
+    shim = provided(f"built/forkserver-{key}", build) / "forkserver.so"
+    return shim if shim.exists() else None
+
+
+class WarmTool:
+    """One server for each thread that is running the tool at the moment. They end with this process."""
+
+    def __init__(self, path: str, shim: Path | None) -> None:
+        self.path = path
+        with open(path, "rb") as file:
+            self._shim = shim if file.read(4) == b"\x7fELF" else None
+        self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
+
+    @property
+    def warm(self) -> bool:
+        return self._shim is not None
+
+    def run(self, arguments: Sequence[str], limits: Limits, directory: str | Path) -> Finished:
+        """Run the tool. All that it prints is in `stderr`."""
+        try:
+            server: subprocess.Popen[bytes] | None = self._idle.get_nowait()
+        except queue.Empty:
+            server = self._start()
+        if server is None:
+            done = limited.run([self.path, *arguments], limits, directory)
+            return Finished(done.status, b"", done.stdout + done.stderr)
+        assert server.stdin and server.stdout  # noqa: PT018
+        with tempfile.NamedTemporaryFile() as log:
+            fields = (limits.seconds, limits.wall_seconds, limits.memory, directory, log.name, self.path)
+            request = b"".join(os.fsencode(str(field)) + b"\0" for field in (*fields, *arguments))
+            with contextlib.suppress(BrokenPipeError):
+                server.stdin.write(struct.pack("I", len(request)) + request)
+                server.stdin.flush()
+            reply = server.stdout.read(4)
+            if len(reply) < 4:
+                _end(server)
+                raise MachineFault(f"the warm {self.path} was ended from outside")
+            self._idle.put(server)
+            status = os.waitstatus_to_exitcode(struct.unpack("i", reply)[0])
+            if status == _SETUP_FAILED:
+                raise MachineFault(f"{self.path} could not be started in {directory}")
+            return Finished(status, b"", log.read(limited.OUTPUT_LIMIT))
+
+    def _start(self) -> subprocess.Popen[bytes] | None:
+        if self._shim is None:
+            return None
+        # By descriptor, because LD_PRELOAD splits a path at its spaces. If the shim does not take, the
+        # tool prints its version and ends, and the greeting is missing.
+        with open(self._shim, "rb") as shim:
+            server = subprocess.Popen(
+                [self.path, "--version"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[shim.fileno()],
+                env=os.environ | {"LD_PRELOAD": f"/proc/self/fd/{shim.fileno()}", "LD_BIND_NOW": "1"},
+            )
+        assert server.stdout
+        if server.stdout.read(4) == b"warm":
+            return server
+        _end(server)
+        self._shim = None
+        return None
+
+
+def _end(server: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(BrokenPipeError), server:
+        server.kill()

@@ -1,0 +1,1 @@
+"""Code size with LLVM: edits of the pipeline and options of `clang -Oz`."""

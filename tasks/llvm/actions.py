@@ -1,0 +1,102 @@
+"""Plans, and what each action does to one.
+
+A plan is the names of its edits, one to a line: the settings sorted, so that equal plans read alike, and
+then the appended passes in their order. The empty plan is clang's own pipeline.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from supersonic.protocol import ActionSet
+from supersonic_tasks.llvm import pipeline
+from supersonic_tasks.llvm.catalogue import PLACES, Edit
+from supersonic_tasks.llvm.pipeline import Pass, Pipeline
+
+UNDO = "undo:"
+WALK_STEPS = 16
+RECENT = 6  # A pass is not appended again this soon: it would find nothing new.
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A plan as arguments of the stock tools."""
+
+    passes: str
+    opt: tuple[str, ...]
+    codegen: tuple[str, ...]
+
+
+class Actions:
+    def __init__(self, edits: Iterable[Edit]) -> None:
+        self.edits = {edit.name: edit for edit in edits}
+        settings = [edit for edit in self.edits.values() if edit.knob]
+        undo = dict.fromkeys(UNDO + edit.knob for edit in settings)
+        self.sets = (
+            ActionSet("edit", (*(edit.name for edit in settings), *undo)),
+            ActionSet("append", tuple(edit.name for edit in self.edits.values() if not edit.knob), walk=WALK_STEPS),
+        )
+
+    def knows(self, plan: str) -> bool:
+        return all(name in self.edits for name in plan.split())
+
+    def pointless(self, base: Pipeline, triple: str) -> frozenset[str]:
+        """The edits that cannot change anything for this pipeline and target."""
+        present = {each.name for each in pipeline.leaves(base)}
+        x86 = triple.startswith(("x86", "i386", "i686"))
+        return frozenset(
+            edit.name
+            for edit in self.edits.values()
+            if (edit.kind in ("drop", "param") and edit.subject not in present)
+            or (edit.kind == "codegen" and "x86" in edit.subject and not x86)
+        )
+
+    def mask(self, plan: str, action_set: ActionSet, pointless: frozenset[str]) -> list[bool]:
+        names = plan.split()
+        if action_set.walk:
+            return [name not in names[-RECENT:] for name in action_set.actions]
+        closed = pointless.union(names)
+        undoable = {UNDO + self.edits[name].knob for name in names if name in self.edits}
+        return [name not in closed if name in self.edits else name in undoable for name in action_set.actions]
+
+    def apply(self, plan: str, action: str) -> str:
+        edits = [self.edits[name] for name in plan.split()]
+        knob = self.edits[action].knob if action in self.edits else action.removeprefix(UNDO)
+        edits = [edit for edit in edits if not knob or edit.knob != knob]
+        if action in self.edits:
+            edits.append(self.edits[action])
+        settings = sorted(edit.name for edit in edits if edit.knob)
+        return "\n".join([*settings, *(edit.name for edit in edits if not edit.knob)])
+
+    def settings(self, plan: str, base: Pipeline) -> Settings:
+        edits = [self.edits[name] for name in plan.split()]
+
+        def of(kind: str) -> list[Edit]:
+            return [edit for edit in edits if edit.kind == kind]
+
+        def options(kind: str) -> tuple[str, ...]:
+            return tuple(f"-{edit.subject}={edit.value}" for edit in of(kind))
+
+        dropped, parameters = {edit.subject for edit in of("drop")}, of("param")
+
+        def change(each: Pass) -> Pass | None:
+            for edit in parameters:
+                if edit.subject == each.name:
+                    # LLVM reads parameters from left to right, and the last of a kind holds.
+                    each = Pass(each.name, ";".join(filter(None, [each.parameters, edit.value])))
+            return None if each.name in dropped else each
+
+        parts = []
+        for place, part in zip(PLACES, _split(base), strict=False):
+            parts.append(pipeline.render(pipeline.rewrite(part, change)))
+            parts += [edit.subject for edit in of("insert") if edit.value == place]
+        parts += [edit.subject for edit in of("append")]
+        parts.append(pipeline.render(pipeline.rewrite(_split(base)[-1], change)))
+        return Settings(",".join(filter(None, parts)), options("opt"), options("codegen"))
+
+
+def _split(base: Pipeline) -> tuple[Pipeline, ...]:
+    """Cut clang's pipeline before and after its inliner, and before its closing clean-up."""
+    names = [each.name for each in base]
+    inliner = names.index("cgscc")
+    last = len(names) - 1 - names[::-1].index("globaldce")
+    return base[:inliner], base[inliner : inliner + 1], base[inliner + 1 : last], base[last:]

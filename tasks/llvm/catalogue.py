@@ -1,0 +1,87 @@
+"""The edits of actions.toml that one LLVM accepts."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from supersonic.protocol import BadInput
+from supersonic_tasks.common import limited
+from supersonic_tasks.common.home import provided
+from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.llvm import pipeline
+from supersonic_tasks.llvm.toolchain import Toolchain
+
+SOURCE = Path(__file__).with_name("actions.toml")
+PLACES = ("early", "inlined", "last")
+
+Offer = dict[str, list[str]]
+"""Each pass or option, with the parameters or values that its help names."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    name: str
+    knob: str
+    """Edits of one knob replace each other."""
+    kind: str
+    subject: str
+    """The pass or the option; for `insert` and `append`, the pipeline that is added."""
+    value: str = ""
+
+
+def edits(toolchain: Toolchain) -> Iterator[Edit]:
+    table = tomllib.loads(SOURCE.read_text())
+    offers = _offers(toolchain)
+    passes = offers["passes"]
+    for name in table["drop"]:
+        if name in passes:
+            yield Edit(f"drop:{name}", f"drop:{name}", "drop", name)
+    for name, text in table["passes"].items():
+        if all(
+            each.name in passes and set(filter(None, (each.parameters or "").split(";"))) <= {*passes[each.name]}
+            for each in pipeline.leaves(pipeline.parse(text))
+        ):
+            yield Edit(f"append:{name}", "", "append", text)
+            for place in PLACES:
+                yield Edit(f"insert:{name}@{place}", f"insert:{name}@{place}", "insert", text, place)
+    for name, values in table["parameters"].items():
+        for value in values:
+            if value in passes.get(name, ()):
+                knob = f"param:{name}<{value.removeprefix('no-')}>"
+                yield Edit(f"param:{name}<{value}>", knob, "param", name, value)
+    for kind in ("opt", "codegen"):
+        for name, values in table[kind].items():
+            for value in (str(each).lower() for each in values):
+                if name in offers[kind] and value in (offers[kind][name] or [value]):
+                    yield Edit(f"{kind}:{name}={value}", f"{kind}:{name}", kind, name, value)
+
+
+def _offers(toolchain: Toolchain) -> dict[str, Offer]:
+    def printed(*command: str) -> str:
+        done = limited.run(command, Limits(60))
+        if done.outcome() != "ok":
+            raise BadInput(f"{command[0]} cannot list its passes and options: {done.message}")
+        return done.stdout.decode(errors="replace")
+
+    def ask(folder: Path) -> None:
+        listed = re.findall(r"^  ([\w-]+)(?:<(.*)>)?$", printed(toolchain.opt, "--print-passes"), re.M)
+        passes: Offer = {}
+        for name, parameters in listed:
+            passes.setdefault(name, []).extend(parameters.split(";"))
+        hidden = "--help-list-hidden"
+        offers = {
+            "passes": passes,
+            "opt": _options(printed(toolchain.opt, hidden)),
+            "codegen": _options(printed(toolchain.clang, "-mllvm", hidden, "-fsyntax-only", "-xc", "-")),
+        }
+        (folder / "offers.json").write_text(json.dumps(offers))
+
+    return json.loads((provided(f"built/{toolchain.fingerprint}", ask) / "offers.json").read_text())
+
+
+def _options(text: str) -> Offer:
+    blocks = re.findall(r"^  --?([\w-]+).*\n((?: {4}.*\n)*)", text, re.M)
+    return {name: re.findall(r"^ +=([\w-]+)", block, re.M) for name, block in blocks}

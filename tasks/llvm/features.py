@@ -1,0 +1,48 @@
+"""What a client sees of a program: its IR after -Oz, and numbers that do not grow with its length."""
+
+import math
+import re
+from collections import Counter
+
+from supersonic.protocol import Observation
+from supersonic_tasks.llvm.objects import Object
+
+TEXT_LIMIT = 1 << 20
+_OPCODES = (
+    "alloca", "load", "store", "getelementptr", "call", "br", "switch", "phi", "select", "icmp", "fcmp",
+    "add", "mul", "and", "shl", "zext", "fmul", "ret", "unreachable",
+)  # fmt: skip
+_SECTIONS = (".text", ".rodata", ".eh_frame")
+NAMES = (
+    "log-bytes",
+    "log-functions",
+    "log-instructions-per-function",
+    "log-instructions-per-block",
+    "internal-functions",
+    "loops",
+    "tail-calls",
+    *(f"bytes-in{name}" for name in _SECTIONS),
+    *_OPCODES,
+)
+_FUNCTION = re.compile(r"^define .*?^}$", re.M | re.S)
+_OPCODE = re.compile(r"^  (?:%\S+ = )?(?:(?:must|no)?tail )?([a-z]+)", re.M)
+_NOISE = re.compile(r"^ +#dbg_.*\n|,? ![\w.]+ !\d+| +; preds = .*|, align \d+| #\d+", re.M)
+
+
+def observe(ir: str, built: Object) -> Observation:
+    functions = _FUNCTION.findall(ir)
+    code = "\n".join(functions)
+    text = _NOISE.sub("", code)
+    opcodes = Counter(_OPCODE.findall(text))
+    instructions, count = max(opcodes.total(), 1), max(len(functions), 1)
+    blocks = max(sum(opcodes[name] for name in ("br", "switch", "ret", "unreachable", "invoke")), 1)
+    shares = [
+        sum(each.startswith("define internal") for each in functions) / count,
+        code.count("!llvm.loop") / blocks,
+        text.count("tail call") / instructions,
+        *(sum(n for title, n in built.sections.items() if title.startswith(name)) / built.size for name in _SECTIONS),
+        *(opcodes[name] / instructions for name in _OPCODES),
+    ]
+    sizes = (built.size, count, instructions / count, instructions / blocks)
+    # The root spreads out the small shares, where most programs lie.
+    return Observation(text[:TEXT_LIMIT], (*map(math.log, sizes), *map(math.sqrt, shares)))

@@ -1,0 +1,76 @@
+"""The three stock commands that build a plan. Measuring and exporting both take their arguments from here."""
+
+import json
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from supersonic_tasks.llvm.actions import Settings
+from supersonic_tasks.llvm.sources import Source
+from supersonic_tasks.llvm.toolchain import Toolchain
+
+FORMAT = 1
+_NO_PASSES = ("-Xclang", "-disable-llvm-passes")
+
+
+@dataclass(frozen=True)
+class Commands:
+    toolchain: Toolchain
+    source: Source
+
+    @property
+    def flags(self) -> list[str]:
+        return [*self.toolchain.flags, *self.source.flags, "-Oz"]
+
+    @property
+    def stem(self) -> str:
+        return re.sub(r"^[-@]", "_", Path(self.source.file).stem)
+
+    def baseline(self, output: str) -> list[str]:
+        return [*self.flags, "-c", self.source.file, "-o", output]
+
+    def front_end(self, output: str) -> list[str]:
+        # Passes walk a value's uses in order, and bitcode forgets that order unless asked to keep it.
+        return [*_NO_PASSES, "-Xclang", "-emit-llvm-uselists", "-emit-llvm", *self.baseline(output)]
+
+    def optimiser(self, settings: Settings, bitcode: str, output: str) -> list[str]:
+        flags = self.source.flags
+        users = [flags[at + 1] for at, flag in enumerate(flags[:-1]) if flag == "-mllvm"]
+        users += [flag.removeprefix("-mllvm=") for flag in flags if flag.startswith("-mllvm=")]
+        return [*users, *settings.opt, f"-passes={settings.passes}", bitcode, "-o", output]
+
+    def from_ir(self, bitcode: str, output: str) -> list[str]:
+        return [*self.flags, "-Qunused-arguments", "-c", "-x", "ir", bitcode, "-o", output]
+
+    def code_generator(self, settings: Settings, bitcode: str, output: str) -> list[str]:
+        options = [word for option in settings.codegen for word in ("-mllvm", option)]
+        return [*_NO_PASSES, *self.from_ir(bitcode, output), *options]
+
+    def script(self, settings: Settings | None) -> list[str]:
+        """Shell commands that leave the object in the current folder. `None` builds the baseline."""
+        clang, opt, stem = self.toolchain.clang, self.toolchain.opt, self.stem
+
+        def beside_source(arguments: list[str], output: str) -> str:
+            place = shlex.quote(self.source.directory)
+            return f"(cd {place} && {shlex.join([clang, *arguments])}) > {shlex.quote(output)}"
+
+        if settings is None:
+            return [beside_source(self.baseline("-"), f"{stem}.o")]
+        before, after = f"{stem}.front.bc", f"{stem}.tuned.bc"
+        return [
+            beside_source(self.front_end("-"), before),
+            shlex.join([opt, *self.optimiser(settings, before, after)]),
+            shlex.join([clang, *self.code_generator(settings, after, f"{stem}.o")]),
+        ]
+
+    def recipe(self, plan: str, settings: Settings | None) -> bytes:
+        content = {
+            "format": FORMAT,
+            "llvm": self.toolchain.version,
+            "source": self.source.file,
+            "object": f"{self.stem}.o",
+            "edits": plan.split(),
+            "commands": self.script(settings),
+        }
+        return json.dumps(content, indent=2).encode() + b"\n"

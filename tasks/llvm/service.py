@@ -1,0 +1,125 @@
+"""The `llvm` task: object bytes against `clang -Oz`."""
+
+import functools
+import hashlib
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from supersonic.protocol import (
+    ActionSet,
+    Artifact,
+    BadInput,
+    Candidate,
+    Description,
+    Exported,
+    Measurement,
+    Opened,
+    Option,
+    Program,
+    Task,
+)
+from supersonic_tasks.common import limited
+from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.warm import WarmTool, build_shim
+from supersonic_tasks.llvm import catalogue, features, sources, toolchain
+from supersonic_tasks.llvm.actions import Actions
+from supersonic_tasks.llvm.behaviour import Behaviour
+from supersonic_tasks.llvm.recipe import Commands
+from supersonic_tasks.llvm.unit import Tools, Unit
+
+OPEN_UNITS = 128
+CLIENT = Path(__file__).with_name("client")
+
+
+class LlvmTask(Task):
+    options = (
+        Option("clang", "The clang to use. Default: a suitable one on PATH, else a pinned one is installed."),
+        Option("cflags", "Flags for the baseline and every candidate, such as '-Iinclude -DNDEBUG'."),
+        Option("ldflags", "What a program with a main needs to link, to be run as a check."),
+        Option("check", "A shell command that tests {object}, or the linked {program}."),
+        Option("compile-seconds", "Processor time for a candidate's step, per 200 KB of bitcode.", "10"),
+    )
+
+    def __init__(self, settings: Mapping[str, str] | None = None) -> None:
+        super().__init__(settings)
+        self._flags = sources.compile_flags(self.settings["cflags"])
+        self._link_flags = sources.split_flags("ldflags", self.settings["ldflags"])
+        seconds = self.settings["compile-seconds"]
+        if not (seconds.isdecimal() and int(seconds)):
+            raise BadInput(f"--compile-seconds must be a whole number above zero, not '{seconds}'")
+        found = self._toolchain = toolchain.find(self.settings["clang"])
+        shim = build_shim([found.clang, *found.flags])
+        self._actions = Actions(catalogue.edits(found))
+        self._tools = Tools(WarmTool(found.clang, shim), WarmTool(found.opt, shim), self._actions, int(seconds))
+        self._cached = functools.lru_cache(OPEN_UNITS)(self._load)
+
+    def describe(self) -> Description:
+        # A plan names its edits, so what they mean is part of what was measured.
+        meaning = hashlib.sha256(repr((self._actions.edits, self._tools.seconds)).encode()).hexdigest()[:8]
+        return Description(
+            name="llvm",
+            metric="bytes",
+            action_sets=self._actions.sets,
+            toolchain=f"{self._toolchain.fingerprint}-{meaning}",
+            features=features.NAMES,
+            suffixes=sources.SUFFIXES,
+            benchmarks=sources.benchmarks(),
+            client=str(CLIENT),
+        )
+
+    def open(self, program: Program) -> Opened:
+        unit, behaviour = self._opened(program)
+        if self.settings["check"]:
+            _ = behaviour.expected  # A check that fails on the baseline is reported before any search.
+        size = unit.baseline.size
+        baseline = Measurement(size, costs={"size": size})
+        return Opened(unit.digest, "clang -Oz", baseline, (Candidate(""),), unit.observation)
+
+    def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
+        return self._actions.mask(candidate.plan, action_set, self._opened(program)[0].pointless)
+
+    def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
+        return Candidate(self._actions.apply(candidate.plan, action))
+
+    def measure(self, program: Program, candidate: Candidate) -> Measurement:
+        if not self._actions.knows(candidate.plan):
+            return Measurement(outcome="invalid", message="the plan holds an unknown edit")
+        return self._opened(program)[0].measure(candidate.plan)
+
+    def export(self, program: Program, candidate: Candidate | None) -> Exported:
+        """Run the recipe's own text in a shell, so that what is reported is what the user can rebuild."""
+        unit, behaviour = self._opened(program)
+        plan = candidate.plan if candidate else ""
+        if not self._actions.knows(plan):
+            return Exported(self.measure(program, Candidate(plan)))
+        settings = unit.settings(plan) if candidate else None
+        file = f"{unit.commands.stem}.o"
+        with tempfile.TemporaryDirectory() as folder:
+            done = limited.run(["sh", "-c", " && ".join(unit.commands.script(settings))], Limits(), folder)
+            if done.status:
+                return Exported(Measurement(outcome=done.outcome(), message=done.message[:500]))
+            content = Path(folder, file).read_bytes()
+        measurement = unit.judge(content)
+        artifacts = (
+            Artifact("object", file, content),
+            Artifact("recipe", "recipe.json", unit.commands.recipe(plan, settings)),
+        )
+        if candidate is None or not measurement.ok:
+            return Exported(measurement, artifacts=artifacts)
+        if isinstance(behaviour.expected, str):
+            return Exported(replace(measurement, message=behaviour.expected), "unchecked", artifacts)
+        if difference := behaviour.difference(content):
+            return Exported(Measurement(outcome="wrong-output", message=difference))
+        return Exported(measurement, "tested", artifacts)
+
+    def _opened(self, program: Program) -> tuple[Unit, Behaviour]:
+        unit, behaviour = self._cached(Program(program.name, program.path, program.content))
+        if program.digest and program.digest != unit.digest:
+            raise BadInput(f"{program.name} has changed since it was opened")
+        return unit, behaviour
+
+    def _load(self, program: Program) -> tuple[Unit, Behaviour]:
+        unit = Unit(program.name, Commands(self._toolchain, sources.locate(program, self._flags)), self._tools)
+        return unit, Behaviour(unit, self.settings["check"], self._link_flags)

@@ -1,0 +1,84 @@
+"""Finds a clang and its own `opt`: the user's, else one on PATH, else the pinned one."""
+
+import hashlib
+import os
+import platform
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from supersonic.protocol import BadInput
+from supersonic_tasks.common import limited
+from supersonic_tasks.common.downloads import conda_prefix
+from supersonic_tasks.common.limited import Limits
+
+PINNED = "21.1.8"
+OLDEST = 19
+_ON_PATH = ("clang", "clang-21", "clang-20", "clang-19", "clang-22")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    clang: str
+    opt: str
+    flags: tuple[str, ...]
+    """What this clang needs to see the system's headers and libraries."""
+    version: str
+    fingerprint: str
+
+
+def find(clang: str) -> Toolchain:
+    if clang:
+        return _inspect(clang)
+    for name in _ON_PATH:
+        try:
+            return _inspect(name)
+        except BadInput:
+            continue
+    return pinned()
+
+
+def pinned(version: str = PINNED) -> Toolchain:
+    packages = [f"{name}=={version}" for name in ("clang", "clangxx", "llvm-tools", "lld")]
+    prefix = conda_prefix(f"llvm-{version}", packages)
+    # This clang brings its own sysroot. It serves only on a machine without a C library's headers.
+    system = ("--no-default-config", "--sysroot=/", f"--target={platform.machine()}-linux-gnu")
+    return _inspect(str(prefix / "bin/clang"), system if Path("/usr/include/stdio.h").exists() else ())
+
+
+def _inspect(name: str, flags: tuple[str, ...] = ()) -> Toolchain:
+    found = shutil.which(name)
+    if not found:
+        raise BadInput(f"--clang {name}: no such program")
+    clang = os.path.abspath(found)
+    banner, version = _version(clang, "clang")
+    major = version.partition(".")[0]
+    if not version:
+        raise BadInput(f"--clang {name}: this is not clang")
+    if int(major) < OLDEST:
+        raise BadInput(f"--clang {name} is version {version}, and {OLDEST} or newer is needed")
+    # A wrapper such as ccache stands elsewhere than the compiler, which says where it is installed.
+    folders = [Path(clang).parent, Path(clang).resolve().parent, *re.findall(r"InstalledDir: (.+)", banner)]
+    names = (f"opt-{major}", "opt")
+    for choice in (*(os.path.join(folder, each) for folder in folders for each in names), *names):
+        opt = shutil.which(choice)
+        if opt and _version(opt, "LLVM")[1] == version:
+            sizes = [os.stat(tool).st_size for tool in (clang, opt)]
+            identity = repr((re.findall(r".*version.*|Target: .*", banner), flags, sizes))
+            fingerprint = f"llvm-{version}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+            return Toolchain(clang, os.path.abspath(opt), flags, version, fingerprint)
+    raise BadInput(f"--clang {name}: no `opt` of version {version} beside it or on PATH; install llvm-{major}")
+
+
+def _version(tool: str, product: str) -> tuple[str, str]:
+    try:
+        banner = limited.run([tool, "--version"], Limits(20)).stdout.decode(errors="replace")
+    except OSError:
+        return "", ""
+    match = re.search(rf"{product} version (\d+\.\d+\.\d+)", banner)
+    return banner, match[1] if match else ""
+
+
+if __name__ == "__main__":
+    print(find("").clang)
