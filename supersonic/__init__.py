@@ -1,1 +1,52 @@
-"""SuperSonic."""
+"""SuperSonic finds, tunes and deploys the reinforcement-learning agent that suits a compiler task.
+
+The names here, `supersonic.protocol` and `supersonic.policy_definition.policy_define.SuperOptimizer` are the
+public interface. Each is imported on first use, so that the command line and task services start quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from supersonic.environment.episode import Gain as Gain
+    from supersonic.environment.make import make_env as make_env
+    from supersonic.policy_definition.algorithms.base import Algorithm as Algorithm
+    from supersonic.policy_definition.knobs import Knob as Knob
+    from supersonic.policy_definition.policy_define import SuperOptimizer as SuperOptimizer
+    from supersonic.protocol import BadInput as BadInput
+    from supersonic.protocol import SuperSonicError as SuperSonicError
+    from supersonic.protocol import Task as Task
+    from supersonic.stages.deploy import deploy as deploy
+    from supersonic.stages.listing import list as list
+    from supersonic.stages.search import search as search
+    from supersonic.stages.status import status as status
+    from supersonic.stages.tune import tune as tune
+    from supersonic.stages.whole import run as run
+
+_HOMES = {
+    "Algorithm": "policy_definition.algorithms.base",
+    "BadInput": "protocol",
+    "Gain": "environment.episode",
+    "Knob": "policy_definition.knobs",
+    "SuperOptimizer": "policy_definition.policy_define",
+    "SuperSonicError": "protocol",
+    "Task": "protocol",
+    "deploy": "stages.deploy",
+    "list": "stages.listing",
+    "make_env": "environment.make",
+    "run": "stages.whole",
+    "search": "stages.search",
+    "status": "stages.status",
+    "tune": "stages.tune",
+}
+__all__ = [name for name in _HOMES if name != "list"]  # A star import must not hide the built-in.
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'supersonic' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"supersonic.{_HOMES[name]}"), name)
+
+
+def __dir__() -> Any:
+    return sorted({*globals(), *_HOMES})

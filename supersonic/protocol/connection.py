@@ -59,7 +59,9 @@ class Connection:
     def open(self, program: Program) -> Opened:
         return self._call("Open", program)
 
-    def apply(self, program: Program, candidate: Candidate, action_set: str, actions: Sequence[str]) -> Position:
+    def apply(
+        self, program: Program, candidate: Candidate, action_set: str, actions: Sequence[str]
+    ) -> Position:
         return self._call("Apply", ApplyRequest(program, candidate, action_set, tuple(actions)))
 
     def measure(self, program: Program, candidate: Candidate) -> Measurement:
@@ -93,7 +95,9 @@ class Connection:
                 try:
                     return wire.decode(answer, reply)
                 except ValueError as error:
-                    raise SuperSonicError(f"task '{self.spec.task}' answered {method} badly: {error}") from None
+                    raise SuperSonicError(
+                        f"task '{self.spec.task}' answered {method} badly: {error}"
+                    ) from None
             with self._lock:
                 self.unjudged += 1
         raise MachineFault(f"task '{self.spec.task}' failed {ATTEMPTS} times in {method}: {reason}")

@@ -67,8 +67,8 @@ class Candidate(_message.Message):
     PLAN_FIELD_NUMBER: _ClassVar[int]
     FOCUS_FIELD_NUMBER: _ClassVar[int]
     plan: str
-    focus: str
-    def __init__(self, plan: _Optional[str] = ..., focus: _Optional[str] = ...) -> None: ...
+    focus: int
+    def __init__(self, plan: _Optional[str] = ..., focus: _Optional[int] = ...) -> None: ...
 
 class Observation(_message.Message):
     __slots__ = ("text", "features")

@@ -59,7 +59,7 @@ class Description:
 @dataclass(frozen=True)
 class Candidate:
     plan: str
-    focus: str = ""
+    focus: int = 0
 
 
 @dataclass(frozen=True)

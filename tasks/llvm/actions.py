@@ -4,7 +4,8 @@ A plan is the names of its edits, one to a line: the settings sorted, so that eq
 then the appended passes in their order. The empty plan is clang's own pipeline.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from supersonic.protocol import ActionSet
@@ -33,28 +34,33 @@ class Actions:
         undo = dict.fromkeys(UNDO + edit.knob for edit in settings)
         self.sets = (
             ActionSet("edit", (*(edit.name for edit in settings), *undo)),
-            ActionSet("append", tuple(edit.name for edit in self.edits.values() if not edit.knob), walk=WALK_STEPS),
+            ActionSet(
+                "append", tuple(edit.name for edit in self.edits.values() if not edit.knob), walk=WALK_STEPS
+            ),
         )
 
     def knows(self, plan: str) -> bool:
         return all(name in self.edits for name in plan.split())
 
-    def pointless(self, base: Pipeline, triple: str) -> frozenset[str]:
-        """The edits that cannot change anything for this pipeline and target."""
+    def excluded(self, base: Pipeline, ir: str, flags: Sequence[str]) -> frozenset[str]:
+        """The edits that could change nothing in this program, or that it must not have."""
         present = {each.name for each in pipeline.leaves(base)}
-        x86 = triple.startswith(("x86", "i386", "i686"))
+        x86 = re.search(r'^target triple = "(x86|i.86)', ir, re.M)
+        # Inline assembly may need every register, or name the frame pointer's as its own.
+        frameless = "-fomit-frame-pointer" in flags or re.search(r" asm .*\{([er]?bp|r7|r11|x29|fp)\}", ir)
         return frozenset(
             edit.name
             for edit in self.edits.values()
             if (edit.kind in ("drop", "param") and edit.subject not in present)
             or (edit.kind == "codegen" and "x86" in edit.subject and not x86)
+            or (edit.knob == "opt:frame-pointer" and frameless)
         )
 
-    def mask(self, plan: str, action_set: ActionSet, pointless: frozenset[str]) -> list[bool]:
+    def mask(self, plan: str, action_set: ActionSet, excluded: frozenset[str]) -> list[bool]:
         names = plan.split()
         if action_set.walk:
             return [name not in names[-RECENT:] for name in action_set.actions]
-        closed = pointless.union(names)
+        closed = excluded.union(names)
         undoable = {UNDO + self.edits[name].knob for name in names if name in self.edits}
         return [name not in closed if name in self.edits else name in undoable for name in action_set.actions]
 
@@ -74,7 +80,7 @@ class Actions:
             return [edit for edit in edits if edit.kind == kind]
 
         def options(kind: str) -> tuple[str, ...]:
-            return tuple(f"-{edit.subject}={edit.value}" for edit in of(kind))
+            return tuple(f"-{option}" for edit in of(kind) for option in edit.subject.split(","))
 
         dropped, parameters = {edit.subject for edit in of("drop")}, of("param")
 

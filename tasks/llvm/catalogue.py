@@ -28,7 +28,7 @@ class Edit:
     """Edits of one knob replace each other."""
     kind: str
     subject: str
-    """The pass or the option; for `insert` and `append`, the pipeline that is added."""
+    """The pass, the options with commas between them, or the pipeline that is added."""
     value: str = ""
 
 
@@ -41,7 +41,8 @@ def edits(toolchain: Toolchain) -> Iterator[Edit]:
             yield Edit(f"drop:{name}", f"drop:{name}", "drop", name)
     for name, text in table["passes"].items():
         if all(
-            each.name in passes and set(filter(None, (each.parameters or "").split(";"))) <= {*passes[each.name]}
+            each.name in passes
+            and set(filter(None, (each.parameters or "").split(";"))) <= {*passes[each.name]}
             for each in pipeline.leaves(pipeline.parse(text))
         ):
             yield Edit(f"append:{name}", "", "append", text)
@@ -53,10 +54,13 @@ def edits(toolchain: Toolchain) -> Iterator[Edit]:
                 knob = f"param:{name}<{value.removeprefix('no-')}>"
                 yield Edit(f"param:{name}<{value}>", knob, "param", name, value)
     for kind in ("opt", "codegen"):
-        for name, values in table[kind].items():
-            for value in (str(each).lower() for each in values):
-                if name in offers[kind] and value in (offers[kind][name] or [value]):
-                    yield Edit(f"{kind}:{name}={value}", f"{kind}:{name}", kind, name, value)
+        alone = [f"{name}={str(value).lower()}" for name, values in table[kind].items() for value in values]
+        for text in (*alone, *table["together"][kind]):
+            options = [each.split("=") for each in text.split(",")]
+            if all(
+                name in offers[kind] and value in (offers[kind][name] or [value]) for name, value in options
+            ):
+                yield Edit(f"{kind}:{text}", f"{kind}:{options[0][0]}", kind, text)
 
 
 def _offers(toolchain: Toolchain) -> dict[str, Offer]:

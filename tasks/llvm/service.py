@@ -52,12 +52,15 @@ class LlvmTask(Task):
         found = self._toolchain = toolchain.find(self.settings["clang"])
         shim = build_shim([found.clang, *found.flags])
         self._actions = Actions(catalogue.edits(found))
-        self._tools = Tools(WarmTool(found.clang, shim), WarmTool(found.opt, shim), self._actions, int(seconds))
+        self._tools = Tools(
+            WarmTool(found.clang, shim), WarmTool(found.opt, shim), self._actions, int(seconds)
+        )
         self._cached = functools.lru_cache(OPEN_UNITS)(self._load)
 
     def describe(self) -> Description:
-        # A plan names its edits, so what they mean is part of what was measured.
-        meaning = hashlib.sha256(repr((self._actions.edits, self._tools.seconds)).encode()).hexdigest()[:8]
+        # A plan only names the passes that it adds, so what those names mean is part of what was measured.
+        added = [edit.subject for edit in self._actions.edits.values() if edit.kind == "append"]
+        meaning = hashlib.sha256(repr((added, self._tools.seconds)).encode()).hexdigest()[:8]
         return Description(
             name="llvm",
             metric="bytes",
@@ -78,7 +81,7 @@ class LlvmTask(Task):
         return Opened(unit.digest, "clang -Oz", baseline, (Candidate(""),), unit.observation)
 
     def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
-        return self._actions.mask(candidate.plan, action_set, self._opened(program)[0].pointless)
+        return self._actions.mask(candidate.plan, action_set, self._opened(program)[0].excluded)
 
     def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
         return Candidate(self._actions.apply(candidate.plan, action))
@@ -121,5 +124,7 @@ class LlvmTask(Task):
         return unit, behaviour
 
     def _load(self, program: Program) -> tuple[Unit, Behaviour]:
-        unit = Unit(program.name, Commands(self._toolchain, sources.locate(program, self._flags)), self._tools)
+        unit = Unit(
+            program.name, Commands(self._toolchain, sources.locate(program, self._flags)), self._tools
+        )
         return unit, Behaviour(unit, self.settings["check"], self._link_flags)

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import re
 import shutil
 import tempfile
 import weakref
@@ -50,7 +49,9 @@ class Unit:
         if not self.baseline.size:
             raise BadInput(f"{name} compiles to no code or data")
         self._compile(commands.front_end(str(self._bitcode)))
-        printed = self._compile([*commands.from_ir(str(self._bitcode), str(ir)), "-mllvm", "-print-pipeline-passes"])
+        printed = self._compile(
+            [*commands.from_ir(str(self._bitcode), str(ir)), "-mllvm", "-print-pipeline-passes"]
+        )
         self._pipeline = pipeline.parse(max(printed.splitlines(), key=lambda line: line.count("(")))
 
         bitcode = self._bitcode.read_bytes()
@@ -62,8 +63,7 @@ class Unit:
         text = ir.read_text(errors="replace")
         ir.unlink()
         self.observation = features.observe(text, self.baseline)
-        triple = re.search(r'^target triple = "(.*)"', text, re.M)
-        self.pointless = tools.actions.pointless(self._pipeline, triple[1] if triple else "")
+        self.excluded = tools.actions.excluded(self._pipeline, text, commands.flags)
 
         # An edit of the code generator reuses the module, and one that leaves the module as it was
         # reuses the size.

@@ -1,0 +1,3 @@
+from supersonic.cli.main import main
+
+main()

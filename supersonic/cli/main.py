@@ -1,0 +1,35 @@
+"""The `supersonic` command: exit statuses, and errors as one line."""
+
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from supersonic.cli.commands import supersonic
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up as Ctrl-C does.
+    try:
+        sys.exit(supersonic.main(prog_name="supersonic", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(BAD_INPUT)
+    except click.ClickException as error:
+        _leave(BAD_INPUT, error.format_message())
+    except (click.Abort, KeyboardInterrupt):
+        _leave(INTERRUPTED, "interrupted")
+    except Exception as error:
+        from supersonic.protocol import BadInput, SuperSonicError
+
+        if not isinstance(error, SuperSonicError | OSError):
+            raise
+        _leave(BAD_INPUT if isinstance(error, BadInput) else FAILED, str(error))
+
+
+def _leave(status: int, message: str) -> NoReturn:
+    print(f"supersonic: {' '.join(message.splitlines())}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,75 @@
+"""A task's service behind the evaluation store."""
+
+import platform
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from supersonic.protocol import Candidate, Measurement, Opened, Program
+from supersonic.protocol.connection import Connection, TaskSpec
+from supersonic.runs.provenance import processor
+from supersonic.runs.store import Store, key
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A program, and what the task said when it opened it."""
+
+    program: Program
+    opened: Opened
+
+
+class Evaluator:
+    """Safe to use from several threads."""
+
+    def __init__(self, spec: TaskSpec, cache: Path | None = None) -> None:
+        self.connection = Connection(spec)
+        try:
+            self.description = self.connection.describe()
+            self.store = Store(cache)
+        except BaseException:
+            self.connection.close()
+            raise
+        machine = f"{platform.node()} {processor()}" if self.description.timed else ""
+        self._context = self.description.name, self.description.toolchain, machine
+        self._counts: Counter[str] = Counter()
+        self._unjudged = 0
+        self._lock = threading.Lock()
+
+    def open(self, program: Program) -> Subject:
+        opened = self.connection.open(program)
+        return Subject(replace(program, digest=opened.digest), opened)
+
+    def measure(self, program: Program, candidate: Candidate) -> Measurement:
+        address = self.key(program, candidate.plan)
+        measurement = self.store.measurement(address)
+        counts = {"evaluations": 1, "cached": int(measurement is not None)}
+        if measurement is None:
+            began = time.monotonic()
+            measurement = self.connection.measure(program, candidate)
+            counts["task_ms"] = round(1000 * (time.monotonic() - began))
+            self.store.add_measurement(address, measurement)
+        with self._lock:
+            self._counts.update(counts | {measurement.outcome: 1})
+        return measurement
+
+    def key(self, program: Program, what: str) -> bytes:
+        return key(*self._context, program.digest, what)
+
+    def take_counts(self) -> Counter[str]:
+        """Since the last call: evaluations, those cached, each outcome, calls unjudged, and time in the task."""
+        with self._lock:
+            unjudged = self.connection.unjudged
+            counts = self._counts + Counter(unjudged=unjudged - self._unjudged)
+            self._counts, self._unjudged = Counter(), unjudged
+        return counts
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.connection.close()
+        self.store.close()

@@ -1,0 +1,96 @@
+"""What a survey found, frozen: every trial of a search starts from this."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from supersonic.protocol import ActionSet
+from supersonic.runs.store import Recording, Transition
+
+SCEPTICISM = 3
+"""An action joins the start as if it had also been tried this often to no effect."""
+START_LENGTH = 24
+
+
+@dataclass(frozen=True)
+class Sweep:
+    program: str
+    """Its digest."""
+    legal: tuple[str, ...]
+    """The actions that were unmasked where the sweep began."""
+    recording: Recording
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(data["program"], tuple(data["legal"]), Recording.from_json(data["recording"]))
+
+
+@dataclass(frozen=True)
+class Experience:
+    first: tuple[Sweep, ...]
+    """From the task's own start."""
+    second: tuple[Sweep, ...]
+    """From the start that the first sweeps suggest."""
+    good: tuple[Sweep, ...]
+    """Each program's best episodes in the evaluation store, whichever run made them."""
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(**{name: tuple(map(Sweep.from_json, sweeps)) for name, sweeps in data.items()})
+
+    def only(self, programs: Collection[str]) -> Self:
+        """The experience of a fold, which must know nothing of the programs that it validates on."""
+        kept = {
+            name: tuple(each for each in sweeps if each.program in programs)
+            for name, sweeps in vars(self).items()
+        }
+        return replace(self, **kept)
+
+    def ranking(self, action_set: ActionSet) -> tuple[str, ...]:
+        """Every action, by its mean gain from the task's start. Moves of the focus come last."""
+        means = Tally(self.first).mean_gain
+        return tuple(sorted(action_set.actions, key=lambda name: (name in action_set.free, -means(name))))
+
+    def start(self, action_set: ActionSet) -> tuple[str, ...]:
+        """The edits that paid on average even counting where they hurt, to be made at once.
+
+        The best comes last, so that it holds if two set the same thing.
+        """
+        if action_set.walk or action_set.free:
+            return ()  # What these actions do depends on when and where they are taken.
+        tally = Tally(self.first)
+        paying = {
+            name: total / (tally.tries[name] + SCEPTICISM) for name, total in tally.net.items() if total > 0
+        }
+        return tuple(sorted(paying, key=paying.__getitem__)[-START_LENGTH:])
+
+
+def log_gain(transition: Transition) -> float:
+    return math.log(transition.ratio) if transition.ratio else 0.0
+
+
+class Tally:
+    """How each action has done over some sweeps."""
+
+    def __init__(self, sweeps: Sequence[Sweep]) -> None:
+        self.tries: Counter[str] = Counter()
+        self.gain: dict[str, float] = {}
+        self.net: dict[str, float] = {}
+        """As `gain`, less the losses. An action that has ever failed counts as a loss whatever it gained."""
+        self.helped = 0
+        for transition in (each for sweep in sweeps for each in sweep.recording.transitions):
+            name, gain = transition.action, log_gain(transition)
+            self.tries[name] += 1
+            self.helped += gain > 0
+            self.gain[name] = self.gain.get(name, 0) + max(gain, 0)
+            self.net[name] = self.net.get(name, 0) + (gain if transition.ratio else -math.inf)
+
+    def mean_gain(self, name: str) -> float:
+        return self.gain.get(name, 0) / max(self.tries[name], 1)
+
+    def promise(self, name: str) -> float:
+        """The mean gain, as if the action had also helped once by the usual amount: the untried get a turn."""
+        usual = sum(self.gain.values()) / self.helped if self.helped else 1.0
+        return (self.gain.get(name, 0) + usual) / (self.tries[name] + 1)

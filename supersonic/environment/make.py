@@ -1,0 +1,69 @@
+"""A real task as a Gymnasium environment, for training loops of your own."""
+
+import contextlib
+import functools
+from typing import Any
+
+import numpy as np
+
+from supersonic.environment.encoder import Encoder
+from supersonic.environment.episode import Episode
+from supersonic.environment.evaluator import Evaluator
+from supersonic.environment.gym_env import TaskEnv
+from supersonic.environment.problem import Budget, RealProblem
+from supersonic.environment.rewarder import Rewarder
+from supersonic.policy_definition.components import Component
+from supersonic.policy_definition.knobs import defaults
+from supersonic.policy_definition.policy_define import SuperOptimizer, components
+from supersonic.policy_definition.programs import Names, find, listed
+from supersonic.protocol import BadInput, SuperSonicError
+from supersonic.protocol.values import DEFAULT_ACTIONS
+from supersonic.stages.options import check_counts, task_spec
+
+
+def make_env(
+    task: str,
+    programs: Names,
+    *,
+    state: Component = "Features",
+    reward: Component = "relative_measure",
+    actions: str = DEFAULT_ACTIONS,
+    evals: int = 30,
+    **options: Any,
+) -> TaskEnv:
+    """Each episode draws one of the programs, and has `evals` real evaluations. Close it to end the service."""
+    check_counts(evals=evals)
+    policy = SuperOptimizer([state], [reward])
+    with contextlib.ExitStack() as stack:
+        evaluator = stack.enter_context(Evaluator(task_spec(task, options)))
+        description = evaluator.description
+        action_set = description.action_set(actions)
+        subjects = [
+            evaluator.open(each)
+            for each in find(listed(programs), description.suffixes, description.benchmarks)
+        ]
+        if not subjects:
+            raise BadInput("an environment needs at least one program")
+        observations = [each.opened.observation for each in subjects]
+        fitted = (
+            components(policy)
+            .state(policy.StateFunctions[0])
+            .fit(observations, policy.bert_model, evaluator.store)
+        )
+        chosen = components(policy).reward(policy.RewardFunctions[0])
+        function = functools.partial(
+            chosen.function, **chosen.arguments(defaults(chosen.knobs), policy.weights)
+        )
+
+        def begin(rng: np.random.Generator) -> Episode:
+            subject = subjects[rng.integers(len(subjects))]
+            problem = RealProblem(
+                evaluator, subject, action_set, Budget(evals + 1)
+            )  # The start is measured too.
+            episode = problem.begin(problem.start())
+            if episode is None:
+                raise SuperSonicError(f"the start candidate of {subject.program.name} fails")
+            return episode
+
+        encoder = Encoder(fitted, len(action_set.actions), evals)
+        return TaskEnv(begin, action_set.actions, encoder, Rewarder(function), on_close=stack.pop_all().close)

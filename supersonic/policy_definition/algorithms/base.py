@@ -1,0 +1,77 @@
+"""The interface of an algorithm."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import safetensors.numpy
+
+from supersonic.environment.episode import Vector
+from supersonic.policy_definition.knobs import Knob, Settings, defaults
+from supersonic.policy_definition.network import Network, Policy
+from supersonic.runs.files import write_bytes
+
+if TYPE_CHECKING:
+    from supersonic.environment.practice import Practice
+
+SHAPE = {"width": Knob(32, choices=(16, 32, 64, 128)), "depth": Knob(1, 1, 2)}
+SHARPNESS = {"sharpness": Knob(1.5, 0.5, 4.0)}
+"""A policy starts out choosing each action in proportion to its mean reward in the survey, to this power."""
+DISCOUNT = {"discount": Knob(0.5, 0.0, 0.95)}
+ENTROPY = {"entropy": Knob(0.01, 1e-4, 0.1, log=True)}
+EPSILON = {"epsilon": Knob(0.3, 0.05, 0.8)}
+
+
+class Algorithm(ABC):
+    """Improves `self.network`, which scores the actions and starts as the survey's prior.
+
+    A subclass needs only `train`. One that keeps its weights elsewhere also overrides `export`,
+    `checkpoint` and `restore`.
+    """
+
+    knobs: ClassVar[Mapping[str, Knob]] = {}
+
+    def __init__(self, practice: "Practice", settings: Settings, seed: int) -> None:
+        self.practice, self.seed = practice, seed
+        self.settings = defaults(self.knobs) | dict(settings)
+        self.rng = np.random.default_rng(seed)
+        self.steps = 0
+        """Steps of the environment so far."""
+        self.network = self.fresh(self.prior())
+
+    def prior(self) -> Vector:
+        """The scores before any learning. These are logits; an algorithm of action values overrides this."""
+        return self.practice.logits(self.settings.get("sharpness", 1.0))
+
+    def fresh(self, bias: Vector) -> Network:
+        """A network of the tuned shape. Without the knobs `width` and `depth` it is linear."""
+        hidden = [self.settings.get("width", 0)] * self.settings.get("depth", 0)
+        return Network.fresh(self.practice.encoder.inputs, hidden, bias, self.rng)
+
+    @abstractmethod
+    def train(self, until: int) -> None:
+        """Learn from `self.practice` until `self.steps` is at least `until`."""
+
+    def export(self) -> Policy:
+        return Policy(self.network)
+
+    def checkpoint(self) -> dict[str, Any]:
+        """The arrays that training can go on from."""
+        return dict(self.network.arrays("network"))
+
+    def restore(self, arrays: Mapping[str, Any]) -> None:
+        self.network = Network.from_arrays(arrays, "network")
+
+    def close(self) -> None:  # noqa: B027
+        """Release threads and the like."""
+
+    def save(self, path: Path) -> None:
+        arrays = {name: np.array(array, order="C") for name, array in self.checkpoint().items()}
+        write_bytes(path, safetensors.numpy.save(arrays | {"steps": np.array(self.steps)}))
+
+    def load(self, path: Path) -> None:
+        arrays = safetensors.numpy.load_file(path)
+        self.steps = int(arrays.pop("steps"))
+        self.restore(arrays)

@@ -1,0 +1,44 @@
+"""Watkins's Q-learning: one update on each step, with no replay and no target network.
+
+States are vectors, so the table is a linear function of them.
+"""
+
+import numpy as np
+
+from supersonic.environment.episode import Vector
+from supersonic.policy_definition.algorithms.base import DISCOUNT, EPSILON, Algorithm
+from supersonic.policy_definition.knobs import Knob
+from supersonic.policy_definition.network import Network
+
+
+class QLearning(Algorithm):
+    knobs = DISCOUNT | EPSILON | {"learning_rate": Knob(0.02, 1e-3, 0.5, log=True)}
+
+    def prior(self) -> Vector:
+        return self.practice.action_values(self.settings["discount"])
+
+    def train(self, until: int) -> None:
+        weights, biases = (part.copy() for part in self.network.layers[0])
+        values = self.network = Network(((weights, biases),))
+        env = self.practice.environment(self.rng)
+        while self.steps < until:
+            observation, _ = env.reset()
+            over = False
+            while not over:
+                if self.rng.random() < self.settings["epsilon"]:
+                    action = int(self.rng.choice(np.flatnonzero(env.action_masks())))
+                else:
+                    action = int(values.masked(observation).argmax())
+                after, reward, over, _, _ = env.step(action)
+                target = reward if over else reward + self.settings["discount"] * values.masked(after).max()
+                features = observation[: values.inputs]
+                # Divided by the input's length, the step suits a state of any size.
+                step = (
+                    self.settings["learning_rate"]
+                    * (target - values(observation)[action])
+                    / (1 + features @ features)
+                )
+                weights[action] += step * features
+                biases[action] += step
+                observation = after
+                self.steps += 1

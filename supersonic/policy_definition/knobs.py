@@ -1,0 +1,35 @@
+"""Hyper-parameters: each has a default for the search and a range for tuning."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Knob:
+    """A number between `low` and `high` (whole if the default is), or one of `choices`."""
+
+    default: float
+    low: float = 0
+    high: float = 0
+    log: bool = False
+    choices: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not (self.default in self.choices if self.choices else self.low <= self.default <= self.high):
+            raise ValueError(f"the default of {self} lies outside its range")
+
+    def distribution(self) -> Any:
+        from optuna import distributions
+
+        if self.choices:
+            return distributions.CategoricalDistribution(self.choices)
+        if isinstance(self.default, int):
+            return distributions.IntDistribution(int(self.low), int(self.high), log=self.log)
+        return distributions.FloatDistribution(self.low, self.high, log=self.log)
+
+
+def defaults(knobs: Mapping[str, Knob]) -> dict[str, Any]:
+    return {name: knob.default for name, knob in knobs.items()}

@@ -1,0 +1,115 @@
+"""The search space: which states, rewards, algorithms and action sets are combined."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+from supersonic.policy_definition import programs
+from supersonic.policy_definition.components import Component, Components, name_of
+from supersonic.policy_definition.folds import Fold, folds
+from supersonic.policy_definition.states.base import DEFAULT_BERT
+from supersonic.protocol.errors import BadInput, choose
+from supersonic.protocol.values import COSTS, DEFAULT_ACTIONS
+
+DEFAULT_STATES = ("Features", "Actionhistory", "Word2vec")
+DEFAULT_REWARDS = ("relative_measure", "func")
+DEFAULT_ALGORITHMS = ("PPO", "DQN")
+
+
+class Combination(NamedTuple):
+    StatList: str
+    ActList: str
+    RewList: str
+    AlgList: str
+
+    def __str__(self) -> str:
+        return " ".join(self)
+
+
+class SuperOptimizer:
+    """A component is a name, in any letter case, or your own function or `Algorithm` subclass.
+
+    `datapath` is a folder of training programs, for a search that is given none. `weights` are those of the
+    `weight` reward, by "time", "memory" and "size". `bert_model` is a model's name or folder.
+    """
+
+    def __init__(
+        self,
+        StateFunctions: Sequence[Component] = DEFAULT_STATES,
+        RewardFunctions: Sequence[Component] = DEFAULT_REWARDS,
+        RLAlgorithms: Sequence[Component] = DEFAULT_ALGORITHMS,
+        ActionFunctions: Sequence[str] = (DEFAULT_ACTIONS,),
+        datapath: str | os.PathLike[str] | None = None,
+        *,
+        folds: int = 3,
+        weights: Mapping[str, float] | None = None,
+        bert_model: str | os.PathLike[str] = DEFAULT_BERT,
+    ) -> None:
+        given = {
+            "state": _listed("state", StateFunctions),
+            "reward": _listed("reward", RewardFunctions),
+            "algorithm": _listed("algorithm", RLAlgorithms),
+        }
+        self.StateFunctions, self.RewardFunctions, self.RLAlgorithms = (
+            list(dict.fromkeys(name_of(kind, each) for each in components))
+            for kind, components in given.items()
+        )
+        self.ActionFunctions = list(dict.fromkeys(_listed("action set", ActionFunctions)))
+        if not all(isinstance(each, str) for each in self.ActionFunctions):
+            raise BadInput("action sets belong to the task, and are given by name")
+        self._components = Components.of(each for components in given.values() for each in components)
+        names = [each.__name__ for each in set(self._components.own)]
+        if len(set(names)) < len(names):
+            raise BadInput(f"two of your components have the same name, among {', '.join(sorted(names))}")
+        if not isinstance(folds, int) or folds < 2:
+            raise BadInput(f"folds must be a whole number, 2 or more, not {folds!r}")
+        self.datapath = os.fspath(datapath) if datapath else None
+        self.folds = folds
+        self.weights = _weights(weights)
+        self.bert_model = os.fspath(bert_model)
+
+    def PolicyDefined(self) -> tuple[list[dict[str, str]], int]:
+        """Return every combination, and how many there are."""
+        lists = self.StateFunctions, self.ActionFunctions, self.RewardFunctions, self.RLAlgorithms
+        combinations = [Combination(*each)._asdict() for each in product(*lists)]
+        return combinations, len(combinations)
+
+    def cross_valid(self) -> list[Fold]:
+        """Return the folds of the files in `datapath`, each a pair of training and validation programs."""
+        if not self.datapath:
+            raise BadInput("cross_valid() needs a datapath: the folder of programs to divide")
+        return folds(programs.find([self.datapath]), self.folds)
+
+    def __repr__(self) -> str:
+        return f"SuperOptimizer({', '.join(f'{name}={value!r}' for name, value in arguments(self).items())})"
+
+
+def arguments(policy: SuperOptimizer) -> dict[str, Any]:
+    """What a policy was made from, with each component as its name."""
+    return {name: value for name, value in vars(policy).items() if not name.startswith("_")}
+
+
+def components(policy: SuperOptimizer) -> Components:
+    return policy._components
+
+
+def _listed(kind: str, given: Any) -> list[Any]:
+    items = list(given) if isinstance(given, list | tuple) else [given]
+    if not items:
+        raise BadInput(f"the list of {kind}s is empty: a search needs at least one {kind}")
+    return items
+
+
+def _weights(given: Mapping[str, float] | None) -> dict[str, float]:
+    if given is None:
+        return dict.fromkeys(COSTS, 1.0)
+    valid = isinstance(given, Mapping) and all(
+        isinstance(each, int | float) and 0 <= each < math.inf for each in given.values()
+    )
+    if not (valid and any(given.values())):
+        raise BadInput(
+            f"weights give {', '.join(COSTS)} numbers, none negative and not all zero; not {given!r}"
+        )
+    return {choose("weight", name, COSTS): float(value) for name, value in given.items()}

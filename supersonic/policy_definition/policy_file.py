@@ -1,0 +1,45 @@
+"""Reads a search space from a TOML file."""
+
+import codecs
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from supersonic.protocol.errors import BadInput, choose
+
+KEYS = {
+    "states": "StateFunctions",
+    "rewards": "RewardFunctions",
+    "algorithms": "RLAlgorithms",
+    "actions": "ActionFunctions",
+    "datapath": "datapath",
+    "folds": "folds",
+    "weights": "weights",
+    "bert_model": "bert_model",
+}
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return the file's arguments for `SuperOptimizer`. Folders in it are relative to the file."""
+    try:
+        content = Path(path).read_bytes()
+        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        table = tomllib.loads("\n".join(content.decode("utf-16" if wide else "utf-8-sig").splitlines()))
+    except OSError as error:
+        raise BadInput(f"the policy file {path} cannot be read: {error.strerror}") from None
+    except ValueError as error:
+        raise BadInput(f"the policy file {path} is not TOML in UTF-8: {error}") from None
+    spellings = KEYS | {name: name for name in KEYS.values()}
+    arguments: dict[str, Any] = {}
+    for key, value in table.items():
+        name = spellings[choose(f"key in {path}:", key.replace("-", "_"), spellings)]
+        if name in arguments:
+            raise BadInput(f"{path} sets '{key}' twice")
+        if name in ("datapath", "bert_model"):
+            if not isinstance(value, str):
+                raise BadInput(f"{path}: '{key}' must be text, not {value!r}")
+            beside = Path(path).parent / value
+            value = str(beside) if name == "datapath" or beside.is_dir() else value
+        arguments[name] = value
+    return arguments

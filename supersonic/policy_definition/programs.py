@@ -1,0 +1,70 @@
+"""Turns what the user names (files, folders and benchmarks) into programs."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from supersonic.protocol import BadInput, Program
+from supersonic.protocol.errors import suggestion
+
+Names = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def listed(names: Names | None) -> list[str]:
+    if names is None:
+        return []
+    return [os.fspath(each) for each in ([names] if isinstance(names, str | os.PathLike) else names)]
+
+
+def find(
+    names: Sequence[str], suffixes: Sequence[str] = (), benchmarks: Sequence[Program] = ()
+) -> list[Program]:
+    """A name is a path if one exists, and else a benchmark or a project of benchmarks. Repeats are dropped."""
+    found: dict[str, Program] = {}
+    for name in names:
+        if os.path.isdir(name):
+            programs = list(_in_folder(name, tuple(suffixes), several=len(names) > 1))
+            if not programs:
+                kinds = f" (files that end in {', '.join(suffixes)})" if suffixes else ""
+                raise BadInput(f"the folder {name} holds no programs{kinds}")
+        elif os.path.isfile(name):
+            programs = [_file(name, os.path.basename(name), os.path.dirname(os.path.abspath(name)))]
+        else:
+            programs = [each for each in benchmarks if name in (each.name, each.project)]
+            if not programs:
+                near = suggestion(name, [word for each in benchmarks for word in (each.name, each.project)])
+                raise BadInput(f"{name}: no such file, folder or benchmark.{near}")
+        for program in programs:
+            found.setdefault(os.path.realpath(program.path) if program.path else program.name, program)
+    return _named_apart(list(found.values()))
+
+
+def _in_folder(folder: str, suffixes: tuple[str, ...], several: bool) -> Iterator[Program]:
+    """Each of several folders is a project. In a single one, each subfolder is."""
+    for place, folders, files in os.walk(folder):
+        folders[:] = sorted(each for each in folders if not each.startswith("."))
+        for file in sorted(files):
+            path = os.path.join(place, file)
+            if not file.startswith(".") and file.endswith(suffixes or "") and os.path.isfile(path):
+                inside = Path(path).relative_to(folder)
+                project = Path(folder) if several else Path(folder, *inside.parts[:-1][:1])
+                yield _file(path, str(inside), os.path.abspath(project))
+
+
+def _file(path: str, name: str, project: str) -> Program:
+    try:
+        (path + project).encode()
+    except UnicodeEncodeError:
+        raise BadInput(f"the path {path!a} is not valid UTF-8: rename it") from None
+    return Program(name, path, project=project)
+
+
+def _named_apart(programs: list[Program]) -> list[Program]:
+    """Files of one name, from different places, go by their paths."""
+    seen: dict[str, int] = {}
+    for program in programs:
+        seen[program.name] = seen.get(program.name, 0) + 1
+    return [
+        Program(each.path, each.path, project=each.project) if each.path and seen[each.name] > 1 else each
+        for each in programs
+    ]

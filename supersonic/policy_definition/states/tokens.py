@@ -1,0 +1,40 @@
+"""Words of program text, in any language, for Word2vec and Doc2vec."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from supersonic.environment.episode import Vector
+from supersonic.protocol import BadInput, Observation
+
+TRAINING_TOKENS = 10_000
+"""Of each program. gensim reads no further into one document."""
+GENSIM: Mapping[str, Any] = {
+    "vector_size": 32,
+    "negative": 5,
+    "min_count": 1,
+    "max_final_vocab": 2000,
+    "workers": 1,  # More would make training unrepeatable.
+    "seed": 0,
+}
+_TOKEN = re.compile(r"[A-Za-z_][\w.]*|\d+|[^\w\s,()]")
+
+
+def tokens(text: str) -> list[str]:
+    """Numbers are mostly the names of values, so all but 0 and 1 are one word."""
+    return ["NUMBER" if word.isdigit() and word not in ("0", "1") else word for word in _TOKEN.findall(text)]
+
+
+def documents(observations: Sequence[Observation]) -> list[list[str]]:
+    found = [tokens(each.text)[:TRAINING_TOKENS] for each in observations]
+    if not any(found):
+        raise BadInput("the task's programs have no text to train an embedding on")
+    return found
+
+
+def counts(text: str, vocabulary: Sequence[str]) -> Vector:
+    counted = Counter(tokens(text))
+    return np.array([counted[word] for word in vocabulary], np.float32)

@@ -1,0 +1,163 @@
+"""The closing tables. Each takes what `--json` would have printed."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+Json = Mapping[str, Any]
+LEADERBOARD_ROWS = 10
+_KINDS = {"StatList": "state", "ActList": "actions", "RewList": "reward", "AlgList": "algorithm"}
+
+
+def _print(*parts: Table | str) -> None:
+    # Names and compiler messages are text, never markup.
+    width = None if sys.stdout.isatty() else 160
+    console = Console(markup=False, highlight=False, emoji=False, width=width)
+    for part in parts:
+        console.print(part, soft_wrap=isinstance(part, str))
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    """A heading that starts with `>` is of figures."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in headings:
+        table.add_column(
+            heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _policy(policy: Json) -> str:
+    return " ".join(policy.values())
+
+
+def _ratio(ratio: float | None, interval: Sequence[float] | None = None, digits: int = 3) -> str:
+    if ratio is None:
+        return ""
+    return f"{ratio:.{digits}f}" + (
+        f" ({interval[0]:.{digits}f}-{interval[1]:.{digits}f})" if interval else ""
+    )
+
+
+def _figure(value: float) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.4g}"
+
+
+def result(data: Json) -> None:
+    done = [each for each in data["programs"] if "error" not in each]
+    client = data["client"]
+    who = f"Method: {data['method']}."
+    if client:
+        where = "that ships with the task" if client["origin"] == "shipped" else f"in {client['folder']}"
+        who = (
+            "" if data["method"] == "client" else f"{who} "
+        ) + f"Client: the one {where} ({_policy(client['policy'])})."
+    _print(who)
+    if done:
+        baselines = {each["baseline"]["name"] for each in done}
+        before = baselines.pop() if len(baselines) == 1 else "baseline"
+        headings = (
+            "program",
+            f">{before} ({data['metric']})",
+            f">after ({data['metric']})",
+            ">ratio",
+            "check",
+            ">evals",
+        )
+        rows = [
+            (
+                each["name"] + " *" * each["seen"],
+                _figure(each["baseline"]["value"]),
+                _figure(each["value"]),
+                _ratio(each["ratio"], each["interval"]),
+                each["check"],
+                str(each["evaluations"]),
+            )
+            for each in done
+        ]
+        _print(_table(headings, [*rows, ("geomean", "", "", _ratio(data["geomean"]), "", "")]))
+    if any(each["seen"] for each in done):
+        _print("* The client was trained or chosen on this program, so its gain says little of unseen ones.")
+    noted: dict[str, list[str]] = {}
+    for each in done:
+        noted.setdefault(each["note"], []).append(each["name"])
+    for note, names in noted.items():
+        if note:
+            _print(f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}: {note}")
+    for each in data["programs"]:
+        if "error" in each:
+            print(f"{each['name']} failed: {each['error']}", file=sys.stderr)
+
+
+def leaderboard(data: Json) -> None:
+    standings = data["standings"]
+    rows = [
+        (
+            _policy(each["policy"]),
+            _ratio(each["score"], each["interval"], 4),
+            _ratio(each["confirmed"], digits=4),
+            "tied" * each["tied"],
+        )
+        for each in standings[:LEADERBOARD_ROWS]
+    ]
+    if standings[LEADERBOARD_ROWS:]:
+        rows.append((f"and {len(standings) - LEADERBOARD_ROWS} more in search.json", "", "", ""))
+    _print(_table(("combination", ">score (95%)", ">all folds", ""), rows))
+    if data["effects"]:
+        effects = [
+            (
+                _KINDS[each["kind"]],
+                each["name"],
+                _ratio(each["effect"], each["interval"], 4),
+                str(each["trials"]),
+            )
+            for each in data["effects"]
+        ]
+        _print(_table(("component", "", ">effect (95%)", ">trials"), effects))
+    failures: dict[str, list[str]] = {}
+    for each in data["failures"]:
+        failures.setdefault(each["error"], []).append(_policy(each["policy"]))
+    for error, policies in failures.items():
+        _print(f"{policies[0]}{f' and {len(policies) - 1} more' if policies[1:] else ''} failed: {error}")
+    _print(f"Winner: {_policy(data['winner'])}. {data['verdict']}")
+
+
+def tuning(data: Json) -> None:
+    _print(
+        _table(
+            ("hyper-parameter", ">value"),
+            ((name, _figure(value)) for name, value in data["settings"].items()),
+        ),
+        f"{_policy(data['policy'])}: {data['before']:.4f} before and {data['score']:.4f} after {data['trials']} trials, "
+        f"on the validation programs. The client is in {data['client']}",
+    )
+
+
+def status(data: Json) -> None:
+    stage = f", at stage {data['stage']}" if data["stage"] and data["state"] != "finished" else ""
+    _print(f"{data['task']}: {data['state']}{stage}, after {data['evaluations']} evaluations.")
+    if data["error"]:
+        _print(data["error"])
+    if data["trials"]:
+        rows = (
+            (
+                str(each["number"]),
+                each["stage"],
+                _policy(each["policy"]),
+                each["status"],
+                _ratio(each["score"], digits=4),
+                each["error"],
+            )
+            for each in data["trials"]
+        )
+        _print(_table((">trial", "stage", "combination", "status", ">score", ""), rows))
+
+
+def listing(data: Json) -> None:
+    _print(*(f"{kind}: {' '.join(names)}" for kind, names in data.items()))

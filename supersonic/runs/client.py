@@ -1,0 +1,108 @@
+"""A saved client: a folder of JSON and safetensors. Opening one runs no code from it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from supersonic.policy_definition.network import Lookahead, Network, Policy
+from supersonic.policy_definition.policy_define import Combination
+from supersonic.policy_definition.states.base import Fitted
+from supersonic.protocol import BadInput
+from supersonic.runs.files import read_json, write_bytes
+
+FORMAT = 1
+MANIFEST = "client.json"
+_STATE = "state."
+
+
+@dataclass(frozen=True)
+class Client:
+    task: str
+    combination: Combination
+    settings: Mapping[str, Any]
+    """The hyper-parameters."""
+    actions: tuple[str, ...]
+    """What the policy chooses among, in the order of its scores."""
+    starts: tuple[tuple[str, ...], ...]
+    """Start candidates, each a list of actions."""
+    ranking: tuple[str, ...]
+    """All the task's actions, by their mean gain in training."""
+    horizon: int
+    """The evaluations for each program that it was trained for."""
+    features: tuple[str, ...]
+    """The names of the task's features when it was trained."""
+    reward: Mapping[str, Any]
+    """The reward's arguments and scaling. Tree search needs them at deploy."""
+    state: Fitted
+    policy: Policy
+    training: Mapping[str, str] = field(default_factory=dict)
+    """The digest and name of each program that it was trained or selected on."""
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    def save(self, folder: Path) -> None:
+        """The weights are named by their hash and written first, so the folder always holds a whole client."""
+        arrays = self.policy.arrays() | {_STATE + name: array for name, array in self.state.arrays.items()}
+        weights = safetensors.numpy.save(
+            {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        )
+        digest = hashlib.sha256(weights).hexdigest()
+        manifest = {
+            "format": FORMAT,
+            **vars(self),
+            "combination": self.combination._asdict(),
+            "state": self.state.config,
+            "policy": {
+                "sha256": digest,
+                "lookahead": self.policy.lookahead and asdict(self.policy.lookahead),
+            },
+        }
+        write_bytes(_weights_file(folder, digest), weights)
+        write_bytes(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
+        for stale in set(folder.glob("weights-*.safetensors")) - {_weights_file(folder, digest)}:
+            stale.unlink()
+
+    @classmethod
+    def load(cls, folder: Path) -> "Client":
+        if not (folder / MANIFEST).exists() and (folder / "client" / MANIFEST).exists():
+            folder /= "client"  # A run's folder will do.
+        data = read_json(folder / MANIFEST, "client", FORMAT)
+        try:
+            file = _weights_file(folder, data["policy"]["sha256"])
+            weights = file.read_bytes()
+            if hashlib.sha256(weights).hexdigest() != data["policy"]["sha256"]:
+                raise ValueError(f"{file.name} does not have the hash that {MANIFEST} gives")
+            arrays = safetensors.numpy.load(weights)
+            policy = Policy(Network.from_arrays(arrays, "scores"))
+            if lookahead := data["policy"]["lookahead"]:
+                policy = Policy(policy.scores, Network.from_arrays(arrays, "value"), Lookahead(**lookahead))
+            if len(policy.scores.layers[-1][1]) != len(data["actions"]):
+                raise ValueError("its weights are for another number of actions")
+            state = {
+                name.removeprefix(_STATE): array for name, array in arrays.items() if name.startswith(_STATE)
+            }
+            return cls(
+                combination=Combination(**data["combination"]),
+                starts=tuple(map(tuple, data["starts"])),
+                state=Fitted(data["state"], state),
+                policy=policy,
+                actions=tuple(data["actions"]),
+                ranking=tuple(data["ranking"]),
+                features=tuple(data["features"]),
+                **{
+                    name: data[name]
+                    for name in ("task", "settings", "horizon", "reward", "training", "provenance")
+                },
+            )
+        except (OSError, LookupError, TypeError, ValueError) as error:
+            reason = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise BadInput(f"the client in {folder} is damaged: {reason}") from None
+
+
+def _weights_file(folder: Path, digest: str) -> Path:
+    return folder / f"weights-{int(digest[:8], 16):08x}.safetensors"

@@ -1,0 +1,65 @@
+"""The result of a deploy, as result.json holds it."""
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    value: float
+
+
+@dataclass(frozen=True)
+class ProgramResult:
+    """A program that failed has a name and an `error`, and no figures."""
+
+    name: str
+    baseline: Baseline | None = None
+    value: float | None = None
+    ratio: float | None = None
+    """Above 1 is better than the baseline."""
+    interval: tuple[float, ...] | None = None
+    check: str | None = None
+    """One of "proved", "tested", "unchecked" and "baseline"."""
+    note: str = ""
+    """Why it is unchecked, and which better candidates were refused."""
+    seen: bool = False
+    """Whether the client was trained or selected on this program."""
+    evaluations: int = 0
+    seconds: float = 0.0
+    curve: tuple[tuple[int, float], ...] = ()
+    """The evaluations at which the search's best ratio rose, and what it rose to."""
+    artifacts: Mapping[str, str] = field(default_factory=dict)
+    """Paths relative to the result's folder."""
+    error: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        if self.error:
+            return {"name": self.name, "error": self.error}
+        return {name: value for name, value in asdict(self).items() if name != "error"}
+
+
+@dataclass(frozen=True)
+class Result:
+    task: str
+    method: str
+    metric: str
+    programs: tuple[ProgramResult, ...]
+    client: Mapping[str, Any] | None
+    """Which client was used: its origin, folder and combination."""
+    provenance: Mapping[str, Any]
+
+    @property
+    def geomean(self) -> float | None:
+        """Over the programs that did not fail."""
+        ratios = [each.ratio for each in self.programs if each.ratio]
+        return statistics.geometric_mean(ratios) if ratios else None
+
+    def to_json(self) -> dict[str, Any]:
+        programs = [each.to_json() for each in self.programs]
+        return {"format": FORMAT, **vars(self), "geomean": self.geomean, "programs": programs}

@@ -1,0 +1,142 @@
+"""All that the trials of a run share, fixed before the first: the programs, their folds and the survey."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from supersonic.environment.evaluator import Evaluator, Subject
+from supersonic.environment.experience import Experience
+from supersonic.policy_definition.folds import by_project, folds, interleaved
+from supersonic.policy_definition.programs import find
+from supersonic.protocol import BadInput, Candidate, Description, Measurement, Observation, Opened, Program
+from supersonic.runs.files import read_json, write_json
+
+FORMAT = 1
+FILE = "survey.json"
+
+
+@dataclass(frozen=True)
+class Split:
+    """One fold, as the digests of its programs."""
+
+    training: tuple[str, ...]
+    validation: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Groundwork:
+    subjects: Mapping[str, Subject]
+    """By digest."""
+    folds: tuple[Split, ...]
+    """Every trial is scored on the first, whose validation programs the survey leaves alone."""
+    experience: Mapping[str, Experience]
+    """By action set."""
+
+    def save(self, folder: Path) -> None:
+        content = asdict(self)
+        for subject in content["subjects"].values():
+            del subject["program"]["content"]
+        write_json(folder / FILE, {"format": FORMAT, **content}, indent=None)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        data = read_json(folder / FILE, "finished survey", FORMAT)
+        return cls(
+            {digest: _subject(each) for digest, each in data["subjects"].items()},
+            tuple(Split(tuple(each["training"]), tuple(each["validation"])) for each in data["folds"]),
+            {name: Experience.from_json(each) for name, each in data["experience"].items()},
+        )
+
+    def trainable(self, fold: int) -> bool:
+        """Whether the survey reached any of a fold's training programs."""
+        return all(each.only(self.folds[fold].training).first for each in self.experience.values())
+
+
+def _subject(data: Mapping[str, Any]) -> Subject:
+    opened, seen = data["opened"], data["opened"]["observation"]
+    parts = {
+        "baseline": Measurement(**opened["baseline"]),
+        "starts": tuple(Candidate(**each) for each in opened["starts"]),
+        "observation": Observation(seen["text"], tuple(seen["features"])),
+    }
+    return Subject(Program(**data["program"]), Opened(**opened | parts))
+
+
+def training_programs(description: Description, names: Sequence[str]) -> list[Program]:
+    if not names:
+        programs = [each for each in description.benchmarks if each.split != "test"]
+        if not programs:
+            raise BadInput(f"task '{description.name}' has no benchmarks to train on: name some programs")
+        return programs
+    programs = find(names, description.suffixes, description.benchmarks)
+    for program in programs:
+        if program.split == "test":
+            raise BadInput(
+                f"{program.name} is a test benchmark, which only deploy may see: give it with --test"
+            )
+    return [program for project in by_project(programs) for program in _cheap_first(project)]
+
+
+def _cheap_first(programs: list[Program]) -> list[Program]:
+    """Outwards from the first quartile of size: the tiniest files teach little, and the largest are slow."""
+    if not all(each.path for each in programs):
+        return programs
+    by_size = sorted(programs, key=lambda each: Path(each.path).stat().st_size)
+    return [
+        by_size[rank] for rank in sorted(range(len(by_size)), key=lambda rank: abs(rank - len(by_size) // 4))
+    ]
+
+
+def divide(
+    evaluator: Evaluator,
+    programs: Sequence[Program],
+    fold_count: int,
+    training: int,
+    validation: int,
+    held_out: Collection[str],
+    pool: Executor,
+    warn: Callable[[str], object],
+) -> tuple[dict[str, Subject], tuple[Split, ...]]:
+    """Open about as many programs as are wanted to train and to validate on, and divide them into folds."""
+    marked = interleaved([each for each in programs if each.split == "validation"])
+    others = interleaved([each for each in programs if each.split != "validation"])
+    if marked and others:
+        wanted = [(marked, validation), (others, max(training, fold_count))]
+    else:
+        wanted = [(marked or others, max(math.ceil(training * fold_count / (fold_count - 1)), fold_count))]
+
+    def attempt(program: Program) -> Subject | BadInput:
+        try:
+            subject = evaluator.open(program)
+        except BadInput as error:
+            return error
+        if subject.program.digest in held_out:
+            return BadInput(f"{program.name} is also a test program, and cannot be trained on")
+        return subject
+
+    subjects: dict[str, Subject] = {}  # By digest, so a copy of a program cannot stand in another fold.
+    errors = []
+    for waiting, count in wanted:
+        goal = len(subjects) + count
+        while waiting and (missing := goal - len(subjects)):
+            batch, waiting = waiting[:missing], waiting[missing:]
+            for outcome in pool.map(attempt, batch):
+                if isinstance(outcome, Subject):
+                    subjects.setdefault(outcome.program.digest, outcome)
+                else:
+                    errors.append(outcome)
+    if errors and len(subjects) < fold_count:
+        raise errors[0]
+    for error in errors:
+        warn(f"left out: {error}")
+    splits = tuple(
+        Split(
+            tuple(each.digest for each in interleaved(fold.training)),
+            tuple(each.digest for each in fold.validation[:validation]),
+        )
+        for fold in folds([each.program for each in subjects.values()], fold_count)
+    )
+    return subjects, splits

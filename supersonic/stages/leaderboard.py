@@ -1,0 +1,136 @@
+"""Ranks the trials of a search, says how sure the ranking is, and names the winner."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from supersonic.policy_definition.policy_define import Combination
+from supersonic.runs.run import Trial
+
+FORMAT = 1
+FILE = "search.json"
+LEADERS = 3
+
+Logs = NDArray[np.float64]
+Interval = tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Standing:
+    policy: Mapping[str, str]
+    score: float
+    """The geomean ratio on the first fold, where every combination was scored."""
+    interval: Interval
+    """95%, over the validation programs."""
+    confirmed: float | None
+    """For a leader, the geomean over the first fold and the further folds and seeds."""
+    tied: bool
+    """Whether this is a leader that cannot be told apart from the best."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    kind: str
+    name: str
+    effect: float
+    """The ratio by which the component moves a score from the mean, the other components being equal."""
+    interval: Interval
+    trials: int
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    winner: Mapping[str, str]
+    verdict: str
+    standings: tuple[Standing, ...]
+    effects: tuple[Effect, ...]
+    failures: tuple[Mapping[str, Any], ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}
+
+
+def interval(logs: Logs) -> Interval:
+    """Student's 95% interval for the geomean. With a handful of programs a bootstrap would be too narrow."""
+    from scipy import stats
+
+    if len(logs) < 2:
+        return None
+    margin = stats.t.ppf(0.975, len(logs) - 1) * logs.std(ddof=1) / math.sqrt(len(logs))
+    return math.exp(logs.mean() - margin), math.exp(logs.mean() + margin)
+
+
+def ranked(trials: Sequence[Trial]) -> list[Trial]:
+    return sorted((each for each in trials if each.score), key=lambda each: (-(each.score or 0), each.number))
+
+
+def judge(
+    trials: Sequence[Trial], rescores: Sequence[Trial], cost: Callable[[Combination], int]
+) -> Leaderboard:
+    order = ranked(trials)
+    pooled = _pooled(order[:LEADERS], rescores)
+    best = max(pooled, key=lambda each: pooled[each].mean())
+    # Paired by program: programs differ far more than clients do.
+    tied = [each for each in pooled if (interval(pooled[best] - pooled[each]) or (1, 1))[0] <= 1]
+    winner = min(tied, key=lambda each: (cost(each), -pooled[each].mean()))
+    count = len(pooled[best])
+    if len(pooled) == 1:
+        verdict = "It is the only combination that has a score to compare."
+    elif len(tied) == 1:
+        verdict = f"It is ahead of the other leaders beyond noise, over {count} validation programs."
+    else:
+        verdict = (
+            f"{len(tied)} leaders cannot be told apart over {count} validation programs; "
+            "this is the best of those that are cheapest to deploy."
+        )
+
+    def standing(trial: Trial) -> Standing:
+        combination = Combination(**trial.policy)
+        confirmed = math.exp(pooled[combination].mean()) if combination in pooled else None
+        bounds = interval(np.log(trial.ratios))
+        return Standing(
+            trial.policy, trial.score or 0, bounds, confirmed, len(tied) > 1 and combination in tied
+        )
+
+    failures = tuple(
+        {"policy": each.policy, "error": each.error} for each in (*trials, *rescores) if each.error
+    )
+    return Leaderboard(winner._asdict(), verdict, tuple(map(standing, order)), _effects(order), failures)
+
+
+def _pooled(leaders: Sequence[Trial], rescores: Sequence[Trial]) -> dict[Combination, Logs]:
+    """Each leader's log ratios, on the folds that all were scored on. One that failed on any is out."""
+    failed = [each.policy for each in rescores if each.error]
+    leaders = [each for each in leaders if each.policy not in failed] or leaders
+    by_fold = [
+        {
+            each.fold: each.ratios
+            for each in (leader, *rescores)
+            if each.policy == leader.policy and each.score
+        }
+        for leader in leaders
+    ]
+    common = sorted(set.intersection(*map(set, by_fold)))
+    return {
+        Combination(**leader.policy): np.log([ratio for fold in common for ratio in folds[fold]])
+        for leader, folds in zip(leaders, by_fold, strict=True)
+    }
+
+
+def _effects(trials: Sequence[Trial]) -> tuple[Effect, ...]:
+    """An additive model for each program, since a strategy does not try the components equally often."""
+    levels = {kind: sorted({each.policy[kind] for each in trials}) for kind in Combination._fields}
+    columns = [(kind, name) for kind, names in levels.items() if len(names) > 1 for name in names]
+    if not columns:
+        return ()
+    design = np.array([[each.policy[kind] == name for kind, name in columns] for each in trials], float)
+    logs = np.log([each.ratios for each in trials])
+    fitted = np.linalg.lstsq(design - design.mean(axis=0), logs - logs.mean(axis=0), rcond=1e-9)[0]
+    return tuple(
+        Effect(kind, name, math.exp(row.mean()), interval(row), int(used.sum()))
+        for (kind, name), row, used in zip(columns, fitted, design.T, strict=True)
+    )

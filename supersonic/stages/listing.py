@@ -1,0 +1,32 @@
+"""What is on offer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from supersonic.environment.evaluator import Evaluator
+from supersonic.policy_definition.components import known
+from supersonic.protocol import registry
+from supersonic.stages.deploy import METHODS
+from supersonic.stages.options import task_spec
+from supersonic.stages.strategies import STRATEGIES
+
+
+def list(task: str | None = None, **options: Any) -> dict[str, Sequence[str]]:
+    """Name the tasks, components, strategies and methods; or one task's actions and benchmarks."""
+    if task is None:
+        return {
+            "tasks": sorted(registry.installed()),
+            **{f"{kind}s": [*known(kind)] for kind in ("state", "reward", "algorithm")},
+            "strategies": [*STRATEGIES],
+            "methods": [*METHODS],
+        }
+    with Evaluator(task_spec(task, options)) as evaluator:
+        description = evaluator.description
+    return {
+        "action_sets": [each.name for each in description.action_sets],
+        **{f"actions:{each.name}": [*each.actions] for each in description.action_sets},
+        **{
+            split: [each.name for each in description.benchmarks if (each.split or "training") == split]
+            for split in ("training", "validation", "test")
+        },
+    }

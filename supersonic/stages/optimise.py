@@ -1,0 +1,107 @@
+"""Deploys on one program: search, then export the best candidate that passes its check."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from supersonic.environment.evaluator import Evaluator, Subject
+from supersonic.environment.problem import Budget, RealProblem
+from supersonic.protocol import ActionSet, Artifact, Candidate, Program, SuperSonicError
+from supersonic.runs.files import write_bytes
+from supersonic.runs.result import Baseline, ProgramResult
+from supersonic.runs.run import RESERVED
+from supersonic.stages.methods import Method
+
+
+def explore(
+    evaluator: Evaluator,
+    subject: Subject,
+    action_set: ActionSet,
+    method: Method,
+    budget: Budget,
+    seed: int,
+    on_evaluation: Callable[[], object] = lambda: None,
+) -> RealProblem:
+    """Search one program. Scoring a trial and deploying are both this."""
+    problem = RealProblem(evaluator, subject, action_set, budget, method.actions, on_evaluation)
+    # By the program and not by its place in a list, so that its result is the same in any company.
+    method.run(problem, np.random.default_rng([seed, *subject.program.digest.encode()[:32]]))
+    return problem
+
+
+def export(problem: RealProblem, out: Path, folder: str, began: float, seen: bool) -> ProgramResult:
+    evaluator, program, opened = problem.evaluator, problem.subject.program, problem.subject.opened
+    refusals = []
+    for candidate in _best_first(problem):
+        exported = evaluator.connection.export(program, candidate)
+        measurement, baseline = exported.measurement, exported.baseline or opened.baseline
+        if not measurement.ok:
+            refusals.append(f"{measurement.outcome}: {measurement.message}")
+            continue
+        ratio = evaluator.description.ratio(baseline.value, measurement.value)
+        if candidate and min([ratio, *exported.interval[:1]]) <= 1:
+            refusals.append("no better than the baseline when measured afresh")
+            continue
+        value = measurement.value if candidate else baseline.value
+        notes = [measurement.message] if candidate else []
+        if refusals:
+            notes.append(f"{len(refusals)} better candidates were refused ({refusals[0]})")
+        return ProgramResult(
+            name=program.name,
+            baseline=Baseline(opened.baseline_name, _plain(baseline.value)),
+            value=_plain(value),
+            ratio=ratio if candidate else 1.0,
+            interval=(exported.interval or None) if candidate else None,
+            check=exported.check if candidate else "baseline",
+            note="; ".join(filter(None, notes)),
+            seen=seen,
+            evaluations=problem.evaluations,
+            artifacts=_write(exported.artifacts, out, folder),
+            curve=tuple(problem.curve),
+            seconds=round(time.monotonic() - began, 3),
+        )
+    raise SuperSonicError(f"the baseline of {program.name} cannot be exported: {refusals[-1]}")
+
+
+def folder_names(programs: Sequence[Program], out: Path) -> list[str]:
+    """A folder for each program's artifacts, named after it, that is neither another's nor already there."""
+    taken = {name.casefold() for name in (*RESERVED, *(os.listdir(out) if out.is_dir() else ()))}
+    names = []
+    for program in programs:
+        stem = re.sub(r"[/\\]+", "-", os.path.splitext(program.name)[0]).lstrip(".-")[-60:] or "program"
+        name, number = stem, 1
+        while name.casefold() in taken:
+            number += 1
+            name = f"{stem}-{number}"
+        taken.add(name.casefold())
+        names.append(name)
+    return names
+
+
+def _best_first(problem: RealProblem) -> Iterator[Candidate | None]:
+    for gain, place in sorted(problem.measured.values(), key=lambda each: -each[0].ratio):
+        if gain.ratio > 1:
+            yield place.candidate
+    yield None
+
+
+def _write(artifacts: Sequence[Artifact], out: Path, folder: str) -> dict[str, str]:
+    paths: dict[str, str] = {}
+    for artifact in artifacts:
+        file = PurePosixPath(artifact.file)
+        if file.is_absolute() or ".." in file.parts or not file.parts:
+            raise SuperSonicError(
+                f"the task named an artifact '{artifact.file}', which is not inside its folder"
+            )
+        write_bytes(out / folder / file, artifact.content)
+        paths[artifact.name] = f"{folder}/{file.parts[0]}"
+    return paths
+
+
+def _plain(value: float) -> float:
+    """Whole numbers, such as bytes, are written without a fraction."""
+    return int(value) if float(value).is_integer() else value

@@ -1,0 +1,108 @@
+"""Tries the actions on the training programs once, for all the trials of a search.
+
+Two rounds of sweeps: from the task's start, and then from the start that the first round suggests, which
+is where clients will work. Each sweep tries the actions that still promise most, in a random order, so
+that the evaluations drift towards the actions that pay.
+"""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from supersonic.environment.evaluator import Evaluator, Subject
+from supersonic.environment.experience import Experience, Sweep, Tally
+from supersonic.environment.problem import Budget, BudgetSpent, RealProblem
+from supersonic.protocol import ActionSet, SuperSonicError
+
+PER_PROGRAM = 170
+"""The evaluations that a program is worth. A larger survey takes in more programs, while there are any."""
+FIRST_SHARE = 0.55
+LAG = 4
+"""A sweep chooses its actions by the sweeps this far before it, so that up to so many can run at a time
+and the outcome still does not depend on how many do."""
+GOOD_EPISODES = 2
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    evaluator: Evaluator
+    action_set: ActionSet
+    pool: Executor
+    seed: int
+    on_evaluation: Callable[[], object]
+
+    def survey(self, subjects: Sequence[Subject], budget: Budget) -> Experience:
+        now = time.time()
+        early = Budget(budget.evaluations * FIRST_SHARE, now + (budget.deadline - now) * FIRST_SHARE)
+        experience = Experience(self._round(subjects, early, (), ()), (), ())
+        if not experience.first:
+            raise SuperSonicError(
+                "the survey measured nothing: the task's start candidate fails on every program"
+            )
+        reached = [
+            each for each in subjects if each.program.digest in {sweep.program for sweep in experience.first}
+        ]
+        late = Budget(budget.evaluations - early.evaluations, budget.deadline)
+        second = self._round(reached, late, experience.start(self.action_set), experience.first)
+        good = [
+            Sweep(subject.program.digest, (), recording)
+            for subject in reached
+            for recording in self.evaluator.store.best_episodes(
+                self.evaluator.key(subject.program, self.action_set.name), GOOD_EPISODES
+            )
+        ]
+        return replace(experience, second=second, good=tuple(good))
+
+    def _round(
+        self, subjects: Sequence[Subject], budget: Budget, start: tuple[str, ...], earlier: tuple[Sweep, ...]
+    ) -> tuple[Sweep, ...]:
+        width = max(2, math.ceil(budget.evaluations / len(subjects)))
+        futures = []
+        for number, subject in enumerate(subjects):
+            known = [sweep for future in futures[: max(0, number - LAG + 1)] if (sweep := future.result())]
+            # However little time there is, the first few programs are swept: a fold must have something.
+            needed = number < LAG and not earlier
+            if time.time() >= budget.deadline and not needed:
+                break
+            rng = np.random.default_rng([self.seed, len(earlier), number])
+            allowed = Budget(width, math.inf if needed else budget.deadline)
+            futures.append(
+                self.pool.submit(self._sweep, subject, allowed, start, Tally([*earlier, *known]), rng)
+            )
+        return tuple(sweep for future in futures if (sweep := future.result()))
+
+    def _sweep(
+        self, subject: Subject, budget: Budget, start: tuple[str, ...], tally: Tally, rng: np.random.Generator
+    ) -> Sweep | None:
+        problem = RealProblem(
+            self.evaluator, subject, self.action_set, budget, on_evaluation=self.on_evaluation
+        )
+        transitions = []
+        with contextlib.suppress(BudgetSpent):
+            origin = episode = problem.begin(problem.start(start))
+            if not (origin and episode):
+                return None
+            # The jitter breaks ties, and keeps sweeps that run side by side from all choosing alike.
+            promise = np.array([tally.promise(name) for name in problem.actions]) * rng.uniform(
+                0.7, 1.3, len(problem.actions)
+            )
+            wanted = problem.free.copy()
+            wanted[np.argsort(-promise * origin.mask, kind="stable")[: int(problem.left)]] = True
+            while problem.left > 0:
+                if episode.over and problem.walk and episode is not origin:
+                    episode = origin
+                choices = np.flatnonzero(episode.mask & wanted)
+                if not len(choices):
+                    break
+                action = int(rng.choice(choices))
+                episode = episode.step(action)
+                transitions.append(episode.transition(action))
+        if not (transitions and origin):
+            return None
+        legal = tuple(name for name, unmasked in zip(problem.actions, origin.mask, strict=True) if unmasked)
+        return Sweep(subject.program.digest, legal, problem.record(start, transitions, problem.best))

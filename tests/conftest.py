@@ -1,0 +1,47 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from supersonic.environment.evaluator import Evaluator
+from supersonic.protocol.connection import TaskSpec
+from tests import locks
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _installed_plugin(tmp_path_factory):
+    """Install the synthetic task as a user's plug-in would be, and keep the user's store out of it."""
+    site = tmp_path_factory.mktemp("site")
+    info = site / "locks-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: locks\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[supersonic.tasks]\nlocks = tests.locks:Locks\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "path", [str(site), *sys.path])
+        patch.setenv("PYTHONPATH", os.pathsep.join([str(site), str(ROOT)]))
+        patch.setenv("SUPERSONIC_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def cold_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUPERSONIC_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def training_locks(tmp_path_factory):
+    return locks.write_programs(tmp_path_factory.mktemp("training"), 36)
+
+
+@pytest.fixture(scope="session")
+def unseen_locks(tmp_path_factory):
+    return locks.write_programs(tmp_path_factory.mktemp("unseen"), 12, first=600)
+
+
+@pytest.fixture(scope="session")
+def evaluator(_installed_plugin):
+    with Evaluator(TaskSpec("locks")) as evaluator:
+        yield evaluator

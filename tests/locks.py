@@ -1,0 +1,111 @@
+"""A synthetic task with a known optimum, the tests' only stand-in for a compiler.
+
+A program is a lock of one colour. The key of that colour takes a fifth off its cost, any other key adds
+to it, and `oil` takes a little off where it is not masked. Only the observation tells the colour.
+"""
+
+import hashlib
+import os
+import signal
+from pathlib import Path
+
+from supersonic.protocol import (
+    ActionSet,
+    Artifact,
+    BadInput,
+    Candidate,
+    Description,
+    Exported,
+    MachineFault,
+    Measurement,
+    Observation,
+    Opened,
+    Option,
+    Task,
+)
+
+COLOURS = ("red", "green", "blue", "gold", "grey", "pink")
+KEY, WRONG_KEY, OIL = 0.8, 1.02, 0.99
+BASELINE = 1000.0
+
+
+def write_programs(folder, count, first=0):
+    """Each project has one lock of every colour. Oil is masked in every other project."""
+    for number in range(first, first + count):
+        project, colour = divmod(number, len(COLOURS))
+        path = Path(folder, f"project{project}", f"{COLOURS[colour]}.lock")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{COLOURS[colour]} lock {number} {'dry' if project % 2 else 'rusty'}\n")
+    return Path(folder)
+
+
+class Locks(Task):
+    options = (
+        Option("direction", "lower or higher is better", "lower"),
+        Option("fault", "die or unavailable: what measuring does while the file --fuse exists"),
+        Option("fuse", "removed by the first fault, unless it says 'always'"),
+        Option("refuse", "an action whose candidates fail their check"),
+    )
+
+    def describe(self):
+        actions = (*COLOURS, "oil", "jam")
+        return Description(
+            name="locks",
+            metric="cost",
+            action_sets=(
+                ActionSet("keys", actions),
+                ActionSet("walk", actions, walk=3),
+                ActionSet("sites", (*actions, "next"), free=("next",)),
+            ),
+            toolchain=self.settings["direction"],
+            features=COLOURS,
+            suffixes=(".lock",),
+            higher_is_better=self.settings["direction"] == "higher",
+        )
+
+    def open(self, program):
+        text = self._text(program)
+        features = tuple(float(text.startswith(colour)) for colour in COLOURS)
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        return Opened(digest, "shut", self._measured(1.0), (Candidate(""),), Observation(text, features))
+
+    def mask(self, program, candidate, action_set):
+        closed = {*candidate.plan.split(), *["oil"] * ("dry" in self._text(program))}
+        return [action not in closed for action in action_set.actions]
+
+    def apply(self, program, candidate, action):
+        if action == "next":
+            return Candidate(candidate.plan, 1 - candidate.focus)
+        return Candidate(" ".join(sorted([*candidate.plan.split(), action])), candidate.focus)
+
+    def measure(self, program, candidate):
+        fuse = Path(self.settings["fuse"])
+        if self.settings["fault"] and fuse.exists():
+            if fuse.read_text() != "always":
+                fuse.unlink()
+            if self.settings["fault"] == "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            raise MachineFault("the disk is full")
+        cost, colour = 1.0, self._text(program).split()[0]
+        for action in candidate.plan.split():
+            if action == "jam":
+                return Measurement(outcome="crash", message="jammed")
+            cost *= {colour: KEY, "oil": OIL}.get(action, WRONG_KEY)
+        return self._measured(cost)
+
+    def export(self, program, candidate):
+        plan = candidate.plan if candidate else ""
+        if self.settings["refuse"] in plan.split():
+            return Exported(Measurement(outcome="wrong-output", message="refused"))
+        artifacts = (Artifact("plan", "plan.txt", plan.encode()),)
+        return Exported(self.measure(program, Candidate(plan)), "tested", artifacts)
+
+    def _measured(self, cost):
+        value = BASELINE / cost if self.settings["direction"] == "higher" else BASELINE * cost
+        return Measurement(value, costs={"size": cost, "time": 1 / cost})
+
+    def _text(self, program):
+        text = (program.content or Path(program.path).read_bytes()).decode()
+        if not text.startswith(COLOURS):
+            raise BadInput(f"{program.name} is no lock")
+        return text
