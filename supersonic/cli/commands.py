@@ -106,9 +106,7 @@ def tune(as_json: bool, **arguments: Any) -> None:
 @supersonic.command(cls=TaskCommand)
 @_INPUT
 @click.option("--client", metavar="DIR", help="A saved client. Default: the one that ships with the task.")
-@click.option(
-    "--method", metavar="NAME", help="In the client's place: random, greedy, genetic, ranked or untrained."
-)
+@click.option("--method", metavar="NAME", help="In the client's place: random, greedy, genetic, ranked or untrained.")
 @click.option("--actions", metavar="NAME", help="The action set for random, greedy or genetic.")
 @_count("--evals", "Evaluations for each program. Default: 30, or no limit with --budget.")
 @_budget("to search each program")

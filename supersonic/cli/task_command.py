@@ -31,9 +31,7 @@ class TaskCommand(click.Command):
 
     def _task(self, ctx: click.Context, args: list[str]) -> str | None:
         """The first word that is neither an option nor an option's value."""
-        flags = {
-            name for each in self.get_params(ctx) if getattr(each, "is_flag", False) for name in each.opts
-        }
+        flags = {name for each in self.get_params(ctx) if getattr(each, "is_flag", False) for name in each.opts}
         words = iter(args)
         for word in words:
             if word == "--":

@@ -50,9 +50,14 @@ class Place:
 class Problem(Protocol):
     """One program under one list of actions."""
 
-    actions: tuple[str, ...]
-    free: Mask
-    walk: int
+    @property
+    def actions(self) -> tuple[str, ...]: ...
+
+    @property
+    def free(self) -> Mask: ...
+
+    @property
+    def walk(self) -> int: ...
 
     def move(self, place: Place, action: int) -> Place: ...
 
@@ -116,13 +121,13 @@ class Episode:
             here = tried.get(self.place.focus, np.zeros(len(history), bool)).copy()
             here[action] = True
             tried = {**tried, self.place.focus: here}
-        return replace(
-            self, left=self.left - 1, spent=self.spent + 1, free_moves=0, history=history, tried=tried
-        )
+        return replace(self, left=self.left - 1, spent=self.spent + 1, free_moves=0, history=history, tried=tried)
 
     def transition(self, action: int) -> Transition:
         """The record of the step that made this episode."""
-        outcome = self.outcome
-        return Transition(
-            self.problem.actions[action], outcome and outcome.ratio, dict(outcome.costs if outcome else {})
+        name = self.problem.actions[action]
+        return (
+            Transition(name, self.outcome.ratio, dict(self.outcome.costs))
+            if self.outcome
+            else Transition(name, None, {})
         )

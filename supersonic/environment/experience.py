@@ -42,10 +42,7 @@ class Experience:
 
     def only(self, programs: Collection[str]) -> Self:
         """The experience of a fold, which must know nothing of the programs that it validates on."""
-        kept = {
-            name: tuple(each for each in sweeps if each.program in programs)
-            for name, sweeps in vars(self).items()
-        }
+        kept = {name: tuple(each for each in sweeps if each.program in programs) for name, sweeps in vars(self).items()}
         return replace(self, **kept)
 
     def ranking(self, action_set: ActionSet) -> tuple[str, ...]:
@@ -54,15 +51,17 @@ class Experience:
         return tuple(sorted(action_set.actions, key=lambda name: (name in action_set.free, -means(name))))
 
     def start(self, action_set: ActionSet) -> tuple[str, ...]:
-        """The edits that paid on average even counting where they hurt, to be made at once.
+        """The edits that paid on average, losses included, and helped at least as often as they hurt.
 
-        The best comes last, so that it holds if two set the same thing.
+        They are made at once. The best comes last, so that it holds if two set the same thing.
         """
         if action_set.walk or action_set.free:
             return ()  # What these actions do depends on when and where they are taken.
         tally = Tally(self.first)
         paying = {
-            name: total / (tally.tries[name] + SCEPTICISM) for name, total in tally.net.items() if total > 0
+            name: total / (tally.tries[name] + SCEPTICISM)
+            for name, total in tally.net.items()
+            if total > 0 and tally.helped[name] >= tally.hurt[name]
         }
         return tuple(sorted(paying, key=paying.__getitem__)[-START_LENGTH:])
 
@@ -79,11 +78,13 @@ class Tally:
         self.gain: dict[str, float] = {}
         self.net: dict[str, float] = {}
         """As `gain`, less the losses. An action that has ever failed counts as a loss whatever it gained."""
-        self.helped = 0
+        self.helped: Counter[str] = Counter()
+        self.hurt: Counter[str] = Counter()
         for transition in (each for sweep in sweeps for each in sweep.recording.transitions):
             name, gain = transition.action, log_gain(transition)
             self.tries[name] += 1
-            self.helped += gain > 0
+            self.helped[name] += gain > 0
+            self.hurt[name] += gain < 0
             self.gain[name] = self.gain.get(name, 0) + max(gain, 0)
             self.net[name] = self.net.get(name, 0) + (gain if transition.ratio else -math.inf)
 
@@ -92,5 +93,5 @@ class Tally:
 
     def promise(self, name: str) -> float:
         """The mean gain, as if the action had also helped once by the usual amount: the untried get a turn."""
-        usual = sum(self.gain.values()) / self.helped if self.helped else 1.0
+        usual = sum(self.gain.values()) / max(self.helped.total(), 1) or 1.0
         return (self.gain.get(name, 0) + usual) / (self.tries[name] + 1)

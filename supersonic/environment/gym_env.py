@@ -27,15 +27,11 @@ class TaskEnv(gymnasium.Env[Vector, int]):
         on_close: Callable[[], object] = lambda: None,
     ) -> None:
         self.actions, self.encoder = actions, encoder
-        self.observation_space = gymnasium.spaces.Box(
-            -BOUND, BOUND, (encoder.inputs + len(actions),), np.float32
-        )
-        self.action_space = gymnasium.spaces.Discrete(len(actions))  # type: ignore[assignment]
+        self.observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (encoder.inputs + len(actions),), np.float32)
+        self.action_space = gymnasium.spaces.Discrete(len(actions))
         self._begin, self._rewarder, self._noise, self._on_close = begin, rewarder, noise, on_close
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Vector, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Vector, dict[str, Any]]:
         super().reset(seed=seed)
         self.episode = self._begin(self.np_random)
         self.encoder = self.encoder.blurred(self._noise, self.np_random)
@@ -48,13 +44,7 @@ class TaskEnv(gymnasium.Env[Vector, int]):
         else:
             self.episode = self.episode.step(int(action))
         # The budget is part of the observation, so its end is a true end and no truncation.
-        return (
-            self.encoder(self.episode),
-            self._rewarder(self.episode),
-            self.episode.over,
-            False,
-            self._info(masked),
-        )
+        return (self.encoder(self.episode), self._rewarder(self.episode), self.episode.over, False, self._info(masked))
 
     def action_masks(self) -> Mask:
         return self.episode.mask.copy()

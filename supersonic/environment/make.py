@@ -39,27 +39,20 @@ def make_env(
         description = evaluator.description
         action_set = description.action_set(actions)
         subjects = [
-            evaluator.open(each)
-            for each in find(listed(programs), description.suffixes, description.benchmarks)
+            evaluator.open(each) for each in find(listed(programs), description.suffixes, description.benchmarks)
         ]
         if not subjects:
             raise BadInput("an environment needs at least one program")
         observations = [each.opened.observation for each in subjects]
         fitted = (
-            components(policy)
-            .state(policy.StateFunctions[0])
-            .fit(observations, policy.bert_model, evaluator.store)
+            components(policy).state(policy.StateFunctions[0]).fit(observations, policy.bert_model, evaluator.store)
         )
         chosen = components(policy).reward(policy.RewardFunctions[0])
-        function = functools.partial(
-            chosen.function, **chosen.arguments(defaults(chosen.knobs), policy.weights)
-        )
+        function = functools.partial(chosen.function, **chosen.arguments(defaults(chosen.knobs), policy.weights))
 
         def begin(rng: np.random.Generator) -> Episode:
             subject = subjects[rng.integers(len(subjects))]
-            problem = RealProblem(
-                evaluator, subject, action_set, Budget(evals + 1)
-            )  # The start is measured too.
+            problem = RealProblem(evaluator, subject, action_set, Budget(evals + 1))  # The start is measured too.
             episode = problem.begin(problem.start())
             if episode is None:
                 raise SuperSonicError(f"the start candidate of {subject.program.name} fails")

@@ -98,9 +98,7 @@ class Practice:
         rewards = np.array(
             [[self._reward(Rewarder(reward, neutral), logs) for logs in table] for table in self._tables]
         )
-        self.rewarder = Rewarder(
-            reward, neutral, math.sqrt((rewards**2).sum() / max(self._known.sum(), 1)) or 1.0
-        )
+        self.rewarder = Rewarder(reward, neutral, math.sqrt((rewards**2).sum() / max(self._known.sum(), 1)) or 1.0)
         self._means = rewards.sum(axis=0) / (self._known.sum(axis=0) + 1) / self.rewarder.scale
 
     def environment(self, rng: np.random.Generator | None = None) -> TaskEnv:
@@ -144,12 +142,8 @@ class Practice:
         return tuple(sorted(names, key=lambda name: -tally.mean_gain(name))[:ACTIONS])
 
     def _kept(self, sweep: Sweep) -> list[int]:
-        helped = [
-            each for each in sweep.recording.transitions if log_gain(each) > 0 and each.action in self._index
-        ]
-        return list(
-            dict.fromkeys(self._index[each.action] for each in sorted(helped, key=log_gain, reverse=True))
-        )
+        helped = [each for each in sweep.recording.transitions if log_gain(each) > 0 and each.action in self._index]
+        return list(dict.fromkeys(self._index[each.action] for each in sorted(helped, key=log_gain, reverse=True)))
 
     def _tabulate(self, *sweeps: Sweep) -> tuple[Table, Mask]:
         """The gains, by the last sweep that tried each action and its first try there; and which are known."""

@@ -63,7 +63,7 @@ class RealProblem:
     def begin(self, place: Place) -> Episode | None:
         """Measure a place and begin an episode there, unless it fails."""
         gain = self.judge(place)
-        return gain and Episode.begin(self, place, gain, self.left)
+        return Episode.begin(self, place, gain, self.left) if gain else None
 
     def move(self, place: Place, action: int) -> Place:
         return self._apply(place.candidate, place.path, (self.actions[action],))
@@ -78,9 +78,7 @@ class RealProblem:
             return None
         baseline = self.subject.opened.baseline
         costs = {
-            name: baseline.costs[name] / cost
-            for name, cost in measurement.costs.items()
-            if name in baseline.costs
+            name: baseline.costs[name] / cost for name, cost in measurement.costs.items() if name in baseline.costs
         }
         gain = Gain(self.evaluator.description.ratio(baseline.value, measurement.value), costs)
         self.measured.setdefault(place.candidate.plan, (gain, place))
@@ -103,9 +101,7 @@ class RealProblem:
         name, offered = self._action_set.name, len(self._action_set.actions)
         position = self.evaluator.connection.apply(self.subject.program, candidate, name, actions)
         if len(position.mask) != offered:
-            raise SuperSonicError(
-                f"the task gave a mask of {len(position.mask)} for the {offered} actions of '{name}'"
-            )
+            raise SuperSonicError(f"the task gave a mask of {len(position.mask)} for the {offered} actions of '{name}'")
         legal = np.array([*position.mask, False])[self._columns]
         observation = position.observation or self.subject.opened.observation
         return Place(position.candidate, legal, observation, position.candidate.focus, path + actions)

@@ -25,9 +25,7 @@ class Rewarder:
     def __call__(self, episode: Episode) -> float:
         if episode.outcome is None:
             return self.of(Gain(FAILURE, dict.fromkeys(episode.gain.costs, FAILURE)))
-        return self.of(
-            episode.outcome if episode.moved else Gain(1.0, dict.fromkeys(episode.gain.costs, 1.0))
-        )
+        return self.of(episode.outcome if episode.moved else Gain(1.0, dict.fromkeys(episode.gain.costs, 1.0)))
 
     def of(self, gain: Gain) -> float:
         reward = float(self.function(gain))

@@ -20,9 +20,7 @@ BUILT_IN: Mapping[str, Mapping[str, Any]] = {"state": STATES, "reward": REWARDS,
 
 def known(kind: str) -> dict[str, Any]:
     installed = {entry.name: entry.value for entry in entry_points(group=f"supersonic.{kind}s")}
-    return dict(BUILT_IN[kind]) | {
-        name: value for name, value in installed.items() if name not in BUILT_IN[kind]
-    }
+    return dict(BUILT_IN[kind]) | {name: value for name, value in installed.items() if name not in BUILT_IN[kind]}
 
 
 def name_of(kind: str, component: Component) -> str:
@@ -33,9 +31,7 @@ def name_of(kind: str, component: Component) -> str:
         raise BadInput(f"an algorithm is a name or a subclass of supersonic.Algorithm, not {component!r}")
     name = getattr(component, "__name__", "")
     if not (callable(component) and name.isidentifier()):
-        raise BadInput(
-            f"a {kind} is a name or a named function, since clients save the name; not {component!r}"
-        )
+        raise BadInput(f"a {kind} is a name or a named function, since clients save the name; not {component!r}")
     if name.casefold() in map(str.casefold, BUILT_IN[kind]):
         raise BadInput(f"'{name}' is a built-in {kind}: give yours another name")
     return name

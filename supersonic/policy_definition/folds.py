@@ -37,9 +37,7 @@ def folds(programs: Sequence[Program], count: int) -> list[Fold]:
         parts = [marked, *_parts(rest, count - 1)]
     else:
         parts = _parts(programs, count)[::-1]  # The smallest validates first, which leaves most to train on.
-    return [
-        Fold([program for program in programs if program not in part], interleaved(part)) for part in parts
-    ]
+    return [Fold([program for program in programs if program not in part], interleaved(part)) for part in parts]
 
 
 def _parts(programs: Sequence[Program], count: int) -> list[list[Program]]:

@@ -53,8 +53,7 @@ class SuperOptimizer:
             "algorithm": _listed("algorithm", RLAlgorithms),
         }
         self.StateFunctions, self.RewardFunctions, self.RLAlgorithms = (
-            list(dict.fromkeys(name_of(kind, each) for each in components))
-            for kind, components in given.items()
+            list(dict.fromkeys(name_of(kind, each) for each in components)) for kind, components in given.items()
         )
         self.ActionFunctions = list(dict.fromkeys(_listed("action set", ActionFunctions)))
         if not all(isinstance(each, str) for each in self.ActionFunctions):
@@ -109,7 +108,5 @@ def _weights(given: Mapping[str, float] | None) -> dict[str, float]:
         isinstance(each, int | float) and 0 <= each < math.inf for each in given.values()
     )
     if not (valid and any(given.values())):
-        raise BadInput(
-            f"weights give {', '.join(COSTS)} numbers, none negative and not all zero; not {given!r}"
-        )
+        raise BadInput(f"weights give {', '.join(COSTS)} numbers, none negative and not all zero; not {given!r}")
     return {choose("weight", name, COSTS): float(value) for name, value in given.items()}

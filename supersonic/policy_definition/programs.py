@@ -16,9 +16,7 @@ def listed(names: Names | None) -> list[str]:
     return [os.fspath(each) for each in ([names] if isinstance(names, str | os.PathLike) else names)]
 
 
-def find(
-    names: Sequence[str], suffixes: Sequence[str] = (), benchmarks: Sequence[Program] = ()
-) -> list[Program]:
+def find(names: Sequence[str], suffixes: Sequence[str] = (), benchmarks: Sequence[Program] = ()) -> list[Program]:
     """A name is a path if one exists, and else a benchmark or a project of benchmarks. Repeats are dropped."""
     found: dict[str, Program] = {}
     for name in names:

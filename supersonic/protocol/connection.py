@@ -46,6 +46,8 @@ class Connection:
             registry.load(spec.task)
         elif spec.settings:
             raise BadInput(f"the service at {spec.task} is already running, and takes no task options")
+        # gRPC's fork handlers abort about one child in fifty before it can exec, Ray's among them.
+        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
         self.spec = spec
         self.unjudged = 0
         self.service: ServiceProcess | None = None
@@ -59,9 +61,7 @@ class Connection:
     def open(self, program: Program) -> Opened:
         return self._call("Open", program)
 
-    def apply(
-        self, program: Program, candidate: Candidate, action_set: str, actions: Sequence[str]
-    ) -> Position:
+    def apply(self, program: Program, candidate: Candidate, action_set: str, actions: Sequence[str]) -> Position:
         return self._call("Apply", ApplyRequest(program, candidate, action_set, tuple(actions)))
 
     def measure(self, program: Program, candidate: Candidate) -> Measurement:
@@ -82,7 +82,8 @@ class Connection:
         for attempt in range(ATTEMPTS):
             time.sleep(PAUSE_SECONDS * attempt)
             try:
-                reply: bytes = self._connect().unary_unary(f"/{wire.SERVICE.full_name}/{method}")(data)
+                call: Any = self._connect().unary_unary(f"/{wire.SERVICE.full_name}/{method}")
+                reply = call(data)
             except grpc.RpcError as error:
                 reason = error.details() or ""
                 if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
@@ -95,9 +96,7 @@ class Connection:
                 try:
                     return wire.decode(answer, reply)
                 except ValueError as error:
-                    raise SuperSonicError(
-                        f"task '{self.spec.task}' answered {method} badly: {error}"
-                    ) from None
+                    raise SuperSonicError(f"task '{self.spec.task}' answered {method} badly: {error}") from None
             with self._lock:
                 self.unjudged += 1
         raise MachineFault(f"task '{self.spec.task}' failed {ATTEMPTS} times in {method}: {reason}")

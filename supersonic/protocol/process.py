@@ -49,7 +49,7 @@ class ServiceProcess:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=directory,
-                env=os.environ | {"TMPDIR": str(self.folder), "GRPC_ENABLE_FORK_SUPPORT": "0"},
+                env=os.environ | {"TMPDIR": str(self.folder)},
                 start_new_session=True,
             )
         assert self.process.stdout
@@ -85,11 +85,10 @@ def _main(folder: str, task: str, settings: str) -> None:
 
     from supersonic.protocol import registry, server
 
-    running = server.serve(lambda: registry.load(task)(json.loads(settings)), f"unix:{folder}/{_SOCKET}")
+    _running = server.serve(lambda: registry.load(task)(json.loads(settings)), f"unix:{folder}/{_SOCKET}")
     with contextlib.suppress(BrokenPipeError):
         os.write(ready, b"ready\n")
         os.read(parent, 1)
-    running.stop(None)
     end_session(os.getpid())
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(0)

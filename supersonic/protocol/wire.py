@@ -9,10 +9,7 @@ from supersonic.protocol import task_pb2, values
 
 SERVICE = task_pb2.DESCRIPTOR.services_by_name["Task"]
 MESSAGE_LIMIT = 256 << 20
-CHANNEL_OPTIONS = (
-    ("grpc.max_receive_message_length", MESSAGE_LIMIT),
-    ("grpc.max_send_message_length", MESSAGE_LIMIT),
-)
+CHANNEL_OPTIONS = (("grpc.max_receive_message_length", MESSAGE_LIMIT), ("grpc.max_send_message_length", MESSAGE_LIMIT))
 
 
 def encode(value: Any) -> bytes:

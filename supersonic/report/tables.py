@@ -25,9 +25,7 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     """A heading that starts with `>` is of figures."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in headings:
-        table.add_column(
-            heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold"
-        )
+        table.add_column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
     for row in rows:
         table.add_row(*row)
     return table
@@ -40,9 +38,7 @@ def _policy(policy: Json) -> str:
 def _ratio(ratio: float | None, interval: Sequence[float] | None = None, digits: int = 3) -> str:
     if ratio is None:
         return ""
-    return f"{ratio:.{digits}f}" + (
-        f" ({interval[0]:.{digits}f}-{interval[1]:.{digits}f})" if interval else ""
-    )
+    return f"{ratio:.{digits}f}" + (f" ({interval[0]:.{digits}f}-{interval[1]:.{digits}f})" if interval else "")
 
 
 def _figure(value: float) -> str:
@@ -111,12 +107,7 @@ def leaderboard(data: Json) -> None:
     _print(_table(("combination", ">score (95%)", ">all folds", ""), rows))
     if data["effects"]:
         effects = [
-            (
-                _KINDS[each["kind"]],
-                each["name"],
-                _ratio(each["effect"], each["interval"], 4),
-                str(each["trials"]),
-            )
+            (_KINDS[each["kind"]], each["name"], _ratio(each["effect"], each["interval"], 4), str(each["trials"]))
             for each in data["effects"]
         ]
         _print(_table(("component", "", ">effect (95%)", ">trials"), effects))
@@ -130,12 +121,9 @@ def leaderboard(data: Json) -> None:
 
 def tuning(data: Json) -> None:
     _print(
-        _table(
-            ("hyper-parameter", ">value"),
-            ((name, _figure(value)) for name, value in data["settings"].items()),
-        ),
-        f"{_policy(data['policy'])}: {data['before']:.4f} before and {data['score']:.4f} after {data['trials']} trials, "
-        f"on the validation programs. The client is in {data['client']}",
+        _table(("hyper-parameter", ">value"), ((name, _figure(value)) for name, value in data["settings"].items())),
+        f"{_policy(data['policy'])}: {data['before']:.4f} before and {data['score']:.4f} after "
+        f"{data['trials']} trials, on the validation programs. The client is in {data['client']}",
     )
 
 

@@ -48,19 +48,14 @@ class Client:
     def save(self, folder: Path) -> None:
         """The weights are named by their hash and written first, so the folder always holds a whole client."""
         arrays = self.policy.arrays() | {_STATE + name: array for name, array in self.state.arrays.items()}
-        weights = safetensors.numpy.save(
-            {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        )
+        weights = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         digest = hashlib.sha256(weights).hexdigest()
         manifest = {
             "format": FORMAT,
             **vars(self),
             "combination": self.combination._asdict(),
             "state": self.state.config,
-            "policy": {
-                "sha256": digest,
-                "lookahead": self.policy.lookahead and asdict(self.policy.lookahead),
-            },
+            "policy": {"sha256": digest, "lookahead": self.policy.lookahead and asdict(self.policy.lookahead)},
         }
         write_bytes(_weights_file(folder, digest), weights)
         write_bytes(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
@@ -83,9 +78,7 @@ class Client:
                 policy = Policy(policy.scores, Network.from_arrays(arrays, "value"), Lookahead(**lookahead))
             if len(policy.scores.layers[-1][1]) != len(data["actions"]):
                 raise ValueError("its weights are for another number of actions")
-            state = {
-                name.removeprefix(_STATE): array for name, array in arrays.items() if name.startswith(_STATE)
-            }
+            state = {name.removeprefix(_STATE): array for name, array in arrays.items() if name.startswith(_STATE)}
             return cls(
                 combination=Combination(**data["combination"]),
                 starts=tuple(map(tuple, data["starts"])),
@@ -94,10 +87,7 @@ class Client:
                 actions=tuple(data["actions"]),
                 ranking=tuple(data["ranking"]),
                 features=tuple(data["features"]),
-                **{
-                    name: data[name]
-                    for name in ("task", "settings", "horizon", "reward", "training", "provenance")
-                },
+                **{name: data[name] for name in ("task", "settings", "horizon", "reward", "training", "provenance")},
             )
         except (OSError, LookupError, TypeError, ValueError) as error:
             reason = f"{error} is missing" if isinstance(error, KeyError) else error

@@ -5,7 +5,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +48,7 @@ def check_free(folder: Path) -> None:
         raise BadInput(f"--out {folder} is a file, and must be a folder")
     for name in RESERVED:
         if (folder / name).exists():
-            raise BadInput(
-                f"--out {folder} already holds a run ({name}), which is left as it is: name a new folder"
-            )
+            raise BadInput(f"--out {folder} already holds a run ({name}), which is left as it is: name a new folder")
 
 
 class Run:
@@ -96,7 +94,7 @@ class Run:
                 self._note(state=state, error=error)
                 for trial in self.trials():
                     if trial.status == "running":
-                        self.record(Trial(**vars(trial) | {"status": "stopped"}))
+                        self.record(replace(trial, status="stopped"))
             self._lock.release()
             self.close()
 
@@ -128,9 +126,7 @@ class Run:
             # Read again: the command may have ended well since the first read.
             state = dict(self._db.query("SELECT name, value FROM facts")).get("state", state)
             state = "interrupted" if state == "running" else state
-            trials = [
-                each | {"status": "stopped"} if each["status"] == "running" else each for each in trials
-            ]
+            trials = [each | {"status": "stopped"} if each["status"] == "running" else each for each in trials]
         stages: dict[str, Counter[str]] = {}
         for stage, name, value in self._db.query("SELECT stage, name, value FROM counts ORDER BY rowid"):
             stages.setdefault(stage, Counter())[name] = value

@@ -45,9 +45,7 @@ class Recording:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        return cls(
-            tuple(data["start"]), tuple(Transition(**each) for each in data["transitions"]), data["ratio"]
-        )
+        return cls(tuple(data["start"]), tuple(Transition(**each) for each in data["transitions"]), data["ratio"])
 
 
 def cache_folder() -> Path:

@@ -74,9 +74,7 @@ def deploy(
     spec = task_spec(task, options)
     with Evaluator(spec) as evaluator:
         chosen = test_programs(evaluator.description, listed(programs))
-        guide = prepare(
-            evaluator, name, Path(client) if client else None, actions, Components.of(components), seed
-        )
+        guide = prepare(evaluator, name, Path(client) if client else None, actions, Components.of(components), seed)
         require_one(evaluator, chosen)
         request = {
             "command": "deploy",
@@ -116,12 +114,7 @@ def require_one(evaluator: Evaluator, programs: Sequence[Program]) -> None:
 
 
 def prepare(
-    evaluator: Evaluator,
-    name: str,
-    folder: Path | None,
-    actions: str | None,
-    components: Components,
-    seed: int,
+    evaluator: Evaluator, name: str, folder: Path | None, actions: str | None, components: Components, seed: int
 ) -> Guide:
     description = evaluator.description
     if name in PLAIN:
@@ -130,9 +123,7 @@ def prepare(
     if not folder:
         folder = Path(description.client)
         if not (description.client and (folder / MANIFEST).exists()):
-            raise BadInput(
-                f"no client ships with task '{description.name}': give --client, or --method random"
-            )
+            raise BadInput(f"no client ships with task '{description.name}': give --client, or --method random")
     client = Client.load(folder)
     if client.task != description.name:
         raise BadInput(f"the client in {folder} is for task '{client.task}', not '{description.name}'")
@@ -143,17 +134,13 @@ def prepare(
     if name == "ranked":
         return Guide(name, methods.ranked(client, action_set), action_set, about, client.training)
     if client.combination.StatList == "Features" and client.features != description.features:
-        raise BadInput(
-            f"the client in {folder} was trained on other features than the task now has: train it again"
-        )
+        raise BadInput(f"the client in {folder} was trained on other features than the task now has: train it again")
     state = components.state(client.combination.StatList)(client.state, evaluator.store)
     if Encoder(state, len(client.actions), client.horizon).inputs != client.policy.scores.inputs:
         raise BadInput(f"the client in {folder} is damaged: its weights do not fit its state")
     if name == "untrained":
         return Guide(name, methods.untrained(client, state, action_set, components, seed), action_set, about)
-    return Guide(
-        name, methods.guided(client, state, action_set, components), action_set, about, client.training
-    )
+    return Guide(name, methods.guided(client, state, action_set, components), action_set, about, client.training)
 
 
 def deploy_all(
@@ -178,9 +165,7 @@ def deploy_all(
             problem = optimise.explore(
                 evaluator, subject, guide.action_set, guide.method, budget, seed, lambda: advance(counted)
             )
-            result = optimise.export(
-                problem, run.folder, folder, began, subject.program.digest in guide.training
-            )
+            result = optimise.export(problem, run.folder, folder, began, subject.program.digest in guide.training)
         except (SuperSonicError, OSError) as error:
             result = ProgramResult(program.name, error=str(error))
         advance(evals - result.evaluations if counted else 1)

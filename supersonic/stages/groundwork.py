@@ -74,9 +74,7 @@ def training_programs(description: Description, names: Sequence[str]) -> list[Pr
     programs = find(names, description.suffixes, description.benchmarks)
     for program in programs:
         if program.split == "test":
-            raise BadInput(
-                f"{program.name} is a test benchmark, which only deploy may see: give it with --test"
-            )
+            raise BadInput(f"{program.name} is a test benchmark, which only deploy may see: give it with --test")
     return [program for project in by_project(programs) for program in _cheap_first(project)]
 
 
@@ -85,9 +83,7 @@ def _cheap_first(programs: list[Program]) -> list[Program]:
     if not all(each.path for each in programs):
         return programs
     by_size = sorted(programs, key=lambda each: Path(each.path).stat().st_size)
-    return [
-        by_size[rank] for rank in sorted(range(len(by_size)), key=lambda rank: abs(rank - len(by_size) // 4))
-    ]
+    return [by_size[rank] for rank in sorted(range(len(by_size)), key=lambda rank: abs(rank - len(by_size) // 4))]
 
 
 def divide(

@@ -11,17 +11,17 @@ import functools
 import logging
 import os
 import secrets
-import shutil
 import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
-from supersonic.protocol import BadInput
-from supersonic.protocol.process import private_folder
+from supersonic.protocol import BadInput, MachineFault
+from supersonic.stages import sweeper
 
 _SOCKET_ROOM = len("/session_2000-01-01_00-00-00_000000_4194304/sockets/plasma_store")
+_ATTEMPTS = 2  # If the user's process set up gRPC before we could, its fork handlers may abort a start.
 _OBJECT_STORE_BYTES = 200 << 20
 _SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this holds Ray to loopback on Linux too.
@@ -36,6 +36,7 @@ _SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # The run's database is the record, not Tune's pickles.
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "1",  # At a deadline, do not wait for the trials under way.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
@@ -52,17 +53,8 @@ def _token() -> str:
 @contextlib.contextmanager
 def local_ray(jobs: int) -> Iterator[Path]:
     """Run a private Ray on this machine, and yield a scratch folder that ends with it."""
-    folder = private_folder("supersonic-", _SOCKET_ROOM)
-    variables = _SETTINGS | {
-        "RAY_AUTH_TOKEN": _token(),
-        "RAY_TMPDIR": str(folder),
-        "TMPDIR": str(folder),
-        # Workers must find the modules that the user's own components come from.
-        "PYTHONPATH": os.pathsep.join(os.path.abspath(each) for each in sys.path if each),
-    }
     with contextlib.ExitStack() as stack:
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        stack.enter_context(mock.patch.dict(os.environ, variables))
+        stack.enter_context(mock.patch.dict(os.environ, _SETTINGS | {"RAY_AUTH_TOKEN": _token()}))
         stack.enter_context(warnings.catch_warnings(action="ignore"))
 
         import ray
@@ -74,15 +66,41 @@ def local_ray(jobs: int) -> Iterator[Path]:
         stack.enter_context(mock.patch("ray._private.auto_init_hook.enable_auto_connect", False))
         # Even without a dashboard, the API server runs the module that asks for cloud metadata.
         stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
-        stack.callback(ray.shutdown)
-        ray.init(
-            address="local",
-            num_cpus=jobs,
-            num_gpus=0,
-            include_dashboard=False,
-            object_store_memory=_OBJECT_STORE_BYTES,
-            log_to_driver=False,
-            logging_level=logging.CRITICAL,
-            _temp_dir=str(folder),
-        )
-        yield folder
+        for _ in range(_ATTEMPTS):
+            with sweeper.swept_folder(_SOCKET_ROOM) as folder:
+                try:
+                    reason = _start(folder, jobs)
+                    if not reason:
+                        yield folder
+                        return
+                finally:
+                    ray.shutdown()
+        raise MachineFault(f"Ray did not start: {reason}")
+
+
+def _start(folder: Path, jobs: int) -> str:
+    """Return why Ray did not start, or nothing if it did."""
+    import ray
+
+    inherited = sweeper.mark(folder) | {
+        "RAY_TMPDIR": str(folder),
+        "TMPDIR": str(folder),
+        # Workers must find the modules that the user's own components come from.
+        "PYTHONPATH": os.pathsep.join(os.path.abspath(each) for each in sys.path if each),
+    }
+    try:
+        with mock.patch.dict(os.environ, inherited):
+            ray.init(
+                address="local",
+                num_cpus=jobs,
+                num_gpus=0,
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                log_to_driver=False,
+                logging_level=logging.CRITICAL,
+                _temp_dir=str(folder),
+            )
+    except Exception as error:
+        logs = (file.read_text(errors="replace") for file in folder.glob("session_latest/logs/raylet.err"))
+        return f"{error} {''.join(logs)[:500]}".strip() or repr(error)
+    return ""

@@ -68,9 +68,7 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
     return sorted((each for each in trials if each.score), key=lambda each: (-(each.score or 0), each.number))
 
 
-def judge(
-    trials: Sequence[Trial], rescores: Sequence[Trial], cost: Callable[[Combination], int]
-) -> Leaderboard:
+def judge(trials: Sequence[Trial], rescores: Sequence[Trial], cost: Callable[[Combination], int]) -> Leaderboard:
     order = ranked(trials)
     pooled = _pooled(order[:LEADERS], rescores)
     best = max(pooled, key=lambda each: pooled[each].mean())
@@ -92,13 +90,9 @@ def judge(
         combination = Combination(**trial.policy)
         confirmed = math.exp(pooled[combination].mean()) if combination in pooled else None
         bounds = interval(np.log(trial.ratios))
-        return Standing(
-            trial.policy, trial.score or 0, bounds, confirmed, len(tied) > 1 and combination in tied
-        )
+        return Standing(trial.policy, trial.score or 0, bounds, confirmed, len(tied) > 1 and combination in tied)
 
-    failures = tuple(
-        {"policy": each.policy, "error": each.error} for each in (*trials, *rescores) if each.error
-    )
+    failures = tuple({"policy": each.policy, "error": each.error} for each in (*trials, *rescores) if each.error)
     return Leaderboard(winner._asdict(), verdict, tuple(map(standing, order)), _effects(order), failures)
 
 
@@ -107,11 +101,7 @@ def _pooled(leaders: Sequence[Trial], rescores: Sequence[Trial]) -> dict[Combina
     failed = [each.policy for each in rescores if each.error]
     leaders = [each for each in leaders if each.policy not in failed] or leaders
     by_fold = [
-        {
-            each.fold: each.ratios
-            for each in (leader, *rescores)
-            if each.policy == leader.policy and each.score
-        }
+        {each.fold: each.ratios for each in (leader, *rescores) if each.policy == leader.policy and each.score}
         for leader in leaders
     ]
     common = sorted(set.intersection(*map(set, by_fold)))

@@ -5,7 +5,7 @@ Each goes on until the problem's budget stops it. The problem remembers whatever
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,17 +42,22 @@ class Method:
             self.search(problem, rng)
 
 
-def _starts(problem: RealProblem, learned: Sequence[Sequence[str]] = ()) -> list[Episode]:
-    """Measure the start candidates, and return episodes at them, the best first.
+def _starts(problem: RealProblem, learned: Sequence[Sequence[str]] = ()) -> Iterator[Episode]:
+    """Measure the start candidates, and yield episodes at them, the best first.
 
-    The task's first start is skipped if a learned start, which is made from it, beats the baseline.
+    Learned starts are made from the task's first. If one beats the baseline, that first start is not even
+    measured until all the others are exhausted.
     """
     episodes = [problem.begin(problem.start(path)) for path in learned]
-    skipped = int(problem.best > 1)
+    put_off = int(problem.best > 1)
     episodes += [
-        problem.begin(problem.start((), n)) for n in range(skipped, len(problem.subject.opened.starts))
+        problem.begin(problem.start((), number))
+        for number, candidate in enumerate(problem.subject.opened.starts)
+        if number >= put_off and candidate.plan not in problem.measured
     ]
-    return sorted(filter(None, episodes), key=lambda episode: -episode.gain.ratio)
+    yield from sorted(filter(None, episodes), key=lambda episode: -episode.gain.ratio)
+    if put_off and (last := problem.begin(problem.start())):
+        yield last
 
 
 def _climb(problem: RealProblem, episode: Episode, choose: Chooser, rng: np.random.Generator) -> None:
@@ -96,8 +101,7 @@ def greedy(problem: RealProblem, rng: np.random.Generator) -> None:
     for episode in _starts(problem):
         while True:
             tries = [
-                episode.step(int(action))
-                for action in rng.permutation(np.flatnonzero(episode.mask & ~problem.free))
+                episode.step(int(action)) for action in rng.permutation(np.flatnonzero(episode.mask & ~problem.free))
             ]
             best = max([episode, *tries], key=lambda each: each.gain.ratio)
             moves = np.flatnonzero(episode.mask & problem.free)
@@ -108,10 +112,9 @@ def greedy(problem: RealProblem, rng: np.random.Generator) -> None:
 
 def genetic(problem: RealProblem, rng: np.random.Generator) -> None:
     """A steady-state genetic algorithm on lists of actions: tournaments, uniform crossover and mutation."""
-    starts = _starts(problem)
-    if not starts:
+    origin = next(_starts(problem), None)
+    if origin is None:
         return
-    origin = starts[0]
     number = problem.subject.opened.starts.index(origin.place.candidate)
     population: list[tuple[float, list[str]]] = [(origin.gain.ratio, [])]
     seen, duplicates = {origin.place.candidate.plan}, 0
@@ -133,9 +136,7 @@ def genetic(problem: RealProblem, rng: np.random.Generator) -> None:
         if not duplicates:
             seen.add(place.candidate.plan)
             if gain := problem.judge(place):
-                population = sorted([*population, (gain.ratio, genome)], key=lambda each: -each[0])[
-                    :POPULATION
-                ]
+                population = sorted([*population, (gain.ratio, genome)], key=lambda each: -each[0])[:POPULATION]
 
 
 def ranked(client: Client, action_set: ActionSet) -> Method:
@@ -157,9 +158,7 @@ def guided(client: Client, state: State, action_set: ActionSet, components: Comp
         rewarder = Rewarder(function, client.reward["neutral"], client.reward["scale"])
 
     def choose(episode: Episode) -> int:
-        return (
-            client.policy.act(encoder(episode)) if episode.mask[: encoder.actions].any() else _first(episode)
-        )
+        return client.policy.act(encoder(episode)) if episode.mask[: encoder.actions].any() else _first(episode)
 
     def search(problem: RealProblem, rng: np.random.Generator) -> None:
         for episode in _starts(problem, client.starts):
@@ -172,9 +171,7 @@ def guided(client: Client, state: State, action_set: ActionSet, components: Comp
     return Method(search, tuple(dict.fromkeys((*client.actions, *client.ranking, *action_set.actions))))
 
 
-def untrained(
-    client: Client, state: State, action_set: ActionSet, components: Components, seed: int
-) -> Method:
+def untrained(client: Client, state: State, action_set: ActionSet, components: Components, seed: int) -> Method:
     """The same kind of client with random weights, all the actions, and no prior, ranking or start."""
     rng = np.random.default_rng(seed)
     inputs, trained = Encoder(state, len(action_set.actions), client.horizon).inputs, client.policy

@@ -94,9 +94,7 @@ def _write(artifacts: Sequence[Artifact], out: Path, folder: str) -> dict[str, s
     for artifact in artifacts:
         file = PurePosixPath(artifact.file)
         if file.is_absolute() or ".." in file.parts or not file.parts:
-            raise SuperSonicError(
-                f"the task named an artifact '{artifact.file}', which is not inside its folder"
-            )
+            raise SuperSonicError(f"the task named an artifact '{artifact.file}', which is not inside its folder")
         write_bytes(out / folder / file, artifact.content)
         paths[artifact.name] = f"{folder}/{file.parts[0]}"
     return paths

@@ -31,9 +31,7 @@ def check_counts(**counts: int | None) -> None:
     for name, value in counts.items():
         least = 0 if name == "seed" else 1
         if value is not None and not (isinstance(value, int) and value >= least):
-            raise BadInput(
-                f"--{name.replace('_', '-')} must be a whole number, at least {least}, not {value!r}"
-            )
+            raise BadInput(f"--{name.replace('_', '-')} must be a whole number, at least {least}, not {value!r}")
 
 
 def job_count(jobs: int | None) -> int:

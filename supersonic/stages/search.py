@@ -24,7 +24,7 @@ from supersonic.stages.groundwork import Groundwork, divide, training_programs
 from supersonic.stages.launcher import local_ray
 from supersonic.stages.leaderboard import Leaderboard
 from supersonic.stages.options import Duration, check_counts, job_count, seconds, task_spec
-from supersonic.stages.survey import PER_PROGRAM, Surveyor
+from supersonic.stages.survey import Surveyor, programs_for
 from supersonic.stages.threads import threads
 from supersonic.stages.trial import Brief, Order
 
@@ -53,9 +53,7 @@ class Effort:
     def of(cls, strategy: str | None, **counts: int | None) -> "Effort":
         check_counts(**counts)
         given: dict[str, Any] = {name: value for name, value in counts.items() if value is not None}
-        return cls(
-            strategy=choose("strategy", strategy or strategies.DEFAULT, strategies.STRATEGIES), **given
-        )
+        return cls(strategy=choose("strategy", strategy or strategies.DEFAULT, strategies.STRATEGIES), **given)
 
 
 def search(
@@ -124,7 +122,7 @@ class Search:
             self._action_sets.setdefault(description.action_set(name).name, name.strip().lower())
         self._names = list(names or listed(self.policy.datapath))
         programs = training_programs(description, self._names)
-        wanted = math.ceil(effort.survey / PER_PROGRAM)
+        wanted = min(programs_for(effort.survey, description.action_set(name)) for name in self._action_sets)
         with threads(jobs) as pool:
             self._subjects, self._folds = divide(
                 evaluator, programs, self.policy.folds, wanted, effort.validation, held_out, pool, bars.say
@@ -155,9 +153,7 @@ class Search:
         experience = {}
         with run.stage("survey"), threads(self.jobs) as pool:
             for name in self._action_sets:
-                surveyor = Surveyor(
-                    evaluator, evaluator.description.action_set(name), pool, effort.seed, evaluated
-                )
+                surveyor = Surveyor(evaluator, evaluator.description.action_set(name), pool, effort.seed, evaluated)
                 experience[name] = surveyor.survey(training, Budget(effort.survey, time.time() + each_set))
         groundwork = Groundwork(self._subjects, self._folds, experience)
         groundwork.save(run.folder)
@@ -167,19 +163,12 @@ class Search:
         from supersonic.stages.tournament import ListSearcher, StrategySearcher
 
         policy, seed = self.policy, self.effort.seed
-        lists = (
-            policy.StateFunctions,
-            list(self._action_sets.values()),
-            policy.RewardFunctions,
-            policy.RLAlgorithms,
-        )
+        lists = (policy.StateFunctions, list(self._action_sets.values()), policy.RewardFunctions, policy.RLAlgorithms)
         sizes = [len(each) for each in lists]
         clients: dict[Combination, tuple[Trial, Client]] = {}
 
         def order(config: Any) -> Order:
-            return Order(
-                Combination(*(names[at] for names, at in zip(lists, config["choice"], strict=True))), seed
-            )
+            return Order(Combination(*(names[at] for names, at in zip(lists, config["choice"], strict=True))), seed)
 
         def keep(trial: Trial, client: Client) -> None:
             if all((trial.score or 0) > (other.score or 0) for other, _ in clients.values()):
@@ -200,9 +189,7 @@ class Search:
             raise SuperSonicError(f"every trial failed. The first: {trials[0].error}")
 
         further = [fold for fold in range(1, len(self._folds)) if brief.groundwork.trainable(fold)]
-        again = [
-            {"policy": tuple(each.policy.values()), "fold": fold} for fold in further for each in leaders
-        ]
+        again = [{"policy": tuple(each.policy.values()), "fold": fold} for fold in further for each in leaders]
         rescores = []
         if len(leaders) > 1 and again and time.time() < deadline:
 

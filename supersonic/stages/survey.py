@@ -9,7 +9,7 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,12 +20,17 @@ from supersonic.environment.problem import Budget, BudgetSpent, RealProblem
 from supersonic.protocol import ActionSet, SuperSonicError
 
 PER_PROGRAM = 170
-"""The evaluations that a program is worth. A larger survey takes in more programs, while there are any."""
+"""The most evaluations that a program is worth. A larger survey takes in more programs, while there are any."""
 FIRST_SHARE = 0.55
 LAG = 4
 """A sweep chooses its actions by the sweeps this far before it, so that up to so many can run at a time
 and the outcome still does not depend on how many do."""
 GOOD_EPISODES = 2
+
+
+def programs_for(evaluations: int, action_set: ActionSet) -> int:
+    """How many programs a survey of this size should cover."""
+    return math.ceil(evaluations / min(PER_PROGRAM, 2 * (len(action_set.actions) + 1)))
 
 
 @dataclass(frozen=True)
@@ -41,12 +46,8 @@ class Surveyor:
         early = Budget(budget.evaluations * FIRST_SHARE, now + (budget.deadline - now) * FIRST_SHARE)
         experience = Experience(self._round(subjects, early, (), ()), (), ())
         if not experience.first:
-            raise SuperSonicError(
-                "the survey measured nothing: the task's start candidate fails on every program"
-            )
-        reached = [
-            each for each in subjects if each.program.digest in {sweep.program for sweep in experience.first}
-        ]
+            raise SuperSonicError("the survey measured nothing: the task's start candidate fails on every program")
+        reached = [each for each in subjects if each.program.digest in {sweep.program for sweep in experience.first}]
         late = Budget(budget.evaluations - early.evaluations, budget.deadline)
         second = self._round(reached, late, experience.start(self.action_set), experience.first)
         good = [
@@ -62,7 +63,7 @@ class Surveyor:
         self, subjects: Sequence[Subject], budget: Budget, start: tuple[str, ...], earlier: tuple[Sweep, ...]
     ) -> tuple[Sweep, ...]:
         width = max(2, math.ceil(budget.evaluations / len(subjects)))
-        futures = []
+        futures: list[Future[Sweep | None]] = []
         for number, subject in enumerate(subjects):
             known = [sweep for future in futures[: max(0, number - LAG + 1)] if (sweep := future.result())]
             # However little time there is, the first few programs are swept: a fold must have something.
@@ -71,17 +72,13 @@ class Surveyor:
                 break
             rng = np.random.default_rng([self.seed, len(earlier), number])
             allowed = Budget(width, math.inf if needed else budget.deadline)
-            futures.append(
-                self.pool.submit(self._sweep, subject, allowed, start, Tally([*earlier, *known]), rng)
-            )
+            futures.append(self.pool.submit(self._sweep, subject, allowed, start, Tally([*earlier, *known]), rng))
         return tuple(sweep for future in futures if (sweep := future.result()))
 
     def _sweep(
         self, subject: Subject, budget: Budget, start: tuple[str, ...], tally: Tally, rng: np.random.Generator
     ) -> Sweep | None:
-        problem = RealProblem(
-            self.evaluator, subject, self.action_set, budget, on_evaluation=self.on_evaluation
-        )
+        problem = RealProblem(self.evaluator, subject, self.action_set, budget, on_evaluation=self.on_evaluation)
         transitions = []
         with contextlib.suppress(BudgetSpent):
             origin = episode = problem.begin(problem.start(start))

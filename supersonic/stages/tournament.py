@@ -137,17 +137,13 @@ class _Recorder(tune.Callback):
             self.on_trial_start(iteration, trials, trial)
         reason = str(trial.get_error() or "").strip().splitlines() or ["no reason is known"]
         error = f"its worker died: {reason[-1]}"
-        self._put(
-            trial, replace(self.trials[trial.trial_id], status="failed", error=error, score=None, ratios=())
-        )
+        self._put(trial, replace(self.trials[trial.trial_id], status="failed", error=error, score=None, ratios=()))
         self.advance(1)
 
     def close(self, key: str) -> None:
         record = self.trials[key]
         if record.status == "running":
-            self.trials[key] = replace(
-                record, status="finished" if len(record.curve) == self.rungs else "stopped"
-            )
+            self.trials[key] = replace(record, status="finished" if len(record.curve) == self.rungs else "stopped")
             self.run.record(self.trials[key])
 
     def _put(self, trial: Any, record: Trial) -> None:

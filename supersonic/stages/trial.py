@@ -46,18 +46,12 @@ class Brief:
         policy, effort = run.request["policy"], run.request["effort"]
         where = evaluator.connection.spec, evaluator.store.folder
         return cls(
-            *where,
-            groundwork,
-            components,
-            policy["weights"],
-            policy["bert_model"],
-            effort["evals"],
-            effort["steps"],
+            *where, groundwork, components, policy["weights"], policy["bert_model"], effort["evals"], effort["steps"]
         )
 
     def save_client(self, run: Run, trial: Trial, client: Client) -> None:
         """Make a trial's client the run's. Every program of the run had a part in choosing it."""
-        asked = {name: run.request[name] for name in ("command", "programs", "policy", "effort", "budget")}
+        asked = {name: value for name, value in run.request.items() if name not in ("format", "task", "provenance")}
         facts = run.request["provenance"] | asked | {"stage": trial.stage, "validation": trial.score}
         training = {digest: each.program.name for digest, each in self.groundwork.subjects.items()}
         replace(client, training=training, provenance=facts).save(run.client)
@@ -104,9 +98,7 @@ class Bench:
 
     def _fit(self, name: str, programs: tuple[str, ...]) -> State:
         observations = [self.brief.groundwork.subjects[digest].opened.observation for digest in programs]
-        return self.brief.components.state(name).fit(
-            observations, self.brief.bert_model, self.evaluator.store
-        )
+        return self.brief.components.state(name).fit(observations, self.brief.bert_model, self.evaluator.store)
 
 
 class Training:
@@ -137,9 +129,7 @@ class Training:
             brief.evals,
             self._settings.get("noise", 0.0),
         )
-        self._algorithm = brief.components.algorithm(combination.AlgList)(
-            self._practice, self._settings, order.seed
-        )
+        self._algorithm = brief.components.algorithm(combination.AlgList)(self._practice, self._settings, order.seed)
 
     def advance(self, share: float) -> Report:
         """Train until a share of the steps is done, and score the client exactly as deploy would run it."""
@@ -150,9 +140,7 @@ class Training:
         method = methods.guided(client, self._state, self._action_set, bench.brief.components)
         budget = Budget(bench.brief.evals)
         ratios = tuple(
-            optimise.explore(
-                bench.evaluator, subject, self._action_set, method, budget, self._order.seed
-            ).best
+            optimise.explore(bench.evaluator, subject, self._action_set, method, budget, self._order.seed).best
             for subject in map(bench.brief.groundwork.subjects.__getitem__, self._fold.validation)
         )
         self._lap("scoring_ms")
@@ -169,11 +157,7 @@ class Training:
         brief, description = self._bench.brief, self._bench.evaluator.description
         start = self._experience.start(self._action_set)
         rewarder = self._practice.rewarder
-        reward: dict[str, Any] = {
-            "arguments": self._arguments,
-            "neutral": rewarder.neutral,
-            "scale": rewarder.scale,
-        }
+        reward: dict[str, Any] = {"arguments": self._arguments, "neutral": rewarder.neutral, "scale": rewarder.scale}
         return Client(
             task=description.name,
             combination=self._order.combination,

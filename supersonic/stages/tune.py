@@ -62,18 +62,14 @@ def tune(
     deadline = time.time() + seconds(budget)
     check_counts(trials=trials, seed=seed, jobs=jobs)
     opened = Run(Path(run))
-    winner = Combination(
-        **read_json(opened.folder / leaderboard.FILE, "finished search", leaderboard.FORMAT)["winner"]
-    )
+    winner = Combination(**read_json(opened.folder / leaderboard.FILE, "finished search", leaderboard.FORMAT)["winner"])
     own = Components.of(components)
     for kind, name in ("state", winner.StatList), ("reward", winner.RewList), ("algorithm", winner.AlgList):
         own.locate(kind, name)
     groundwork = Groundwork.load(opened.folder)
     spec = TaskSpec(**opened.request["task"])
     if not os.path.isdir(spec.directory):
-        raise BadInput(
-            f"the search ran in {spec.directory}, where its programs are looked for, and that is gone"
-        )
+        raise BadInput(f"the search ran in {spec.directory}, where its programs are looked for, and that is gone")
     with Evaluator(spec) as evaluator, Progress(progress) as bars:
         searched, now = opened.request["provenance"]["toolchain"], evaluator.description.toolchain
         if searched != now:
@@ -96,9 +92,7 @@ def play(run: Run, tournament: "Tournament", brief: Brief, trials: int, seed: in
     held = Client.load(run.client)
     combination, before = held.combination, held.provenance["validation"]
     space = {name: knob.distribution() for name, knob in knobs(brief.components, combination).items()}
-    earlier = [
-        each for each in run.trials() if each.policy == combination._asdict() and each.score and not each.fold
-    ]
+    earlier = [each for each in run.trials() if each.policy == combination._asdict() and each.score and not each.fold]
     best = before
 
     def keep(trial: Trial, client: Client) -> None:
@@ -123,6 +117,4 @@ def play(run: Run, tournament: "Tournament", brief: Brief, trials: int, seed: in
             return Order(combination, seed, settings=dict(config))
 
         played = tournament.play("tune", searcher, order, trials, RUNGS, deadline, keep)
-    return Tuning(
-        combination._asdict(), Client.load(run.client).settings, best, before, len(played), str(run.client)
-    )
+    return Tuning(combination._asdict(), Client.load(run.client).settings, best, before, len(played), str(run.client))

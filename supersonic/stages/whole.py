@@ -73,12 +73,8 @@ def run(
                 deadline = began + total * (SEARCH_SHARE + TUNE_SHARE)
                 tune.play(current, tournament, brief, tune_trials or tune.TRIALS, seed, deadline)
             guide = deploy.prepare(evaluator, "client", current.client, None, brief.components, seed)
-            each = max(
-                (began + total - time.time()) / math.ceil(len(tests) / plan.jobs), LEAST_DEPLOY_SECONDS
-            )
-            return deploy.deploy_all(
-                current, evaluator, tests, guide, effort.evals, each, seed, plan.jobs, bars
-            )
+            each = max((began + total - time.time()) / math.ceil(len(tests) / plan.jobs), LEAST_DEPLOY_SECONDS)
+            return deploy.deploy_all(current, evaluator, tests, guide, effort.evals, each, seed, plan.jobs, bars)
 
 
 def _digests(evaluator: Evaluator, programs: Sequence[Program]) -> set[str]:

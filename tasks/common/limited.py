@@ -40,9 +40,7 @@ class Finished:
     @property
     def message(self) -> str:
         text = self.stderr.decode(errors="replace").strip()
-        return text or (
-            f"ended by signal {-self.status}" if self.status < 0 else f"exit status {self.status}"
-        )
+        return text or (f"ended by signal {-self.status}" if self.status < 0 else f"exit status {self.status}")
 
     def outcome(self) -> str:
         """Judge a compiler's run as a measurement's outcome, or raise if the machine is to blame."""

@@ -34,9 +34,7 @@ class Actions:
         undo = dict.fromkeys(UNDO + edit.knob for edit in settings)
         self.sets = (
             ActionSet("edit", (*(edit.name for edit in settings), *undo)),
-            ActionSet(
-                "append", tuple(edit.name for edit in self.edits.values() if not edit.knob), walk=WALK_STEPS
-            ),
+            ActionSet("append", tuple(edit.name for edit in self.edits.values() if not edit.knob), walk=WALK_STEPS),
         )
 
     def knows(self, plan: str) -> bool:

@@ -58,19 +58,13 @@ class Behaviour:
             built, program = Path(folder, f"{self._unit.commands.stem}.o"), Path(folder, "program")
             if content is not None:
                 built.write_bytes(content)
-                if (not self._check or "{program}" in self._check) and (
-                    failure := self._link(built, program)
-                ):
+                if (not self._check or "{program}" in self._check) and (failure := self._link(built, program)):
                     return failure
             if not self._check:
                 return limited.run(["./program"], MAIN_LIMITS, folder)
             slots = {"{object}": built, "{program}": program}
-            command = re.sub(
-                "|".join(map(re.escape, slots)), lambda m: shlex.quote(str(slots[m[0]])), self._check
-            )
-            done = limited.run(
-                ["sh", "-c", command], CHECK_LIMITS, variables={"SUPERSONIC_OBJECT": str(built)}
-            )
+            command = re.sub("|".join(map(re.escape, slots)), lambda m: shlex.quote(str(slots[m[0]])), self._check)
+            done = limited.run(["sh", "-c", command], CHECK_LIMITS, variables={"SUPERSONIC_OBJECT": str(built)})
             # The folder's name differs on every run, and a check may well print it.
             return Finished(done.status, done.stdout.replace(folder.encode(), b""), done.stderr)
 
@@ -88,7 +82,4 @@ class Behaviour:
 
 
 def _same(expected: Finished, actual: Finished | str) -> bool:
-    return not isinstance(actual, str) and (expected.status, expected.stdout) == (
-        actual.status,
-        actual.stdout,
-    )
+    return not isinstance(actual, str) and (expected.status, expected.stdout) == (actual.status, actual.stdout)

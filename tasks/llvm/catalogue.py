@@ -41,8 +41,7 @@ def edits(toolchain: Toolchain) -> Iterator[Edit]:
             yield Edit(f"drop:{name}", f"drop:{name}", "drop", name)
     for name, text in table["passes"].items():
         if all(
-            each.name in passes
-            and set(filter(None, (each.parameters or "").split(";"))) <= {*passes[each.name]}
+            each.name in passes and set(filter(None, (each.parameters or "").split(";"))) <= {*passes[each.name]}
             for each in pipeline.leaves(pipeline.parse(text))
         ):
             yield Edit(f"append:{name}", "", "append", text)
@@ -57,9 +56,7 @@ def edits(toolchain: Toolchain) -> Iterator[Edit]:
         alone = [f"{name}={str(value).lower()}" for name, values in table[kind].items() for value in values]
         for text in (*alone, *table["together"][kind]):
             options = [each.split("=") for each in text.split(",")]
-            if all(
-                name in offers[kind] and value in (offers[kind][name] or [value]) for name, value in options
-            ):
+            if all(name in offers[kind] and value in (offers[kind][name] or [value]) for name, value in options):
                 yield Edit(f"{kind}:{text}", f"{kind}:{options[0][0]}", kind, text)
 
 

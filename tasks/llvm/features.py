@@ -40,10 +40,7 @@ def observe(ir: str, built: Object) -> Observation:
         sum(each.startswith("define internal") for each in functions) / count,
         code.count("!llvm.loop") / blocks,
         text.count("tail call") / instructions,
-        *(
-            sum(n for title, n in built.sections.items() if title.startswith(name)) / built.size
-            for name in _SECTIONS
-        ),
+        *(sum(n for title, n in built.sections.items() if title.startswith(name)) / built.size for name in _SECTIONS),
         *(opcodes[name] / instructions for name in _OPCODES),
     ]
     sizes = (built.size, count, instructions / count, instructions / blocks)

@@ -53,7 +53,8 @@ def read(data: bytes) -> Object:
         return data[start : data.index(b"\0", start)].decode(errors="replace")
 
     sections: dict[str, int] = {}
-    defined, needed = set(), set()
+    defined: set[str] = set()
+    needed: set[str] = set()
     for name, kind, flags, start, size, link in headers:
         if flags & _ALLOC and kind != _NOBITS:
             title = text(far if names == 0xFFFF else names, name)

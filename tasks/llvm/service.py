@@ -52,9 +52,7 @@ class LlvmTask(Task):
         found = self._toolchain = toolchain.find(self.settings["clang"])
         shim = build_shim([found.clang, *found.flags])
         self._actions = Actions(catalogue.edits(found))
-        self._tools = Tools(
-            WarmTool(found.clang, shim), WarmTool(found.opt, shim), self._actions, int(seconds)
-        )
+        self._tools = Tools(WarmTool(found.clang, shim), WarmTool(found.opt, shim), self._actions, int(seconds))
         self._cached = functools.lru_cache(OPEN_UNITS)(self._load)
 
     def describe(self) -> Description:
@@ -124,7 +122,5 @@ class LlvmTask(Task):
         return unit, behaviour
 
     def _load(self, program: Program) -> tuple[Unit, Behaviour]:
-        unit = Unit(
-            program.name, Commands(self._toolchain, sources.locate(program, self._flags)), self._tools
-        )
+        unit = Unit(program.name, Commands(self._toolchain, sources.locate(program, self._flags)), self._tools)
         return unit, Behaviour(unit, self.settings["check"], self._link_flags)

@@ -68,9 +68,7 @@ def _inspect(name: str, flags: tuple[str, ...] = ()) -> Toolchain:
             identity = repr((re.findall(r".*version.*|Target: .*", banner), flags, sizes))
             fingerprint = f"llvm-{version}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
             return Toolchain(clang, os.path.abspath(opt), flags, version, fingerprint)
-    raise BadInput(
-        f"--clang {name}: no `opt` of version {version} beside it or on PATH; install llvm-{major}"
-    )
+    raise BadInput(f"--clang {name}: no `opt` of version {version} beside it or on PATH; install llvm-{major}")
 
 
 def _version(tool: str, product: str) -> tuple[str, str]:

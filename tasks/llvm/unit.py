@@ -49,9 +49,7 @@ class Unit:
         if not self.baseline.size:
             raise BadInput(f"{name} compiles to no code or data")
         self._compile(commands.front_end(str(self._bitcode)))
-        printed = self._compile(
-            [*commands.from_ir(str(self._bitcode), str(ir)), "-mllvm", "-print-pipeline-passes"]
-        )
+        printed = self._compile([*commands.from_ir(str(self._bitcode), str(ir)), "-mllvm", "-print-pipeline-passes"])
         self._pipeline = pipeline.parse(max(printed.splitlines(), key=lambda line: line.count("(")))
 
         bitcode = self._bitcode.read_bytes()

@@ -19,9 +19,7 @@ class ARS(Perturbing):
     def train(self, until: int) -> None:
         while self.steps < until:
             directions, returns = self.probe()
-            best = (-returns.max(axis=1)).argsort()[
-                : max(1, round(self.settings["best_share"] * len(returns)))
-            ]
+            best = (-returns.max(axis=1)).argsort()[: max(1, round(self.settings["best_share"] * len(returns)))]
             directions, returns = directions[best], returns[best]
             if spread := returns.std():
                 step = (returns[:, 0] - returns[:, 1]) @ directions / (len(best) * spread)

@@ -27,9 +27,7 @@ class MCTS(ActorCritic):
     }  # fmt: skip
 
     def export(self) -> Policy:
-        lookahead = Lookahead(
-            self.settings["simulations"], self.settings["exploration"], self.settings["discount"]
-        )
+        lookahead = Lookahead(self.settings["simulations"], self.settings["exploration"], self.settings["discount"])
         return Policy(self.actor.export(), self.critic.export(), lookahead)
 
     def train(self, until: int) -> None:
@@ -39,9 +37,7 @@ class MCTS(ActorCritic):
             examples: list[tuple[Vector, Vector, float]] = []
             while len(examples) < MOVES_PER_UPDATE:
                 examples += self._play(env, policy)
-            seen, tilted, returns = (
-                torch.tensor(np.array(part, np.float32)) for part in zip(*examples, strict=True)
-            )
+            seen, tilted, returns = (torch.tensor(np.array(part, np.float32)) for part in zip(*examples, strict=True))
             prior = torch.nn.functional.cross_entropy(self.actor.masked(seen), tilted.softmax(-1))
             value = torch.nn.functional.mse_loss(self.critic(seen).squeeze(-1), returns)
             self.optimiser.zero_grad()

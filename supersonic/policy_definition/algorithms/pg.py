@@ -19,13 +19,9 @@ class OneStepLearner(PPOTorchLearner):
         # Episodes are complete and lambda is 1, so the targets are the discounted returns themselves.
         return -policy.log_prob(batch[Columns.ACTIONS]) * batch[Columns.VALUE_TARGETS]
 
-    def compute_loss_for_module(
-        self, *, module_id: str, config: PPOConfig, batch: Any, fwd_out: Any
-    ) -> torch.Tensor:
+    def compute_loss_for_module(self, *, module_id: str, config: PPOConfig, batch: Any, fwd_out: Any) -> torch.Tensor:
         policy = torch.distributions.Categorical(logits=fwd_out[Columns.ACTION_DIST_INPUTS])
-        return self.step_losses(self.module[module_id], batch, policy, config)[
-            batch[Columns.LOSS_MASK]
-        ].mean()
+        return self.step_losses(self.module[module_id], batch, policy, config)[batch[Columns.LOSS_MASK]].mean()
 
 
 def one_step_config(learner: type[OneStepLearner], settings: Settings, batch: int) -> PPOConfig:

@@ -34,9 +34,7 @@ class QLearning(Algorithm):
                 features = observation[: values.inputs]
                 # Divided by the input's length, the step suits a state of any size.
                 step = (
-                    self.settings["learning_rate"]
-                    * (target - values(observation)[action])
-                    / (1 + features @ features)
+                    self.settings["learning_rate"] * (target - values(observation)[action]) / (1 + features @ features)
                 )
                 weights[action] += step * features
                 biases[action] += step

@@ -89,9 +89,7 @@ class Online(_Learned):
 
         class Quiet(config.algo_class):  # type: ignore[name-defined]
             def _setup_logdir(self) -> None:
-                self._logdir = (
-                    tempfile.gettempdir()
-                )  # Nothing is logged, and the default is in the home folder.
+                self._logdir = tempfile.gettempdir()  # Nothing is logged, and the default is in the home folder.
 
         self.rllib = Quiet(config)
         self.learner = self.rllib.learner_group._learner

@@ -7,12 +7,7 @@ from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQ
 from ray.rllib.algorithms.sac import sac_learner as sac
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.utils import make_target_network
-from ray.rllib.core.rl_module.apis import (
-    TARGET_NETWORK_ACTION_DIST_INPUTS,
-    QNetAPI,
-    TargetNetworkAPI,
-    ValueFunctionAPI,
-)
+from ray.rllib.core.rl_module.apis import TARGET_NETWORK_ACTION_DIST_INPUTS, QNetAPI, TargetNetworkAPI, ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
@@ -104,15 +99,10 @@ class SoftModule(_Actor, TargetNetworkAPI, QNetAPI):
         return torch.minimum(self.target(batch[Columns.OBS]), self.target_twin(batch[Columns.OBS]))
 
     def compute_q_values(self, batch: Batch) -> Batch:
-        return {
-            sac.QF_PREDS: self.qf(batch[Columns.OBS]),
-            sac.QF_TWIN_PREDS: self.qf_twin(batch[Columns.OBS]),
-        }
+        return {sac.QF_PREDS: self.qf(batch[Columns.OBS]), sac.QF_TWIN_PREDS: self.qf_twin(batch[Columns.OBS])}
 
     def _forward_train(self, batch: Batch, **_: Any) -> Batch:
-        now, then = (
-            self.scores.masked(batch[name]).log_softmax(-1) for name in (Columns.OBS, Columns.NEXT_OBS)
-        )
+        now, then = (self.scores.masked(batch[name]).log_softmax(-1) for name in (Columns.OBS, Columns.NEXT_OBS))
         return self.compute_q_values(batch) | {
             sac.ACTION_LOG_PROBS: now,
             sac.ACTION_PROBS: now.exp(),

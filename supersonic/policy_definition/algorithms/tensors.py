@@ -41,15 +41,9 @@ def checkpoint(module: nn.Module, optimisers: Iterable[torch.optim.Optimizer]) -
     return {name: tensor.detach().numpy().copy() for name, tensor in arrays.items()}
 
 
-def restore(
-    module: nn.Module, optimisers: Iterable[torch.optim.Optimizer], arrays: Mapping[str, Any]
-) -> None:
+def restore(module: nn.Module, optimisers: Iterable[torch.optim.Optimizer], arrays: Mapping[str, Any]) -> None:
     def under(prefix: str) -> dict[str, torch.Tensor]:
-        return {
-            name.removeprefix(prefix): torch.tensor(arrays[name])
-            for name in arrays
-            if name.startswith(prefix)
-        }
+        return {name.removeprefix(prefix): torch.tensor(arrays[name]) for name in arrays if name.startswith(prefix)}
 
     module.load_state_dict(under("module/"))
     for number, optimiser in enumerate(optimisers):

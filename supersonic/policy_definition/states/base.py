@@ -96,9 +96,7 @@ class ProgramState(State):
 
     @functools.cached_property
     def _fingerprint(self) -> str:
-        digest = hashlib.sha256(
-            json.dumps([type(self).__name__, self.fitted.config], sort_keys=True).encode()
-        )
+        digest = hashlib.sha256(json.dumps([type(self).__name__, self.fitted.config], sort_keys=True).encode())
         for name in sorted(self.fitted.arrays.keys() - {"mean", "factor"}):
             digest.update(self.fitted.arrays[name].tobytes())
         return digest.hexdigest()

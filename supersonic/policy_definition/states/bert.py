@@ -35,11 +35,7 @@ def _load(name: str) -> tuple[Any, Any, str] | str:
         except Exception as error:
             reason = str(error).strip().partition("\n")[0]
             continue
-        return (
-            tokenizer,
-            model,
-            hashlib.sha256(model.get_input_embeddings().weight.data.float().numpy()).hexdigest(),
-        )
+        return (tokenizer, model, hashlib.sha256(model.get_input_embeddings().weight.data.float().numpy()).hexdigest())
     return reason
 
 
@@ -71,9 +67,7 @@ class Bert(ProgramState):
             if digest != self.fitted.config["sha256"]:
                 raise BadInput(f"the Bert model '{name}' has other weights than the client was trained with")
             length = min(CHUNK_TOKENS, tokenizer.model_max_length, model.config.max_position_embeddings)
-            split = tokenizer(
-                observation.text, max_length=length, truncation=True, return_overflowing_tokens=True
-            )
+            split = tokenizer(observation.text, max_length=length, truncation=True, return_overflowing_tokens=True)
             chunks = split["input_ids"]
             chosen = np.unique(np.linspace(0, len(chunks) - 1, CHUNKS).round().astype(int))
             states = [model(input_ids=torch.tensor([chunks[index]])).last_hidden_state[0] for index in chosen]

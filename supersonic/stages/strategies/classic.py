@@ -53,9 +53,7 @@ class Genetic(Strategy):
         population = sorted(self.ratios, key=self.score, reverse=True)[:WARM_UP]
         mother, father = (population[self.rng.integers(len(population), size=2).min()] for _ in range(2))
         child = np.where(self.rng.random(len(self.sizes)) < 0.5, mother, father)
-        child = np.where(
-            self.rng.random(len(self.sizes)) < self.MUTATION, self.rng.integers(self.sizes), child
-        )
+        child = np.where(self.rng.random(len(self.sizes)) < self.MUTATION, self.rng.integers(self.sizes), child)
         return self.nearest(tuple(child))
 
 
@@ -70,8 +68,7 @@ class Tpe(Strategy):
         sampler = optuna.samplers.TPESampler(n_startup_trials=WARM_UP, seed=seed)
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
         self._space: dict[str, Any] = {
-            str(axis): optuna.distributions.CategoricalDistribution(range(size))
-            for axis, size in enumerate(sizes)
+            str(axis): optuna.distributions.CategoricalDistribution(range(size)) for axis, size in enumerate(sizes)
         }
 
     def choose(self) -> Choice:

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: setup demo test test-slow test-all lint llvm-client protocol
+
+setup: $(READY)
+	@$(BIN)/python -m supersonic_tasks.llvm.toolchain > /dev/null
+
+$(READY): pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable '.[dev]'
+	@touch $@
+
+# A run is never overwritten, so an earlier demo is moved aside.
+demo: setup
+	@if [ -e runs/demo ]; then mv -v runs/demo "$$(mktemp -u runs/demo-earlier-XXXX)"; fi
+	$(BIN)/supersonic run llvm --test hoedown --out runs/demo \
+	    --states Features,Word2vec --rewards relative_measure,func --algorithms PPO,DQN \
+	    --survey 2400 --validation 4 --steps 2000 --evals 20 --tune-trials 4
+
+test: setup
+	$(BIN)/pytest -m 'not slow'
+
+test-slow: setup
+	$(BIN)/pytest -m slow
+
+test-all: test test-slow
+
+# mypy and import-linter find a package by its folder's name, and tasks/ installs under another.
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@mkdir -p build/lint && ln -sfn ../../tasks build/lint/supersonic_tasks
+	MYPYPATH=build/lint $(BIN)/mypy -p supersonic -p supersonic_tasks -p benchmarks
+	PYTHONPATH=build/lint $(BIN)/lint-imports
+
+# Trains the client that ships with the llvm task.
+llvm-client: setup
+	$(BIN)/supersonic run llvm --out runs/llvm-client \
+	    --states Features,Word2vec --rewards relative_measure,tanh --algorithms PPO,QLearning \
+	    --survey 20000 --validation 16 --steps 24000 --tune-trials 6
+	rm -rf tasks/llvm/client
+	cp -r runs/llvm-client/client tasks/llvm/client
+
+protocol: $(READY)
+	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. supersonic/protocol/task.proto
