@@ -5,7 +5,7 @@ READY := .venv/.ready
 .PHONY: setup demo test test-slow test-all lint llvm-client protocol
 
 setup: $(READY)
-	@$(BIN)/python -m supersonic_tasks.llvm.toolchain > /dev/null
+	@$(BIN)/supersonic list llvm > /dev/null  # Finds or installs the toolchain.
 
 $(READY): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'

@@ -22,6 +22,8 @@ class Budget:
     evaluations: float = math.inf
     deadline: float = math.inf
     """On the clock of `time.time`, which other processes share."""
+    least: int = 0
+    """So many evaluations are allowed even after the deadline."""
 
 
 class RealProblem:
@@ -69,7 +71,7 @@ class RealProblem:
         return self._apply(place.candidate, place.path, (self.actions[action],))
 
     def judge(self, place: Place) -> Gain | None:
-        if self.left <= 0 or time.time() >= self.budget.deadline:
+        if self.left <= 0 or (time.time() >= self.budget.deadline and self.evaluations >= self.budget.least):
             raise BudgetSpent
         measurement = self.evaluator.measure(self.subject.program, place.candidate)
         self.evaluations += 1

@@ -9,7 +9,7 @@ Settings = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Knob:
-    """A number between `low` and `high` (whole if the default is), or one of `choices`."""
+    """A number between `low` and `high` (whole if all three are ints), or one of `choices`."""
 
     default: float
     low: float = 0
@@ -26,7 +26,7 @@ class Knob:
 
         if self.choices:
             return distributions.CategoricalDistribution(self.choices)
-        if isinstance(self.default, int):
+        if all(isinstance(each, int) for each in (self.default, self.low, self.high)):
             return distributions.IntDistribution(int(self.low), int(self.high), log=self.log)
         return distributions.FloatDistribution(self.low, self.high, log=self.log)
 

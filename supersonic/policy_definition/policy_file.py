@@ -30,6 +30,8 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise BadInput(f"the policy file {path} cannot be read: {error.strerror}") from None
     except ValueError as error:
         raise BadInput(f"the policy file {path} is not TOML in UTF-8: {error}") from None
+    if not table:
+        raise BadInput(f"the policy file {path} sets nothing. Its keys are {', '.join(KEYS)}")
     spellings = KEYS | {name: name for name in KEYS.values()}
     arguments: dict[str, Any] = {}
     for key, value in table.items():

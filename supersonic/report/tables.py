@@ -125,6 +125,8 @@ def tuning(data: Json) -> None:
         f"{_policy(data['policy'])}: {data['before']:.4f} before and {data['score']:.4f} after "
         f"{data['trials']} trials, on the validation programs. The client is in {data['client']}",
     )
+    if data["errors"]:
+        _print(f"{len(data['errors'])} of the trials failed. The first: {data['errors'][0]}")
 
 
 def status(data: Json) -> None:

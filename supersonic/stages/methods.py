@@ -160,13 +160,20 @@ def guided(client: Client, state: State, action_set: ActionSet, components: Comp
     def choose(episode: Episode) -> int:
         return client.policy.act(encoder(episode)) if episode.mask[: encoder.actions].any() else _first(episode)
 
+    def look_ahead(problem: RealProblem, episode: Episode, reward: Rewarder, rng: np.random.Generator) -> Episode:
+        """One tree for a sweep of edits; for a walk, tree after tree from the best candidate so far."""
+        explore = None
+        while True:
+            tree = Tree(client.policy, replace(episode, left=problem.left), encoder, reward, explore)
+            *_, last = tree.moves()
+            if not (problem.walk and tree.steps):
+                return last.episode
+            gain, place = max(problem.measured.values(), key=lambda each: each[0].ratio)
+            episode, explore = Episode.begin(problem, place, gain, problem.left), rng
+
     def search(problem: RealProblem, rng: np.random.Generator) -> None:
         for episode in _starts(problem, client.starts):
-            episode = replace(episode, left=problem.left)
-            if rewarder:
-                *_, last = Tree(client.policy, episode, encoder, rewarder).moves()
-                episode = last.episode
-            _climb(problem, episode, choose, rng)
+            _climb(problem, look_ahead(problem, episode, rewarder, rng) if rewarder else episode, choose, rng)
 
     return Method(search, tuple(dict.fromkeys((*client.actions, *client.ranking, *action_set.actions))))
 

@@ -127,6 +127,9 @@ class Search:
             self._subjects, self._folds = divide(
                 evaluator, programs, self.policy.folds, wanted, effort.validation, held_out, pool, bars.say
             )
+        measured = next(iter(self._subjects.values())).opened.baseline.costs
+        if "weight" in self.policy.RewardFunctions and measured and not any(map(self.policy.weights.get, measured)):
+            raise BadInput(f"task '{description.name}' measures {', '.join(measured)}, and none of that has a weight")
 
     def request(self, command: str, budget: Duration, **more: Any) -> dict[str, Any]:
         return {

@@ -25,6 +25,7 @@ FIRST_SHARE = 0.55
 LAG = 4
 """A sweep chooses its actions by the sweeps this far before it, so that up to so many can run at a time
 and the outcome still does not depend on how many do."""
+LEAST = 8
 GOOD_EPISODES = 2
 
 
@@ -48,7 +49,10 @@ class Surveyor:
         if not experience.first:
             raise SuperSonicError("the survey measured nothing: the task's start candidate fails on every program")
         reached = [each for each in subjects if each.program.digest in {sweep.program for sweep in experience.first}]
-        late = Budget(budget.evaluations - early.evaluations, budget.deadline)
+        # If time cut the first round short, the second is narrowed to match, so that it reaches as far.
+        spent = sum(1 + len(sweep.recording.transitions) for sweep in experience.first)
+        narrowed = min(1, spent / early.evaluations) if time.time() >= early.deadline else 1
+        late = Budget((budget.evaluations - early.evaluations) * narrowed, budget.deadline)
         second = self._round(reached, late, experience.start(self.action_set), experience.first)
         good = [
             Sweep(subject.program.digest, (), recording)
@@ -71,7 +75,7 @@ class Surveyor:
             if time.time() >= budget.deadline and not needed:
                 break
             rng = np.random.default_rng([self.seed, len(earlier), number])
-            allowed = Budget(width, math.inf if needed else budget.deadline)
+            allowed = Budget(width, budget.deadline, LEAST * needed)
             futures.append(self.pool.submit(self._sweep, subject, allowed, start, Tally([*earlier, *known]), rng))
         return tuple(sweep for future in futures if (sweep := future.result()))
 

@@ -39,6 +39,8 @@ class Tuning:
     score: float
     before: float
     trials: int
+    errors: tuple[str, ...]
+    """Why each trial that failed did."""
     client: str
 
     def to_json(self) -> dict[str, Any]:
@@ -117,4 +119,5 @@ def play(run: Run, tournament: "Tournament", brief: Brief, trials: int, seed: in
             return Order(combination, seed, settings=dict(config))
 
         played = tournament.play("tune", searcher, order, trials, RUNGS, deadline, keep)
-    return Tuning(combination._asdict(), Client.load(run.client).settings, best, before, len(played), str(run.client))
+    settings, errors = Client.load(run.client).settings, tuple(each.error for each in played if each.error)
+    return Tuning(combination._asdict(), settings, best, before, len(played), errors, str(run.client))

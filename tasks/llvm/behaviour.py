@@ -1,9 +1,12 @@
 """Runs an object, by its own `main` or by the user's check, and compares it with the baseline."""
 
+import errno
 import functools
 import re
 import shlex
 import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from supersonic.protocol import BadInput
@@ -14,6 +17,24 @@ from supersonic_tasks.llvm.unit import Unit
 
 MAIN_LIMITS = Limits(seconds=10)
 CHECK_LIMITS = Limits(seconds=600, memory=1 << 46)
+BASELINE_RUNS = 3
+PARTS = ("status", "stdout", "stderr")
+
+
+@dataclass(frozen=True)
+class Expectation:
+    parts: Mapping[str, object] = field(default_factory=dict)
+    """Those parts of the baseline's behaviour that are the same on every run."""
+    doubt: str = ""
+    """Why meeting them does not count as a test, if it does not."""
+
+    def missed(self, actual: Finished | str) -> str:
+        if isinstance(actual, str):
+            return actual
+        return next(
+            (f"its {name} is not the baseline's" for name, part in self.parts.items() if getattr(actual, name) != part),
+            "",
+        )
 
 
 class Behaviour:
@@ -21,37 +42,32 @@ class Behaviour:
         self._unit, self._check, self._link_flags = unit, check, link_flags
 
     @functools.cached_property
-    def expected(self) -> Finished | str:
-        """What the baseline does, or the reason why there is nothing to compare with."""
+    def expected(self) -> Expectation:
         if not self._check and "main" not in self._unit.baseline.defined:
-            return "it has no main, and no --check was given"
-        baseline = self._unit.baseline_file.read_bytes()
-        try:
-            first = self._run(baseline)
-        except OSError as error:
-            return f"its main cannot run on this machine: {error.strerror}"
-        if self._check:
-            if isinstance(first, str) or first.status:
-                reason = first if isinstance(first, str) else first.message
+            return Expectation(doubt="it has no main, and no --check was given")
+        runs = []
+        for _ in range(BASELINE_RUNS):
+            done = self._run(self._unit.baseline_file.read_bytes())
+            if self._check and (isinstance(done, str) or done.status):
+                reason = done if isinstance(done, str) else done.message
                 raise BadInput(f"--check fails on the baseline of {self._unit.name}: {reason}")
-            if _same(first, self._run(None)):
-                return "--check passes without the object, so it does not test it; use {object} in it"
-        if isinstance(first, str):
-            return first
-        if first.status < 0:
-            return f"its baseline does not run to the end: {first.message[:200]}"
-        if not _same(first, self._run(baseline)):
-            return "its output differs from run to run"
-        return first
+            if isinstance(done, str):
+                return Expectation(doubt=done)
+            if done.status < 0:
+                return Expectation(doubt=f"its baseline does not run to the end: {done.message[:200]}")
+            runs.append(done)
+        # A test runner's status is its verdict, and it may well print times beside it.
+        names = PARTS[:2] if self._check else PARTS
+        steady = {name: getattr(runs[0], name) for name in names if len({getattr(each, name) for each in runs}) == 1}
+        if self._check and not Expectation(steady).missed(self._run(None)):
+            return Expectation(steady, "--check passes without the object, so it does not test it; use {object} in it")
+        if not self._check and not {"status", "stdout"} <= steady.keys():
+            return Expectation(steady, "its output differs from run to run")
+        return Expectation(steady)
 
     def difference(self, content: bytes) -> str:
         """Say how an object behaves otherwise than the baseline, or nothing if it does not."""
-        if isinstance(self.expected, str):
-            return ""
-        actual = self._run(content)
-        if isinstance(actual, str):
-            return actual
-        return "" if _same(self.expected, actual) else "its output or exit status is not the baseline's"
+        return self.expected.missed(self._run(content)) if self.expected.parts else ""
 
     def _run(self, content: bytes | None) -> Finished | str:
         with tempfile.TemporaryDirectory() as folder:
@@ -61,7 +77,12 @@ class Behaviour:
                 if (not self._check or "{program}" in self._check) and (failure := self._link(built, program)):
                     return failure
             if not self._check:
-                return limited.run(["./program"], MAIN_LIMITS, folder)
+                try:
+                    return limited.run(["./program"], MAIN_LIMITS, folder)
+                except OSError as error:
+                    if error.errno != errno.ENOEXEC:
+                        raise
+                    return "it is built for another kind of machine"
             slots = {"{object}": built, "{program}": program}
             command = re.sub("|".join(map(re.escape, slots)), lambda m: shlex.quote(str(slots[m[0]])), self._check)
             done = limited.run(["sh", "-c", command], CHECK_LIMITS, variables={"SUPERSONIC_OBJECT": str(built)})
@@ -79,7 +100,3 @@ class Behaviour:
             return ""
         cause = re.search(r"undefined.*|$", done.message)
         return f"it does not link (see --ldflags): {(cause and cause[0]) or done.message.splitlines()[0]}"
-
-
-def _same(expected: Finished, actual: Finished | str) -> bool:
-    return not isinstance(actual, str) and (expected.status, expected.stdout) == (actual.status, actual.stdout)

@@ -109,11 +109,10 @@ class LlvmTask(Task):
         )
         if candidate is None or not measurement.ok:
             return Exported(measurement, artifacts=artifacts)
-        if isinstance(behaviour.expected, str):
-            return Exported(replace(measurement, message=behaviour.expected), "unchecked", artifacts)
         if difference := behaviour.difference(content):
             return Exported(Measurement(outcome="wrong-output", message=difference))
-        return Exported(measurement, "tested", artifacts)
+        doubt = behaviour.expected.doubt
+        return Exported(replace(measurement, message=doubt), "unchecked" if doubt else "tested", artifacts)
 
     def _opened(self, program: Program) -> tuple[Unit, Behaviour]:
         unit, behaviour = self._cached(Program(program.name, program.path, program.content))

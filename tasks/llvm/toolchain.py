@@ -78,7 +78,3 @@ def _version(tool: str, product: str) -> tuple[str, str]:
         return "", ""
     match = re.search(rf"{product} version (\d+\.\d+\.\d+)", banner)
     return banner, match[1] if match else ""
-
-
-if __name__ == "__main__":
-    print(find("").clang)

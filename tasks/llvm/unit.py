@@ -48,7 +48,8 @@ class Unit:
             raise BadInput(f"{name}: {error}; only ELF targets can be measured") from None
         if not self.baseline.size:
             raise BadInput(f"{name} compiles to no code or data")
-        self._compile(commands.front_end(str(self._bitcode)))
+        # With the clock stopped, so that a source that uses __TIME__ keeps its digest.
+        self._compile([*commands.front_end(str(self._bitcode)), "-Xclang", "-source-date-epoch", "-Xclang", "0"])
         printed = self._compile([*commands.from_ir(str(self._bitcode), str(ir)), "-mllvm", "-print-pipeline-passes"])
         self._pipeline = pipeline.parse(max(printed.splitlines(), key=lambda line: line.count("(")))
 

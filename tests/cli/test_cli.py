@@ -44,6 +44,7 @@ def imported_by(*arguments, cwd=None):
         ("search llvm --strategy annealling", "Did you mean 'annealing'"),
         ("search llvm --policy policy.toml", "'stats'"),
         ("search llvm --weights size", "pairs such as"),
+        ("search llvm zopfli --survey 9 --rewards weight --weights time=1", "measures size"),
         ("search llvm good.c", "3 folds need at least 3"),
         ("search llvm lz4", "test benchmark"),
         ("run llvm --budget 0", "more than zero"),

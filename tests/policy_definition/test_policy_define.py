@@ -87,6 +87,7 @@ def test_a_policy_file_reads_the_same_however_it_was_saved(content, tmp_path):
         ("algoritms = []", "'algoritms'. Did you mean 'algorithms'"),
         ("states = [", "not TOML"),
         ("datapath = 3", "text"),
+        ("", "sets nothing"),
     ],
 )
 def test_a_bad_policy_file_names_its_fault(text, message, tmp_path):

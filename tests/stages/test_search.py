@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 
@@ -9,10 +10,11 @@ import numpy as np
 import pytest
 
 import supersonic
-from supersonic import BadInput, Knob, SuperOptimizer
+from supersonic import BadInput, SuperOptimizer
 from supersonic.runs.client import Client
 from supersonic.stages.groundwork import Groundwork
 from tests import locks
+from tests.conftest import ROOT
 from tests.support import SMALL
 
 
@@ -22,16 +24,6 @@ def spelling(observation):
 
 def squared(gain):
     return gain.ratio**2
-
-
-class Nudge(supersonic.Algorithm):
-    """A user's algorithm: it only shakes the network."""
-
-    knobs = {"size": Knob(0.3, 0.1, 1.0)}
-
-    def train(self, until):
-        self.steps = until
-        self.network = self.network.moved(self.rng.normal(0, self.settings["size"], len(self.network.flat())))
 
 
 class Diverging(supersonic.Algorithm):
@@ -117,7 +109,9 @@ def test_failing_trials_are_recorded_and_the_search_goes_on(training_locks, tmp_
 
 
 def test_a_users_components_run_through_every_stage(training_locks, unseen_locks, tmp_path):
-    policy = SuperOptimizer([spelling], [squared], [Nudge, "MCTS"], ["keys", "walk", "sites"])
+    example = {"__name__": "example"}
+    exec(re.search(r"## Your own.*?```python(.*?)```", (ROOT / "docs/components.md").read_text(), re.S)[1], example)
+    policy = SuperOptimizer([spelling], [squared], [example["HillClimbing"], "MCTS"], ["keys", "walk", "sites"])
     out, tests = tmp_path / "run", [unseen_locks, training_locks / "project0"]
     result = supersonic.run("locks", training_locks, out=out, test=tests, policy=policy, tune_trials=2, **SMALL)
     assert not [each["error"] for each in supersonic.status(out)["trials"] if each["error"]]

@@ -1,6 +1,7 @@
 """What keeps a wrong object from reaching the user, and a bad pass from ending the run."""
 
 import shlex
+import time
 from pathlib import Path
 
 import pytest
@@ -106,8 +107,18 @@ def test_the_label_says_what_was_really_checked(text, check, label, note):
     assert note in exported.measurement.message
 
 
-def test_the_users_check_can_refuse_a_candidate():
-    task = LlvmTask({"check": "cksum < {object}"})
+def test_a_source_that_uses_the_clock_keeps_its_digest():
+    program = source("const char *built = __TIME__;")
+    first = LlvmTask().open(program).digest
+    time.sleep(1.1)
+    assert LlvmTask().open(program).digest == first
+
+
+@pytest.mark.parametrize(
+    "check", ["cksum < {object}", "date +%N; cmp {object} KEPT || cp -n {object} KEPT && cmp {object} KEPT"]
+)
+def test_the_users_check_refuses_by_its_output_or_its_status(check, tmp_path):
+    task = LlvmTask({"check": check.replace("KEPT", str(tmp_path / "kept.o"))})
     assert task.export(Program("tally.c", str(TALLY)), Candidate(FRAME)).measurement.outcome == "wrong-output"
 
 
