@@ -49,7 +49,7 @@ def replay(table: Table, name: str, seed: int) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--record", type=Path, metavar="RUN")
-    parser.add_argument("--seeds", type=int, default=500)
+    parser.add_argument("--seeds", type=int, default=3000)
     options = parser.parse_args()
     if options.record:
         record(options.record)

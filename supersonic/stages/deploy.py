@@ -13,7 +13,7 @@ from supersonic.environment.evaluator import Evaluator
 from supersonic.environment.problem import Budget
 from supersonic.policy_definition.components import Components
 from supersonic.policy_definition.programs import Names, find, listed
-from supersonic.protocol import ActionSet, BadInput, Description, Program, SuperSonicError
+from supersonic.protocol import ActionSet, BadInput, Description, MachineFault, Program, SuperSonicError
 from supersonic.protocol.errors import choose
 from supersonic.protocol.values import DEFAULT_ACTIONS
 from supersonic.report.progress import Progress
@@ -108,9 +108,11 @@ def require_one(evaluator: Evaluator, programs: Sequence[Program]) -> None:
         try:
             evaluator.open(program)
             return
-        except BadInput as error:
-            errors.append(str(error))
-    raise BadInput(errors[0] + (f" (and so for {len(errors) - 1} more programs)" if errors[1:] else ""))
+        except MachineFault:
+            raise
+        except SuperSonicError as error:
+            errors.append(error)
+    raise type(errors[0])(f"{errors[0]}" + (f" ({len(errors) - 1} more programs fail too)" if errors[1:] else ""))
 
 
 def prepare(

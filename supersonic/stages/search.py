@@ -194,7 +194,7 @@ class Search:
         further = [fold for fold in range(1, len(self._folds)) if brief.groundwork.trainable(fold)]
         again = [{"policy": tuple(each.policy.values()), "fold": fold} for fold in further for each in leaders]
         rescores = []
-        if len(leaders) > 1 and again and time.time() < deadline:
+        if len(leaders) > 1 and again:
 
             def reorder(config: Any) -> Order:
                 return Order(Combination(*config["policy"]), seed + config["fold"], config["fold"])

@@ -152,10 +152,10 @@ class _Recorder(tune.Callback):
 
 
 class _Deadline(tune.Stopper):
-    """Ends a stage when its time is up, but not before it has one score to show."""
+    """Ends a stage when its time is up. A patient one first waits for one score."""
 
-    def __init__(self, deadline: float) -> None:
-        self._deadline, self._scored = deadline, False
+    def __init__(self, deadline: float, patient: bool) -> None:
+        self._deadline, self._scored = deadline, not patient
 
     def __call__(self, trial_id: str, result: Config) -> bool:
         self._scored = self._scored or result[SCORE] > 0
@@ -169,6 +169,7 @@ class Tournament:
     def __init__(self, run: Run, brief: Brief, scratch: Path, jobs: int, bars: Progress) -> None:
         self._run, self._scratch, self._jobs, self._bars = run, scratch, jobs, bars
         self._brief = ray.put(brief)
+        self._played = False
 
     def play(
         self,
@@ -182,8 +183,12 @@ class Tournament:
     ) -> list[Trial]:
         """Run trials that are scored at each of `shares` of their training, where the weaker half stops.
 
-        `on_client` is called whenever a trial has a client that is its best so far.
+        `on_client` is called whenever a trial has a client that is its best so far. A command's first stage
+        waits for one score whatever the deadline, and later ones do not.
         """
+        patient, self._played = not self._played, True
+        if not patient and time.time() >= deadline:
+            return []
         recorder = _Recorder(self._run, stage, order, len(shares), self._bars.bar(stage, trials), on_client)
         tuner = tune.Tuner(
             tune.with_parameters(_Trainable, stage=(self._brief, order, shares)),
@@ -201,7 +206,7 @@ class Tournament:
                 storage_path=str(self._scratch / "tune"),
                 verbose=0,
                 callbacks=[recorder],
-                stop=_Deadline(deadline),
+                stop=_Deadline(deadline, patient),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )

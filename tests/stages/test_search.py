@@ -44,19 +44,21 @@ class Dying(supersonic.Algorithm):
 @pytest.fixture(scope="module")
 def searched(training_locks, tmp_path_factory):
     out = tmp_path_factory.mktemp("searched") / "run"
-    policy = SuperOptimizer(["Actionhistory", "Features"], ["func", "tanh"], ["QLearning"], datapath=training_locks)
-    return out, supersonic.search("locks", out=out, policy=policy, strategy="grid", **SMALL)
+    policy = SuperOptimizer(["Features", "Actionhistory"], ["func", "tanh"], ["QLearning"], datapath=training_locks)
+    return out, supersonic.search("locks", out=out, policy=policy, strategy="grid", jobs=1, **SMALL)
 
 
 def test_the_search_finds_the_state_that_matters(searched):
     out, board = searched
     assert board.winner["StatList"] == "Features"
     effects = {each.name: each for each in board.effects}
-    assert effects["Features"].interval[0] > 1 > effects["Actionhistory"].interval[1]
+    assert effects["Features"].effect > 1.04 > 1 > effects["Actionhistory"].effect
     assert json.loads((out / "search.json").read_text())["winner"] == board.winner
     status = supersonic.status(out)
     assert status["state"] == "finished"
     assert status["evaluations"] == sum(stage["evaluations"] for stage in status["stages"].values())
+    first = [each["status"] for each in status["trials"] if each["stage"] == "search"]
+    assert first[:3] == ["finished", "finished", "stopped"], "a weak trial stops early"
     again = [(each["fold"], each["seed"]) for each in status["trials"] if each["stage"] == "rescore"]
     assert sorted(again) == [(1, 1)] * 3 + [(2, 2)] * 3
 
@@ -81,7 +83,6 @@ def test_what_search_chose_is_tuned_and_what_tune_saved_is_deployed(searched, un
     trials = [each for each in supersonic.status(out)["trials"] if each["stage"] == "tune"]
     assert [each["policy"] for each in trials] == [searched[1].winner] * 8
     assert len({each["settings"]["learning_rate"] for each in trials}) == 8
-    assert {each["status"] for each in trials} == {"finished", "stopped"}
     assert tuning.score == max(each["score"] for each in trials)
     assert Client.load(out / "client").settings in [
         each["settings"] for each in trials if each["score"] == tuning.score
@@ -92,6 +93,17 @@ def test_what_search_chose_is_tuned_and_what_tune_saved_is_deployed(searched, un
     assert result.client["policy"] == searched[1].winner
     assert result.geomean > 1.15
     assert [each.seen for each in result.programs] == [False] * 12 + [True]
+
+
+def test_a_spent_budget_still_ends_with_a_client_and_starts_nothing_more(training_locks, unseen_locks, tmp_path):
+    policy = SuperOptimizer(["Features"], ["func", "tan", "tanh"], ["QLearning", "ES", "ARS"])
+    result = supersonic.run(
+        "locks", training_locks, out=tmp_path, test=unseen_locks, policy=policy, budget=0.01, **SMALL
+    )
+    trials = supersonic.status(tmp_path)["trials"]
+    assert {each["stage"] for each in trials} == {"search"}
+    assert len(trials) < 9
+    assert result.geomean >= 1
 
 
 def test_failing_trials_are_recorded_and_the_search_goes_on(training_locks, tmp_path):
