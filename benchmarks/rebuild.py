@@ -10,6 +10,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from elftools.dwarf.callframe import FDE
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
@@ -27,12 +28,24 @@ def sections(path: Path) -> Counter[str]:
     return sizes
 
 
+def unwindable(path: Path) -> bool:
+    """Whether the unwind tables cover every byte of every function."""
+    with open(path, "rb") as file:
+        elf = ELFFile(file)
+        symbols = (each for table in elf.iter_sections("SHT_SYMTAB") for each in table.iter_symbols())
+        functions = {
+            (s["st_shndx"], s["st_value"]): s["st_size"] for s in symbols if s["st_info"]["type"] == "STT_FUNC"
+        }
+        entries = elf.get_dwarf_info(relocate_dwarf_sections=False).EH_CFI_entries()
+        return sorted(each["address_range"] for each in entries if isinstance(each, FDE)) == sorted(functions.values())
+
+
 def main() -> None:
     folder, task = Path(sys.argv[1]), LlvmTask()
     programs = json.loads((folder / "result.json").read_text())["programs"]
     before: Counter[str] = Counter()
     after: Counter[str] = Counter()
-    sized = identical = agreed = 0
+    sized = identical = agreed = covered = 0
     without_unwind = 1.0
     for program in programs:
         exported = folder / program["artifacts"]["object"]
@@ -45,10 +58,12 @@ def main() -> None:
         sized += (old.total(), new.total()) == (program["baseline"]["value"], program["value"])
         agreed += max([1, *(ratio for _, ratio in program["curve"])]) == program["ratio"]
         without_unwind *= ((old.total() - old[".eh_frame"]) / (new.total() - new[".eh_frame"])) ** (1 / len(programs))
+        covered += unwindable(exported)
         before += old
         after += new
     print(f"of {len(programs)} programs: {sized} have the reported sizes, {identical} rebuild byte for byte,")
     print(f"and for {agreed} the search's own best measurement was the exported size")
+    print(f"in {covered}, every function has an unwind entry that covers all of it")
     for kind in before:
         print(f"{kind}: {before[kind]} -> {after[kind]} bytes")
     print(f"geomean without .eh_frame: {without_unwind:.3f}")

@@ -16,6 +16,7 @@ _RUNTIME = re.compile(
     r"mem(cpy|move|set|cmp)|_GLOBAL_OFFSET_TABLE_|__stack_chk_(fail|guard)|__aeabi_\w+"
     r"|__(u?(div|mod|divmod)|mul|ashl|ashr|lshr)[sdt]i[34]"
 )
+_HARDENING = re.compile(r"__\w+_chk(_fail)?")
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,12 @@ class Object:
         return sum(self.sections.values())
 
     def difference(self, baseline: "Object") -> str:
-        """Say why this might not link wherever the baseline does, or nothing if it will."""
+        """Say why this cannot stand in for the baseline, or nothing if it can."""
         if changed := self.defined ^ baseline.defined:
             return f"it differs from the baseline in defining {', '.join(sorted(changed))}"
+        # Fortified calls depend on sizes that the optimiser works out, so a weaker pipeline can lose them.
+        if lost := sorted(name for name in baseline.needed - self.needed if _HARDENING.fullmatch(name)):
+            return f"it lacks the baseline's hardening by {', '.join(lost)}"
         new = sorted(name for name in self.needed - baseline.needed if not _RUNTIME.fullmatch(name))
         return f"it needs {', '.join(new)}, which the baseline does not" if new else ""
 

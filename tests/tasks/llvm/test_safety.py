@@ -65,6 +65,16 @@ def test_a_candidate_that_would_not_link_is_invalid():
     assert (measurement.outcome, "only_inline" in measurement.message) == ("invalid", True)
 
 
+def test_a_candidate_that_loses_a_fortified_call_is_invalid():
+    program = source(
+        "static void copy(char *to, char *from, int n) {"
+        "  __builtin___memcpy_chk(to, from, n, __builtin_object_size(to, 0)); }"
+        "char small[8]; void f(char *from, int n) { copy(small, from, n); }"
+    )
+    measurement = LlvmTask().measure(program, Candidate("drop:inline\ndrop:ipsccp"))
+    assert (measurement.outcome, "__memcpy_chk" in measurement.message) == ("invalid", True)
+
+
 @pytest.mark.parametrize(
     ("text", "cflags"),
     [('void f(void) { __asm__ volatile("" ::: "rbp"); }', ""), ("void f(void) {}", "-fomit-frame-pointer")],
