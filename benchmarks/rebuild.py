@@ -13,6 +13,7 @@ from pathlib import Path
 from elftools.dwarf.callframe import FDE
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from supersonic.protocol import Program
 from supersonic_tasks.llvm.service import LlvmTask
@@ -32,7 +33,8 @@ def unwindable(path: Path) -> bool:
     """Whether the unwind tables cover every byte of every function."""
     with open(path, "rb") as file:
         elf = ELFFile(file)
-        symbols = (each for table in elf.iter_sections("SHT_SYMTAB") for each in table.iter_symbols())
+        tables = (each for each in elf.iter_sections() if isinstance(each, SymbolTableSection))
+        symbols = (each for table in tables for each in table.iter_symbols())
         functions = {
             (s["st_shndx"], s["st_value"]): s["st_size"] for s in symbols if s["st_info"]["type"] == "STT_FUNC"
         }
