@@ -45,6 +45,7 @@ class Locks(Task):
         Option("fault", "die or unavailable: what measuring does while the file --fuse exists"),
         Option("fuse", "removed by the first fault, unless it says 'always'"),
         Option("refuse", "an action whose candidates fail their check"),
+        Option("doubt", "the lower bound of every export's interval, as a timed task gives one"),
     )
 
     def describe(self):
@@ -97,8 +98,9 @@ class Locks(Task):
         plan = candidate.plan if candidate else ""
         if self.settings["refuse"] in plan.split():
             return Exported(Measurement(outcome="wrong-output", message="refused"))
+        interval = (float(self.settings["doubt"]), 2.0) if self.settings["doubt"] else ()
         artifacts = (Artifact("plan", "plan.txt", plan.encode()),)
-        return Exported(self.measure(program, Candidate(plan)), "tested", artifacts)
+        return Exported(self.measure(program, Candidate(plan)), "tested", artifacts, interval)
 
     def _measured(self, cost):
         value = BASELINE / cost if self.settings["direction"] == "higher" else BASELINE * cost

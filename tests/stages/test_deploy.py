@@ -60,6 +60,12 @@ def test_a_refused_candidate_gives_way_to_the_next_and_then_to_the_baseline(unse
     assert rusty.artifacts != dry.artifacts
 
 
+@pytest.mark.parametrize(("doubt", "check", "interval"), [(0.98, "baseline", None), (1.02, "tested", (1.02, 2.0))])
+def test_a_gain_whose_interval_includes_1_is_not_reported(doubt, check, interval, unseen_locks, tmp_path):
+    (program,) = deploy(unseen_locks / "project101/red.lock", tmp_path, method="random", doubt=doubt).programs
+    assert (program.check, program.interval) == (check, interval)
+
+
 def test_one_seed_gives_one_result_whatever_the_jobs_and_the_cache(unseen_locks, tmp_path, cold_store):
     def curves(name, **options):
         return [
