@@ -11,8 +11,8 @@ from supersonic.protocol import BadInput
 from supersonic_tasks.common import limited
 from supersonic_tasks.common.home import provided
 from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.toolchain import Toolchain
 from supersonic_tasks.llvm import pipeline
-from supersonic_tasks.llvm.toolchain import Toolchain
 
 SOURCE = Path(__file__).with_name("actions.toml")
 PLACES = ("early", "inlined", "last")

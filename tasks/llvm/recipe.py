@@ -6,9 +6,9 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from supersonic_tasks.common.toolchain import Toolchain
 from supersonic_tasks.llvm.actions import Settings
 from supersonic_tasks.llvm.sources import Source
-from supersonic_tasks.llvm.toolchain import Toolchain
 
 FORMAT = 1
 _NO_PASSES = ("-Xclang", "-disable-llvm-passes")

@@ -20,10 +20,11 @@ from supersonic.protocol import (
     Program,
     Task,
 )
-from supersonic_tasks.common import limited
+from supersonic_tasks.common import limited, toolchain
 from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.options import count, words
 from supersonic_tasks.common.warm import WarmTool, build_shim
-from supersonic_tasks.llvm import catalogue, features, sources, toolchain
+from supersonic_tasks.llvm import catalogue, features, sources
 from supersonic_tasks.llvm.actions import Actions
 from supersonic_tasks.llvm.behaviour import Behaviour
 from supersonic_tasks.llvm.recipe import Commands
@@ -44,15 +45,13 @@ class LlvmTask(Task):
 
     def __init__(self, settings: Mapping[str, str] | None = None) -> None:
         super().__init__(settings)
-        self._flags = sources.compile_flags(self.settings["cflags"])
-        self._link_flags = sources.split_flags("ldflags", self.settings["ldflags"])
-        seconds = self.settings["compile-seconds"]
-        if not (seconds.isdecimal() and int(seconds)):
-            raise BadInput(f"--compile-seconds must be a whole number above zero, not '{seconds}'")
+        self._flags = sources.compile_flags(words(self.settings, "cflags"))
+        self._link_flags = words(self.settings, "ldflags")
+        seconds = count(self.settings, "compile-seconds")
         found = self._toolchain = toolchain.find(self.settings["clang"])
         shim = build_shim([found.clang, *found.flags])
         self._actions = Actions(catalogue.edits(found))
-        self._tools = Tools(WarmTool(found.clang, shim), WarmTool(found.opt, shim), self._actions, int(seconds))
+        self._tools = Tools(WarmTool(found.clang, shim), WarmTool(found.opt, shim), self._actions, seconds)
         self._cached = functools.lru_cache(OPEN_UNITS)(self._load)
 
     def describe(self) -> Description:

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import os
 import re
-import shlex
 import tempfile
 import tomllib
 from dataclasses import dataclass
@@ -33,15 +32,7 @@ class Source:
     directory: str
 
 
-def split_flags(option: str, text: str) -> tuple[str, ...]:
-    try:
-        return tuple(shlex.split(text))
-    except ValueError as error:
-        raise BadInput(f"--{option} {text}: {error}") from None
-
-
-def compile_flags(text: str) -> tuple[str, ...]:
-    flags = split_flags("cflags", text)
+def compile_flags(flags: tuple[str, ...]) -> tuple[str, ...]:
     for flag in flags:
         for pattern, reason in _REFUSED.items():
             if re.fullmatch(pattern, flag):

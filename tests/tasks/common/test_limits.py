@@ -6,10 +6,9 @@ import psutil
 import pytest
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common import limited
+from supersonic_tasks.common import limited, toolchain
 from supersonic_tasks.common.limited import Limits
 from supersonic_tasks.common.warm import WarmTool, build_shim
-from supersonic_tasks.llvm import toolchain
 from tests.support import alive, eventually
 
 TOOL = r"""

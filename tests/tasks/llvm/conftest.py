@@ -1,6 +1,6 @@
 import pytest
 
-from supersonic_tasks.llvm import toolchain
+from supersonic_tasks.common import toolchain
 
 
 @pytest.fixture(scope="session", params=["19.1.7", toolchain.PINNED])

@@ -7,7 +7,8 @@ import pytest
 import supersonic
 from supersonic.protocol import Program
 from supersonic.runs.client import Client
-from supersonic_tasks.llvm import sources, toolchain
+from supersonic_tasks.common import toolchain
+from supersonic_tasks.llvm import sources
 from supersonic_tasks.llvm.service import CLIENT, LlvmTask
 
 

@@ -13,7 +13,8 @@ from elftools.elf.elffile import ELFFile
 
 import supersonic
 from supersonic.protocol import BadInput, Candidate, Program
-from supersonic_tasks.llvm import pipeline, toolchain
+from supersonic_tasks.common import toolchain
+from supersonic_tasks.llvm import pipeline
 from supersonic_tasks.llvm.service import LlvmTask
 
 PROGRAMS = Path(__file__).with_name("programs")
