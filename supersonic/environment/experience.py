@@ -6,12 +6,25 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from supersonic.protocol import ActionSet
+from supersonic.protocol import ActionSet, Observation
 from supersonic.runs.store import Recording, Transition
 
 SCEPTICISM = 3
 """An action joins the start as if it had also been tried this often to no effect."""
 START_LENGTH = 24
+OBSERVATIONS = 400
+
+
+@dataclass(frozen=True)
+class Situation:
+    observation: Observation
+    focus: int
+    masked: tuple[str, ...]
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        seen = data["observation"]
+        return cls(Observation(seen["text"], tuple(seen["features"])), data["focus"], tuple(data["masked"]))
 
 
 @dataclass(frozen=True)
@@ -21,10 +34,16 @@ class Sweep:
     legal: tuple[str, ...]
     """The actions that were unmasked where the sweep began."""
     recording: Recording
+    situations: tuple[Situation, ...] = ()
+    """Those that it met, if the actions search or move a focus. The first is where it began."""
+    steps: tuple[tuple[int, int], ...] = ()
+    """For each transition, the situations before and after."""
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(data["program"], tuple(data["legal"]), Recording.from_json(data["recording"]))
+        situations = tuple(map(Situation.from_json, data.get("situations", ())))
+        steps = tuple((before, after) for before, after in data.get("steps", ()))
+        return cls(data["program"], tuple(data["legal"]), Recording.from_json(data["recording"]), situations, steps)
 
 
 @dataclass(frozen=True)
@@ -44,6 +63,11 @@ class Experience:
         """The experience of a fold, which must know nothing of the programs that it validates on."""
         kept = {name: tuple(each for each in sweeps if each.program in programs) for name, sweeps in vars(self).items()}
         return replace(self, **kept)
+
+    def observations(self) -> list[Observation]:
+        """A sample of what the sweeps saw on their way, if they recorded it."""
+        seen = list(dict.fromkeys(each.observation for sweep in self.first + self.second for each in sweep.situations))
+        return seen[:: len(seen) // OBSERVATIONS + 1]
 
     def ranking(self, action_set: ActionSet) -> tuple[str, ...]:
         """Every action, by its mean gain from the task's start. Moves of the focus come last."""

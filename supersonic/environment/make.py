@@ -47,12 +47,15 @@ def make_env(
         fitted = (
             components(policy).state(policy.StateFunctions[0]).fit(observations, policy.bert_model, evaluator.store)
         )
+        if (factor := fitted.fitted.arrays.get("factor")) is not None:
+            factor[factor == 0] = 1  # What is alike at every start may still change during an episode.
         chosen = components(policy).reward(policy.RewardFunctions[0])
         function = functools.partial(chosen.function, **chosen.arguments(defaults(chosen.knobs), policy.weights))
 
         def begin(rng: np.random.Generator) -> Episode:
             subject = subjects[rng.integers(len(subjects))]
-            problem = RealProblem(evaluator, subject, action_set, Budget(evals + 1))  # The start is measured too.
+            budget, seed = Budget(evals + 1), [int(rng.integers(2**63))]  # The start is measured too.
+            problem = RealProblem(evaluator, subject, action_set, budget, seed=seed)
             episode = problem.begin(problem.start())
             if episode is None:
                 raise SuperSonicError(f"the start candidate of {subject.program.name} fails")

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class RealProblem:
     """Counts evaluations against the budget, and remembers every candidate that it measured.
 
     `actions` are a client's names, in its order. Those that this task does not offer are always masked.
+    `seed` is for actions that are random searches themselves.
     """
 
     def __init__(
@@ -40,10 +41,12 @@ class RealProblem:
         budget: Budget,
         actions: Sequence[str] = (),
         on_evaluation: Callable[[], object] = lambda: None,
+        seed: Sequence[int] = (0,),
     ) -> None:
         self.evaluator, self.subject, self.budget = evaluator, subject, budget
         self.actions = tuple(actions or action_set.actions)
-        self.walk = action_set.walk
+        self.walk, self.searches = action_set.walk, action_set.searches
+        self._seeds = np.random.default_rng(seed)
         self.free = np.array([name in action_set.free for name in self.actions])
         self.evaluations = 0
         self.measured: dict[str, tuple[Gain, Place]] = {}
@@ -101,6 +104,8 @@ class RealProblem:
 
     def _apply(self, candidate: Candidate, path: tuple[str, ...], actions: tuple[str, ...]) -> Place:
         name, offered = self._action_set.name, len(self._action_set.actions)
+        if self.searches and actions:
+            candidate = replace(candidate, seed=int(self._seeds.integers(2**63)))
         position = self.evaluator.connection.apply(self.subject.program, candidate, name, actions)
         if len(position.mask) != offered:
             raise SuperSonicError(f"the task gave a mask of {len(position.mask)} for the {offered} actions of '{name}'")

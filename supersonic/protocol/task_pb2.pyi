@@ -35,16 +35,18 @@ class Description(_message.Message):
     def __init__(self, name: _Optional[str] = ..., metric: _Optional[str] = ..., action_sets: _Optional[_Iterable[_Union[ActionSet, _Mapping]]] = ..., toolchain: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., suffixes: _Optional[_Iterable[str]] = ..., benchmarks: _Optional[_Iterable[_Union[Program, _Mapping]]] = ..., higher_is_better: _Optional[bool] = ..., timed: _Optional[bool] = ..., client: _Optional[str] = ...) -> None: ...
 
 class ActionSet(_message.Message):
-    __slots__ = ("name", "actions", "free", "walk")
+    __slots__ = ("name", "actions", "free", "walk", "searches")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
     FREE_FIELD_NUMBER: _ClassVar[int]
     WALK_FIELD_NUMBER: _ClassVar[int]
+    SEARCHES_FIELD_NUMBER: _ClassVar[int]
     name: str
     actions: _containers.RepeatedScalarFieldContainer[str]
     free: _containers.RepeatedScalarFieldContainer[str]
     walk: int
-    def __init__(self, name: _Optional[str] = ..., actions: _Optional[_Iterable[str]] = ..., free: _Optional[_Iterable[str]] = ..., walk: _Optional[int] = ...) -> None: ...
+    searches: bool
+    def __init__(self, name: _Optional[str] = ..., actions: _Optional[_Iterable[str]] = ..., free: _Optional[_Iterable[str]] = ..., walk: _Optional[int] = ..., searches: _Optional[bool] = ...) -> None: ...
 
 class Program(_message.Message):
     __slots__ = ("name", "path", "content", "project", "split", "digest")
@@ -63,12 +65,14 @@ class Program(_message.Message):
     def __init__(self, name: _Optional[str] = ..., path: _Optional[str] = ..., content: _Optional[bytes] = ..., project: _Optional[str] = ..., split: _Optional[str] = ..., digest: _Optional[str] = ...) -> None: ...
 
 class Candidate(_message.Message):
-    __slots__ = ("plan", "focus")
+    __slots__ = ("plan", "focus", "seed")
     PLAN_FIELD_NUMBER: _ClassVar[int]
     FOCUS_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
     plan: str
     focus: int
-    def __init__(self, plan: _Optional[str] = ..., focus: _Optional[int] = ...) -> None: ...
+    seed: int
+    def __init__(self, plan: _Optional[str] = ..., focus: _Optional[int] = ..., seed: _Optional[int] = ...) -> None: ...
 
 class Observation(_message.Message):
     __slots__ = ("text", "features")
@@ -152,15 +156,24 @@ class Artifact(_message.Message):
     def __init__(self, name: _Optional[str] = ..., file: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
 
 class Exported(_message.Message):
-    __slots__ = ("measurement", "check", "artifacts", "interval", "baseline")
+    __slots__ = ("measurement", "check", "artifacts", "interval", "baseline", "figures")
+    class FiguresEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     MEASUREMENT_FIELD_NUMBER: _ClassVar[int]
     CHECK_FIELD_NUMBER: _ClassVar[int]
     ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
     INTERVAL_FIELD_NUMBER: _ClassVar[int]
     BASELINE_FIELD_NUMBER: _ClassVar[int]
+    FIGURES_FIELD_NUMBER: _ClassVar[int]
     measurement: Measurement
     check: str
     artifacts: _containers.RepeatedCompositeFieldContainer[Artifact]
     interval: _containers.RepeatedScalarFieldContainer[float]
     baseline: Measurement
-    def __init__(self, measurement: _Optional[_Union[Measurement, _Mapping]] = ..., check: _Optional[str] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., interval: _Optional[_Iterable[float]] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ...) -> None: ...
+    figures: _containers.ScalarMap[str, float]
+    def __init__(self, measurement: _Optional[_Union[Measurement, _Mapping]] = ..., check: _Optional[str] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., interval: _Optional[_Iterable[float]] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ..., figures: _Optional[_Mapping[str, float]] = ...) -> None: ...

@@ -28,6 +28,7 @@ class ActionSet:
     actions: tuple[str, ...]
     free: tuple[str, ...] = ()
     walk: int = 0
+    searches: bool = False
 
     def __post_init__(self) -> None:
         if not self.actions or len(set(self.actions)) != len(self.actions):
@@ -60,6 +61,7 @@ class Description:
 class Candidate:
     plan: str
     focus: int = 0
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,7 @@ class Exported:
     artifacts: tuple[Artifact, ...] = ()
     interval: tuple[float, ...] = ()
     baseline: Measurement | None = None
+    figures: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.check not in CHECKS:

@@ -1,5 +1,6 @@
 """The closing tables. Each takes what `--json` would have printed."""
 
+import statistics
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -58,11 +59,13 @@ def result(data: Json) -> None:
     if done:
         baselines = {each["baseline"]["name"] for each in done}
         before = baselines.pop() if len(baselines) == 1 else "baseline"
+        others = sorted({name for each in done for name in each.get("figures", ()) if name.endswith(" ratio")})
         headings = (
             "program",
             f">{before} ({data['metric']})",
             f">after ({data['metric']})",
             ">ratio",
+            *(f">{name}" for name in others),
             "check",
             ">evals",
         )
@@ -72,12 +75,15 @@ def result(data: Json) -> None:
                 _figure(each["baseline"]["value"]),
                 _figure(each["value"]),
                 _ratio(each["ratio"], each["interval"]),
+                *(_ratio(each["figures"].get(name), digits=2) for name in others),
                 each["check"],
                 str(each["evaluations"]),
             )
             for each in done
         ]
-        _print(_table(headings, [*rows, ("geomean", "", "", _ratio(data["geomean"]), "", "")]))
+        means = (statistics.geometric_mean(each["figures"].get(name, 1) for each in done) for name in others)
+        total = ("geomean", "", "", _ratio(data["geomean"]), *(_ratio(each, digits=2) for each in means), "", "")
+        _print(_table(headings, [*rows, total]))
     if any(each["seen"] for each in done):
         _print("* The client was trained or chosen on this program, so its gain says little of unseen ones.")
     noted: dict[str, list[str]] = {}

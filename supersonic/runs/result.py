@@ -37,6 +37,8 @@ class ProgramResult:
     artifacts: Mapping[str, str] = field(default_factory=dict)
     """Paths relative to the result's folder."""
     error: str | None = None
+    figures: Mapping[str, float] = field(default_factory=dict)
+    """Whatever else the task measured, such as each baseline's own time."""
 
     def to_json(self) -> dict[str, Any]:
         if self.error:

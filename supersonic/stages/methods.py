@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from supersonic.environment.encoder import Encoder
-from supersonic.environment.episode import Episode
+from supersonic.environment.episode import Episode, Place
 from supersonic.environment.problem import BudgetSpent, RealProblem
 from supersonic.environment.rewarder import Rewarder
 from supersonic.policy_definition.components import Components
@@ -71,9 +71,10 @@ def _climb(problem: RealProblem, episode: Episode, choose: Chooser, rng: np.rand
                 action = _any(rng, episode) if rng.random() < randomness else choose(episode)
                 episode = episode.step(action)
                 transitions.append(episode.transition(action))
-                best = episode if episode.gain.ratio > best.gain.ratio else best
+                level = problem.searches and episode.gain.ratio == best.gain.ratio
+                best = episode if level or episode.gain.ratio > best.gain.ratio else best
         finally:
-            if best is not origin:
+            if best.gain.ratio > origin.gain.ratio:
                 problem.record(origin.place.path, transitions, best.gain.ratio)
         if problem.walk and transitions:
             episode, randomness = replace(best, spent=0), REPEAT_RANDOMNESS
@@ -103,7 +104,7 @@ def greedy(problem: RealProblem, rng: np.random.Generator) -> None:
             tries = [
                 episode.step(int(action)) for action in rng.permutation(np.flatnonzero(episode.mask & ~problem.free))
             ]
-            best = max([episode, *tries], key=lambda each: each.gain.ratio)
+            best = max([*tries, episode] if problem.searches else [episode, *tries], key=lambda each: each.gain.ratio)
             moves = np.flatnonzero(episode.mask & problem.free)
             if best is episode and not len(moves):
                 break
@@ -131,12 +132,23 @@ def genetic(problem: RealProblem, rng: np.random.Generator) -> None:
             genome += [each for each in father if each not in mother and rng.random() < 0.5]
             genome = [each for each in genome if rng.random() > 0.5 / len(genome)]
             genome += [problem.actions[_any(rng, origin)] for _ in range(rng.poisson(1.5))]
-        place = problem.start(genome, number)
+        place = _paid_for(problem, origin.place, genome) if problem.searches else problem.start(genome, number)
         duplicates = duplicates + 1 if place.candidate.plan in seen else 0
         if not duplicates:
             seen.add(place.candidate.plan)
             if gain := problem.judge(place):
                 population = sorted([*population, (gain.ratio, genome)], key=lambda each: -each[0])[:POPULATION]
+
+
+def _paid_for(problem: RealProblem, place: Place, genome: Sequence[str]) -> Place:
+    """Where each action is a search, each is an evaluation. The last is left to the caller."""
+    origin = place
+    for action in map(problem.actions.index, genome):
+        if place.legal[action]:
+            if place is not origin:
+                problem.judge(place)
+            place = problem.move(place, action)
+    return place
 
 
 def ranked(client: Client, action_set: ActionSet) -> Method:

@@ -16,6 +16,9 @@ from supersonic.runs.result import Baseline, ProgramResult
 from supersonic.runs.run import RESERVED
 from supersonic.stages.methods import Method
 
+FINALISTS = 3
+"""The most candidates that are exported where each is timed: ask often enough, and noise passes as a gain."""
+
 
 def explore(
     evaluator: Evaluator,
@@ -27,9 +30,10 @@ def explore(
     on_evaluation: Callable[[], object] = lambda: None,
 ) -> RealProblem:
     """Search one program. Scoring a trial and deploying are both this."""
-    problem = RealProblem(evaluator, subject, action_set, budget, method.actions, on_evaluation)
     # By the program and not by its place in a list, so that its result is the same in any company.
-    method.run(problem, np.random.default_rng([seed, *subject.program.digest.encode()[:32]]))
+    entropy = [seed, *subject.program.digest.encode()[:32]]
+    problem = RealProblem(evaluator, subject, action_set, budget, method.actions, on_evaluation, [*entropy, 1])
+    method.run(problem, np.random.default_rng(entropy))
     return problem
 
 
@@ -61,6 +65,7 @@ def export(problem: RealProblem, out: Path, folder: str, began: float, seen: boo
             seen=seen,
             evaluations=problem.evaluations,
             artifacts=_write(exported.artifacts, out, folder),
+            figures=dict(sorted(exported.figures.items())),
             curve=tuple(problem.curve),
             seconds=round(time.monotonic() - began, 3),
         )
@@ -83,9 +88,12 @@ def folder_names(programs: Sequence[Program], out: Path) -> list[str]:
 
 
 def _best_first(problem: RealProblem) -> Iterator[Candidate | None]:
-    for gain, place in sorted(problem.measured.values(), key=lambda each: -each[0].ratio):
-        if gain.ratio > 1:
-            yield place.candidate
+    better = [(gain.ratio, place.candidate) for gain, place in problem.measured.values() if gain.ratio > 1]
+    if problem.searches:  # The last candidate at each level holds all that those before it found.
+        better = list(dict(better).items())
+    better.sort(key=lambda each: -each[0])
+    timed = problem.searches or problem.evaluator.description.timed
+    yield from (candidate for _, candidate in better[: FINALISTS if timed else None])
     yield None
 
 

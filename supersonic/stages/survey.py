@@ -11,11 +11,14 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from supersonic.environment.episode import Place
 from supersonic.environment.evaluator import Evaluator, Subject
-from supersonic.environment.experience import Experience, Sweep, Tally
+from supersonic.environment.experience import Experience, Situation, Sweep, Tally
 from supersonic.environment.problem import Budget, BudgetSpent, RealProblem
 from supersonic.protocol import ActionSet, SuperSonicError
 
@@ -27,6 +30,7 @@ LAG = 4
 and the outcome still does not depend on how many do."""
 LEAST = 8
 GOOD_EPISODES = 2
+MOVE_ON = 0.2
 
 
 def programs_for(evaluations: int, action_set: ActionSet) -> int:
@@ -82,8 +86,9 @@ class Surveyor:
     def _sweep(
         self, subject: Subject, budget: Budget, start: tuple[str, ...], tally: Tally, rng: np.random.Generator
     ) -> Sweep | None:
-        problem = RealProblem(self.evaluator, subject, self.action_set, budget, on_evaluation=self.on_evaluation)
-        transitions = []
+        seed = [self.seed, int(rng.integers(2**63))] if self.action_set.searches else [0]
+        problem = RealProblem(self.evaluator, subject, self.action_set, budget, (), self.on_evaluation, seed)
+        transitions, places = [], []
         with contextlib.suppress(BudgetSpent):
             origin = episode = problem.begin(problem.start(start))
             if not (origin and episode):
@@ -95,15 +100,38 @@ class Surveyor:
             wanted = problem.free.copy()
             wanted[np.argsort(-promise * origin.mask, kind="stable")[: int(problem.left)]] = True
             while problem.left > 0:
-                if episode.over and problem.walk and episode is not origin:
+                # A search gains most in its first steps, so most of its walks are cut short.
+                cut = problem.searches and rng.random() * (episode.spent + 3) < 1
+                if (episode.over or cut) and problem.walk:
                     episode = origin
                 choices = np.flatnonzero(episode.mask & wanted)
                 if not len(choices):
                     break
-                action = int(rng.choice(choices))
-                episode = episode.step(action)
+                action = _at_a_focus(problem, choices, promise, rng) if problem.free.any() else int(rng.choice(choices))
+                before, episode = episode.place, episode.step(action)
                 transitions.append(episode.transition(action))
+                places.append((before, episode.place))
         if not (transitions and origin):
             return None
         legal = tuple(name for name, unmasked in zip(problem.actions, origin.mask, strict=True) if unmasked)
-        return Sweep(subject.program.digest, legal, problem.record(start, transitions, problem.best))
+        sweep = Sweep(subject.program.digest, legal, problem.record(start, transitions, problem.best))
+        return _traced(sweep, problem.actions, places) if problem.searches or problem.free.any() else sweep
+
+
+def _at_a_focus(problem: RealProblem, choices: NDArray[np.intp], promise: Any, rng: np.random.Generator) -> int:
+    """There are too many sites to try every action at each: draw by promise, and often move on."""
+    moves, edits = choices[problem.free[choices]], choices[~problem.free[choices]]
+    if len(moves) and (not len(edits) or rng.random() < MOVE_ON):
+        return int(rng.choice(moves))
+    return int(rng.choice(edits, p=promise[edits] / promise[edits].sum()))
+
+
+def _traced(sweep: Sweep, actions: Sequence[str], places: Sequence[tuple[Place, Place]]) -> Sweep:
+    numbers: dict[Situation, int] = {}
+
+    def number(place: Place) -> int:
+        masked = tuple(name for name, legal in zip(actions, place.legal, strict=True) if not legal)
+        return numbers.setdefault(Situation(place.observation, place.focus, masked), len(numbers))
+
+    steps = tuple((number(before), number(after)) for before, after in places)
+    return replace(sweep, situations=tuple(numbers), steps=steps)

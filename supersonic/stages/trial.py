@@ -96,8 +96,10 @@ class Bench:
         self.evaluator = Evaluator(brief.task, brief.cache)
         self.state = functools.cache(self._fit)
 
-    def _fit(self, name: str, programs: tuple[str, ...]) -> State:
-        observations = [self.brief.groundwork.subjects[digest].opened.observation for digest in programs]
+    def _fit(self, name: str, programs: tuple[str, ...], action_set: str) -> State:
+        groundwork = self.brief.groundwork
+        observations = groundwork.experience[action_set].only(programs).observations()
+        observations = observations or [groundwork.subjects[digest].opened.observation for digest in programs]
         return self.brief.components.state(name).fit(observations, self.brief.bert_model, self.evaluator.store)
 
 
@@ -113,7 +115,7 @@ class Training:
         self._lap("import_ms")
 
         self._programs = tuple(sweep.program for sweep in self._experience.first)
-        self._state = bench.state(combination.StatList, self._programs)
+        self._state = bench.state(combination.StatList, self._programs, self._action_set.name)
         self._lap("state_ms")
 
         reward = brief.components.reward(combination.RewList)
