@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test test-slow test-all lint llvm-client protocol
+.PHONY: setup demo test test-slow test-all lint llvm-client stoke-client protocol
 
 setup: $(READY)
 	@$(BIN)/supersonic list llvm > /dev/null  # Finds or installs the toolchain.
@@ -36,13 +36,20 @@ lint: $(READY)
 	MYPYPATH=build/lint $(BIN)/mypy -p supersonic -p supersonic_tasks -p benchmarks
 	PYTHONPATH=build/lint $(BIN)/lint-imports
 
-# Trains the client that ships with the llvm task.
+# Trains the clients that ship with the tasks.
 llvm-client: setup
 	$(BIN)/supersonic run llvm --out runs/llvm-client \
 	    --states Features,Word2vec --rewards relative_measure,tanh --algorithms PPO,QLearning \
 	    --survey 20000 --validation 16 --steps 24000 --tune-trials 6
 	rm -rf tasks/llvm/client
 	cp -r runs/llvm-client/client tasks/llvm/client
+
+stoke-client: setup
+	$(BIN)/supersonic search stoke --out runs/stoke-client \
+	    --states Features,Actionhistory --rewards relative_measure,func --algorithms PPO \
+	    --survey 3000 --validation 10 --steps 20000 --evals 12
+	rm -rf tasks/stoke/client
+	cp -r runs/stoke-client/client tasks/stoke/client
 
 protocol: $(READY)
 	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. supersonic/protocol/task.proto

@@ -6,10 +6,10 @@ import supersonic
 
 @pytest.mark.parametrize(
     ("task", "actions"),
-    [("locks", "keys"), ("locks", "walk"), ("locks", "sites"), ("llvm", "init"), ("llvm", "append")],
+    [("locks", "keys"), ("locks", "walk"), ("locks", "sites"), ("llvm", "init"), ("llvm", "append"), ("stoke", "init")],
 )
 def test_every_task_passes_gymnasiums_checker(task, actions, unseen_locks):
-    programs = unseen_locks if task == "locks" else ["zopfli/cache.c", "zopfli/hash.c"]
+    programs = {"locks": unseen_locks, "llvm": ["zopfli/cache.c", "zopfli/hash.c"], "stoke": ["mix"]}[task]
     with supersonic.make_env(task, programs, actions=actions, evals=4) as env:
         check_env(env, skip_render_check=True)
         env.reset(seed=0)

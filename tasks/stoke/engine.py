@@ -1,0 +1,243 @@
+"""Builds engine.c for this processor, once, and calls it. The calls hold no lock, so threads search side by side."""
+
+import ctypes
+import hashlib
+import math
+from collections.abc import Sequence
+from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from supersonic.protocol import MachineFault
+from supersonic_tasks.common import limited
+from supersonic_tasks.common.home import provided
+from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.stoke import registers
+from supersonic_tasks.stoke.graph import Graph, Node
+from supersonic_tasks.stoke.instructions import NAMED, OUTPUT, TABLE, Instruction
+from supersonic_tasks.stoke.march import LEVELS, Processor
+from supersonic_tasks.stoke.settings import MOVES, Setting
+
+LANES, WORKING, SLOTS, OUTPUTS, FOUND, DRAWS = 8, 32, 64, 4, 8, 1024
+SEARCHABLE, RUNNABLE = 55, 256
+"""The most nodes, inputs and outputs included."""
+UNIT = 768
+"""Costs are whole numbers: this many make a cycle of latency, or an instruction of throughput."""
+_PRICES = {"latency": (UNIT, UNIT // 12, UNIT), "throughput": (UNIT // 8, UNIT, 4 * UNIT)}
+"""The cost of a cycle on the longest path, the cost of an instruction, and the cost that reads as one cycle."""
+_SOURCES = [Path(__file__).with_name(each) for each in ("engine.c", "moves.h", "primitives.h")]
+_NUMBERS = {instruction: number for number, instruction in enumerate(TABLE)}
+
+Columns = NDArray[np.uint64]
+"""A row for each input and one of junk, or a row for each output. A column is a test case."""
+
+
+def _structure(*fields: tuple[str, Any]) -> Any:
+    """Names that share a type are given together."""
+    return type(
+        "Mirror", (Structure,), {"_fields_": [(name, kind) for names, kind in fields for name in names.split()]}
+    )
+
+
+_Node = _structure(("op", c_uint16), ("uses", c_uint8 * 4), ("condition", c_uint8), ("immediate", c_int64))
+_Graph = _structure(("size outputs", c_int32), ("nodes", _Node * SLOTS))
+_Machine = _structure(("ops truth reads", c_void_p), ("per_cycle per_slot load32 load64", c_int32))
+_Tests = _structure(("columns constants", c_void_p), ("masks", c_uint64 * OUTPUTS), ("count inputs known", c_int32))
+_Setting = _structure(
+    ("pool comparisons moves slack", c_void_p), ("weight length patience parts drifts", c_int32), ("proposals", c_int64)
+)
+_State = _structure(
+    ("current origin", _Graph),
+    ("found", _Graph * FOUND),
+    ("random", c_uint64),
+    ("working", c_int32 * WORKING),
+    ("best found_count", c_int32),
+    ("live accepted restarts", c_int64),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    cases: Columns
+    expected: Columns
+    widths: tuple[int, ...]
+    constants: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Where a search stands between chunks."""
+
+    current: Graph
+    random: int
+    working: tuple[int, ...]
+    """The test cases that every proposal meets. Any case that catches a wrong rewrite joins them."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    chain: Chain
+    found: tuple[Graph, ...]
+    """Rewrites below the bound that pass every test, the cheapest first."""
+    live: int
+    """The proposals that made other, valid, live code."""
+    accepted: int
+
+
+class Engine:
+    def __init__(self, compiler: Sequence[str], processor: Processor, march: str, objective: str) -> None:
+        self._library, self.fingerprint = _build(compiler, processor)
+        self._available = [each for each in TABLE if each.needs in ("", *LEVELS[march])]
+        per_cycle, per_slot, self._cycle = _PRICES[objective]
+        self._ops = np.array([_facts(each, processor.amd) for each in TABLE], np.uint8)
+        codes = range(len(registers.CONDITIONS))
+        self._truth = (c_uint32 * len(codes))(*map(_truth_table, codes))
+        self._reads = (c_uint8 * len(codes))(*(_bits(registers.reads(code)) for code in codes))
+        tables = self._ops.ctypes.data, ctypes.addressof(self._truth), ctypes.addressof(self._reads)
+        loads = (_NUMBERS[NAMED[name]] for name in ("movl.id", "movq.id"))
+        self._machine = ctypes.pointer(_Machine(*tables, per_cycle, per_slot, *loads))
+
+    def cost(self, graph: Graph) -> int:
+        nodes = _nodes(graph)
+        return int(self._library.price(self._machine, nodes, len(nodes)))
+
+    def cycles(self, graph: Graph) -> float:
+        return self.cost(graph) / self._cycle
+
+    def run(self, graph: Graph, cases: Columns) -> tuple[Columns, NDArray[np.bool_]]:
+        """The outputs for each case, and whether it faults."""
+        count, nodes = cases.shape[1], _nodes(graph)
+        padded = np.ascontiguousarray(np.pad(cases, ((0, 0), (0, -count % LANES))))
+        results = np.zeros((len(graph.outputs) + 1, padded.shape[1]), np.uint64)
+        tests = _Tests(padded.ctypes.data, count=padded.shape[1], inputs=len(cases) - 1)
+        where = c_void_p(results.ctypes.data)
+        self._library.run(self._machine, nodes, len(nodes), len(graph.outputs), ctypes.byref(tests), where)
+        return results[:-1, :count], results[-1, :count] != 0
+
+    def search(self, goal: Goal, setting: Setting, chain: Chain, origin: Graph, bound: int, proposals: int) -> Chunk:
+        """The chain returns to `origin`, which is right or else empty, whenever the setting's patience ends."""
+        columns = np.vstack([goal.cases, goal.expected])
+        columns = np.ascontiguousarray(np.pad(columns, ((0, 0), (0, -columns.shape[1] % LANES)), "edge"))
+        constants = np.array(goal.constants, np.int64)
+        masks = (c_uint64 * OUTPUTS)(*((1 << width) - 1 for width in goal.widths))
+        sizes = columns.shape[1], len(goal.cases) - 1, len(constants)
+        tests = _Tests(columns.ctypes.data, constants.ctypes.data, masks, *sizes)
+        width = max(32, *goal.widths)
+        weights = {_NUMBERS[each]: setting.share(each, width) for each in self._available}
+        comparisons = {
+            _NUMBERS[each]: 8.0 if each.width == width else 1.0 for each in self._available if not each.value
+        }
+        tables = (
+            _drawn(weights).astype(np.uint16),
+            _drawn(comparisons).astype(np.uint16),
+            _drawn(dict(enumerate(map(setting.moves.get, MOVES)))).astype(np.uint8),
+            np.array([-setting.temperature * UNIT * math.log((n + 0.5) / DRAWS) for n in range(DRAWS)], np.int32),
+        )
+        length = (
+            len(origin.nodes) + setting.length - sizes[1]
+            if setting.restart in ("best", "target", "current")
+            else setting.length
+        )
+        weight = max(1, round(setting.weight * UNIT / WORKING))
+        modes = setting.restart == "part", setting.restart != "empty"
+        knobs = _Setting(*(each.ctypes.data for each in tables), weight, length, setting.patience, *modes, proposals)
+        state = _State(_packed(chain.current), _packed(origin), random=chain.random, working=chain.working, best=bound)
+        if self._library.search(self._machine, *map(ctypes.byref, (tests, knobs, state))):
+            raise MachineFault("the search engine is out of memory")
+        latest = range(state.found_count - 1, max(state.found_count - FOUND, 0) - 1, -1)
+        found = tuple(_unpacked(state.found[each % FOUND]) for each in latest)
+        working = tuple(min(each, goal.cases.shape[1] - 1) for each in state.working)
+        return Chunk(Chain(_unpacked(state.current), state.random, working), found, state.live, state.accepted)
+
+
+def _drawn(weights: dict[int, Any]) -> NDArray[np.int64]:
+    """A table in which each key has its weight's share of the places."""
+    bounds = np.cumsum([each or 0 for each in weights.values()])
+    return np.array(list(weights))[np.searchsorted(bounds, (np.arange(DRAWS) + 0.5) / DRAWS * bounds[-1])]
+
+
+def _bits(flags: Any) -> int:
+    return sum(1 << bit for bit, name in enumerate(registers.FLAGS) if name in flags)
+
+
+def _truth_table(code: int) -> int:
+    def holds(packed: int) -> int:
+        return int(registers.holds(code, lambda name: packed >> registers.FLAGS.index(name) & 1))
+
+    return sum(holds(packed) << packed for packed in range(32))
+
+
+def _facts(each: Instruction, amd: bool) -> tuple[int, ...]:
+    kinds = ("", "value", "wide", "count", "bit").index(each.immediate), ("", "any", "carry").index(each.condition)
+    return each.arity, *kinds, each.value is not None, _bits(each.flags), each.width, each.latency[amd], each.slots
+
+
+def _nodes(graph: Graph) -> Any:
+    nodes = [*graph.nodes, *(Node(OUTPUT, (each,)) for each in graph.outputs)]
+    if len(nodes) > RUNNABLE:
+        raise ValueError(f"a graph of {len(nodes)} nodes is too large to run")
+    packed = [
+        _Node(_NUMBERS[n.instruction], (*(*n.operands, 0, 0, 0)[:3], n.flags or 0), n.condition, n.immediate)
+        for n in nodes
+    ]
+    return (_Node * len(nodes))(*packed)
+
+
+def _packed(graph: Graph) -> Any:
+    nodes = _nodes(graph)
+    if len(nodes) > SEARCHABLE:
+        raise ValueError(f"a graph of {len(nodes)} nodes is too large to search")
+    return _Graph(len(nodes), len(graph.outputs), tuple(nodes))
+
+
+def _unpacked(packed: Any) -> Graph:
+    nodes = []
+    for each in packed.nodes[: packed.size]:
+        instruction = TABLE[each.op]
+        flags = each.uses[3] if instruction.condition else None
+        nodes.append(Node(instruction, tuple(each.uses[: instruction.arity]), each.immediate, flags, each.condition))
+    return Graph(tuple(nodes[: -packed.outputs]), tuple(each.operands[0] for each in nodes[-packed.outputs :])).pruned()
+
+
+def _semantics() -> str:
+    def function(name: str, meanings: dict[int, str]) -> str:
+        cases = "".join(f"    case {number}: LANEWISE({text}); break;\n" for number, text in meanings.items())
+        pointers = ", ".join(f"const u64 *restrict {each}s" for each in "abcku")
+        return f"static void {name}(int op, u64 i, {pointers}, u64 *restrict r) {{\n  switch (op) {{\n{cases}  }}\n}}\n"
+
+    def packed(each: Instruction) -> str:
+        return " | ".join(f"{term.c} << {registers.FLAGS.index(name)}" for name, term in each.flags.items())
+
+    faults = {number: each.fault.c for number, each in enumerate(TABLE) if each.fault}
+    loads = ", ".join(f"{each} = {each}s[l]" for each in "abcku")
+    return (
+        '#define LANEWISE(e) _Pragma("clang loop vectorize_width(8) unroll(disable)") \\\n'
+        f"    for (int l = 0; l < LANES; l++) {{ u64 {loads}; r[l] = e; }}\n"
+        f"#define FAULTY(op) ((op) >= {min(faults)} && (op) <= {max(faults)})\n"
+        + function("values", {number: each.value.c for number, each in enumerate(TABLE) if each.value})
+        + function("flags", {number: packed(each) for number, each in enumerate(TABLE) if each.flags})
+        + function("faults", faults)
+    )
+
+
+def _build(compiler: Sequence[str], processor: Processor) -> tuple[ctypes.CDLL, str]:
+    semantics = _semantics()
+    facts = repr([_facts(each, processor.amd) for each in TABLE])
+    meaning = hashlib.sha256(
+        b"".join([semantics.encode(), facts.encode(), *map(Path.read_bytes, _SOURCES)])
+    ).hexdigest()
+
+    def build(folder: Path) -> None:
+        (folder / "semantics.h").write_text(semantics)
+        flags = ("-O3", "-march=native", "-w", "-shared", "-fPIC", "-I.", "-o", "engine.so")
+        done = limited.run([*compiler, *flags, _SOURCES[0]], Limits(), folder)
+        if done.status:
+            raise MachineFault(f"cannot build the search engine: {done.message[:500]}")
+
+    # A home may be shared by machines that differ.
+    key = hashlib.sha256(repr((meaning, sorted(processor.features))).encode()).hexdigest()[:16]
+    return ctypes.CDLL(str(provided(f"built/stoke-engine-{key}", build) / "engine.so")), meaning[:12]

@@ -1,0 +1,21 @@
+"""What a client sees of a search: the best rewrite so far, and how the search has been going."""
+
+import math
+
+from supersonic.protocol import Observation
+from supersonic_tasks.stoke.kernel import Kernel
+from supersonic_tasks.stoke.plan import Plan
+
+_FAMILIES = ("arithmetic", "logic", "shift", "multiply", "divide", "select", "count")
+NAMES = ("instructions", "cycles", "inputs", "constants", "gain", "stalled", "chunks", *_FAMILIES)
+
+
+def observe(kernel: Kernel, plan: Plan) -> Observation:
+    inputs = len(kernel.interface.inputs)
+    nodes = [node for node in plan.best.nodes if node.instruction.family != "none"]
+    cycles, before = kernel.engine.cycles(plan.best), kernel.engine.cycles(kernel.targets[0])
+    families = [node.instruction.family for node in nodes]
+    counts = (len(nodes), cycles, inputs, sum(abs(node.immediate) > 255 for node in nodes), before / cycles - 1)
+    shares = (families.count(each) / max(len(nodes), 1) for each in _FAMILIES)
+    text = "".join(f"{node.instruction.mnemonic()} {node.immediate or ''}\n" for node in nodes)
+    return Observation(text or "ret", (*map(math.log1p, (*counts, plan.stalled, plan.chunks)), *shares))

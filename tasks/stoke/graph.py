@@ -1,0 +1,95 @@
+"""Loop-free code as dataflow: instructions that name the results they use, and no registers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from supersonic_tasks.stoke.instructions import COPY, INPUT, NAMED, Instruction
+from supersonic_tasks.stoke.registers import name
+
+
+@dataclass(frozen=True)
+class Port:
+    """A register on the way in or out. Only its low `width` bits are defined, or matter."""
+
+    register: str
+    width: int
+    extension: str = ""
+    """`signed` or `unsigned` for a narrow C argument, which its caller extends to 32 bits."""
+
+    def __str__(self) -> str:
+        return f"%{name(self.register, self.width)}"
+
+
+@dataclass(frozen=True)
+class Interface:
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
+
+@dataclass(frozen=True)
+class Node:
+    instruction: Instruction
+    operands: tuple[int, ...] = ()
+    immediate: int = 0
+    """Signed. For an input, its number; for junk, what tells it from other junk."""
+    flags: int | None = None
+    """The node whose flags decide its condition."""
+    condition: int = 0
+
+    @property
+    def uses(self) -> tuple[int, ...]:
+        return self.operands if self.flags is None else (*self.operands, self.flags)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """The inputs come first, and every node after those it uses."""
+
+    nodes: tuple[Node, ...]
+    outputs: tuple[int, ...]
+
+    def cone(self, roots: Iterable[int]) -> list[int]:
+        needed = set(roots)
+        for index in reversed(range(len(self.nodes))):
+            if index in needed:
+                needed.update(self.nodes[index].uses)
+        return sorted(needed)
+
+    def pruned(self) -> "Graph":
+        """Without dead code, copies and repeats."""
+        builder = Builder(sum(node.instruction is INPUT for node in self.nodes))
+        moved: dict[int, int] = {}
+        for index in self.cone(self.outputs):
+            node = self.nodes[index]
+            operands = tuple(moved[each] for each in node.operands)
+            flags = None if node.flags is None else moved[node.flags]
+            copied = node.instruction is COPY
+            moved[index] = operands[0] if copied else builder.add(replace(node, operands=operands, flags=flags))
+        return builder.graph([moved[each] for each in self.outputs])
+
+    def to_json(self) -> list[Any]:
+        nodes = [[n.instruction.name, n.operands, n.immediate, n.flags, n.condition] for n in self.nodes]
+        return [nodes, self.outputs]
+
+    @classmethod
+    def from_json(cls, data: Sequence[Any]) -> Self:
+        nodes = (Node(NAMED[each[0]], tuple(each[1]), *each[2:]) for each in data[0])
+        return cls(tuple(nodes), tuple(data[1]))
+
+
+class Builder:
+    """Numbers nodes as they come, and gives equal nodes one number."""
+
+    def __init__(self, inputs: int) -> None:
+        self._numbers = {Node(INPUT, immediate=number): number for number in range(inputs)}
+
+    def add(self, node: Node) -> int:
+        return self._numbers.setdefault(node, len(self._numbers))
+
+    def graph(self, outputs: Sequence[int]) -> Graph:
+        return Graph(tuple(self._numbers), tuple(outputs))
+
+
+def signed(value: int, width: int) -> int:
+    return (value + (1 << width - 1)) % (1 << width) - (1 << width - 1)

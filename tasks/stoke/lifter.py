@@ -1,0 +1,166 @@
+"""Turns a function's statements into a graph. Forward branches become conditional moves."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from supersonic.protocol import BadInput
+from supersonic_tasks.stoke import forms, registers
+from supersonic_tasks.stoke.forms import Form, Unreadable
+from supersonic_tasks.stoke.graph import Builder, Graph, Interface, Node
+from supersonic_tasks.stoke.instructions import JUNK, NAMED
+from supersonic_tasks.stoke.march import LEVELS
+from supersonic_tasks.stoke.reader import Function, Statement
+
+PATHS = 64
+STATEMENTS = 2000
+_RETURN = re.compile(r"((rep[ez]?|bnd) )?retq?")
+_NOTHING = re.compile(r"nop[wlq]?|endbr64")
+
+
+def returns(statement: Statement) -> bool:
+    return bool(_RETURN.fullmatch(statement.mnemonic)) and not statement.operands
+
+
+@dataclass
+class _Path:
+    """One way through the function: the node that each register and each flag holds, and the branches taken."""
+
+    values: dict[str, int]
+    flags: dict[str, int] = field(default_factory=dict)
+    guards: tuple[tuple[int, int], ...] = ()
+    visited: set[int] = field(default_factory=set)
+
+    def branch(self, flags: int, condition: int) -> "_Path":
+        return _Path(dict(self.values), dict(self.flags), (*self.guards, (flags, condition)), set(self.visited))
+
+
+def lift(function: Function, interface: Interface, march: str, file: str) -> Graph:
+    """The graph keeps dead code, since a dead division can still fault."""
+    return _Lifter(function, interface, march, file).graph()
+
+
+class _Lifter:
+    def __init__(self, function: Function, interface: Interface, march: str, file: str) -> None:
+        self._name, self._statements = function.name, function.statements
+        self._interface, self._march, self._file = interface, march, file
+        self._builder = Builder(len(interface.inputs))
+        self._paths = 1
+        self._zeros: set[int] = set()
+
+    def graph(self) -> Graph:
+        if len(self._statements) > STATEMENTS:
+            self._refuse(self._statements[STATEMENTS], f"more than {STATEMENTS} instructions")
+        values = {port.register: number for number, port in enumerate(self._interface.inputs)}
+        return self._builder.graph(self._follow(0, _Path(values)))
+
+    def _follow(self, at: int, path: _Path) -> list[int]:
+        while at < len(self._statements) and not returns(statement := self._statements[at]):
+            path.visited.add(at)
+            try:
+                if statement.label or _NOTHING.fullmatch(statement.mnemonic):
+                    at += 1
+                elif statement.mnemonic in ("jmp", "jmpq"):
+                    at = self._target(at, path)
+                elif statement.mnemonic[0] == "j" and (condition := forms.condition(statement.mnemonic[1:])) >= 0:
+                    return self._fork(at, condition, path)
+                else:
+                    self._execute(statement, path)
+                    at += 1
+            except Unreadable as cause:
+                self._refuse(statement, str(cause))
+            if at in path.visited:
+                self._refuse(statement, "a loop")
+        return [self._value(path, port.register) for port in self._interface.outputs]
+
+    def _target(self, at: int, path: _Path) -> int:
+        wanted = ",".join(self._statements[at].operands)
+        places = range(len(self._statements))
+        if local := re.fullmatch(r"(\d+)([fb])", wanted):
+            wanted, places = local[1], places[at:] if local[2] == "f" else places[at::-1]
+        target = next((each for each in places if wanted and self._statements[each].label == wanted), None)
+        if target in path.visited or wanted == self._name:
+            raise Unreadable("a loop")
+        if target is None:
+            raise Unreadable("an indirect jump" if wanted.startswith("*") else "a call")
+        return target
+
+    def _fork(self, at: int, condition: int, path: _Path) -> list[int]:
+        target, flags = self._target(at, path), self._source(path, condition)
+        self._paths += 1
+        if self._paths > PATHS:
+            raise Unreadable(f"more than {PATHS} ways through the function")
+        if at + 1 in path.visited:
+            raise Unreadable("a loop")
+        taken = self._follow(target, path.branch(flags, condition))
+        passed = self._follow(at + 1, path.branch(flags, condition ^ 1))
+        return [self._select(flags, condition, yes, no) for yes, no in zip(taken, passed, strict=True)]
+
+    def _execute(self, statement: Statement, path: _Path) -> None:
+        matches = forms.match(statement)
+        if (needs := matches[0].instruction.needs) and needs not in LEVELS[self._march]:
+            raise Unreadable(f"an instruction of {needs}, which --march {self._march} lacks")
+        results = [(form, self._node(form, path)) for form in matches]
+        for form, node in sorted(results, key=lambda each: each[0].destination in registers.HIGH_BYTES):
+            instruction = form.instruction
+            if instruction.value:
+                self._write(path, form.destination, node)
+            path.flags = {
+                name: source for name, source in path.flags.items() if name in instruction.keeps or form.quiet
+            }
+            path.flags |= {} if form.quiet else dict.fromkeys(instruction.flags, node)
+
+    def _node(self, form: Form, path: _Path) -> int:
+        instruction = form.instruction
+        operands = [self._value(path, each) for each in form.sources]
+        if instruction.name == "movq.ad":
+            return operands[0]
+        if instruction.name in ("xorl.bt", "xorq.bt", "subl.bt", "subq.bt") and operands[0] == operands[1]:
+            zero = self._constant(0)
+            self._zeros.add(node := self._add(instruction.name, zero, zero))
+            return node
+        if instruction.fault:  # On a path not taken, it divides nothing by one.
+            for flags, condition in path.guards:
+                safe = map(self._constant, (0, 1, 0))
+                operands = [self._select(flags, condition, *pair) for pair in zip(operands, safe, strict=False)]
+        source = self._source(path, form.condition) if instruction.condition else None
+        return self._builder.add(Node(instruction, tuple(operands), form.immediate, source, form.condition))
+
+    def _value(self, path: _Path, register: str) -> int:
+        if register in registers.HIGH_BYTES:
+            return self._add("shrl.it", self._value(path, registers.HIGH_BYTES[register]), immediate=8)
+        if register not in path.values:
+            return self._builder.add(Node(JUNK, immediate=registers.SCRATCH.index(register)))
+        return path.values[register]
+
+    def _write(self, path: _Path, register: str, node: int) -> None:
+        if node in self._zeros:
+            node = self._constant(0)
+        if whole := registers.HIGH_BYTES.get(register):
+            byte = self._add("shll.it", self._add("movzbl.ad", node), immediate=8)
+            register, node = (
+                whole,
+                self._add("orq.bt", self._add("andq.it", self._value(path, whole), immediate=~0xFF00), byte),
+            )
+        path.values[register] = node
+
+    def _source(self, path: _Path, condition: int) -> int:
+        sources = {path.flags.get(name) for name in registers.reads(condition)}
+        if None in sources:
+            return self._builder.add(Node(JUNK, immediate=len(registers.SCRATCH) + max(path.visited)))
+        if len(sources) > 1:
+            raise Unreadable("a condition on flags that two different instructions set")
+        return max(each or 0 for each in sources)
+
+    def _select(self, flags: int, condition: int, yes: int, no: int) -> int:
+        return yes if yes == no else self._builder.add(Node(NAMED["cmovq.bt"], (no, yes), 0, flags, condition))
+
+    def _constant(self, value: int) -> int:
+        return self._add("movl.id", immediate=value)
+
+    def _add(self, name: str, *operands: int, immediate: int = 0) -> int:
+        return self._builder.add(Node(NAMED[name], operands, immediate))
+
+    def _refuse(self, statement: Statement, cause: str) -> NoReturn:
+        text = " ".join(str(statement).split())[:80]
+        raise BadInput(f"{self._file}, line {statement.line}: cannot optimise code with {cause} ({text})")

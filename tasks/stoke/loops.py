@@ -1,0 +1,86 @@
+"""The assembly that runs and times a function. Its loops hold copies of the body, as a caller that inlines it would.
+
+Cases are records of 16 words. The first words are the inputs. From word 8 on they are there again, each XORed with
+the outputs of the case before. XORing those outputs back in makes every case wait for the last, and keeps it valid.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+from supersonic_tasks.stoke.graph import Interface, Port
+from supersonic_tasks.stoke.lifter import returns
+from supersonic_tasks.stoke.reader import Function
+from supersonic_tasks.stoke.registers import SCRATCH, name
+
+RECORD, TIMED, CHAINED, UNROLL = 16, 256, 8, 8
+LOOPS = ("latency", "throughput", "call", "link", "cycle")
+CYCLE_LENGTH = 4
+_SAVED = ("rbx", "rbp", "r12", "r13", "r14")
+
+
+def listing(symbol: str, body: str) -> str:
+    """A whole file that defines one function."""
+    head = f"\t.text\n\t.globl {symbol}\n\t.type {symbol}, @function\n\t.p2align 4\n{symbol}:\n\t.cfi_startproc\n"
+    tail = f'\tret\n\t.cfi_endproc\n\t.size {symbol}, .-{symbol}\n\t.section .note.GNU-stack,"",@progbits\n'
+    return head + body + tail
+
+
+def runner(label: str, symbol: str, interface: Interface) -> str:
+    """Calls a function on one case, with the case's junk in every other register and in the flags."""
+    junk = f"{8 * len(interface.inputs)}(%rbx)"
+    lines = ["movq %rdi, %rbx", "movq %rsi, %rbp", *(f"movq {junk}, %{each}" for each in SCRATCH), "cmpb %al, %ah"]
+    lines += [*_loads(interface, 0), f"call {symbol}"]
+    lines += [f"movq %{port.register}, {8 * number}(%rbp)" for number, port in enumerate(interface.outputs)]
+    return _procedure(label, lines)
+
+
+def timers(function: Function, interface: Interface) -> str:
+    copies = itertools.count()
+
+    def chained(at: int, body: list[str]) -> list[str]:
+        links = [f"xorq %r12, %{port.register}" for port in interface.inputs]
+        others = [line for port in interface.outputs[1:] for line in (_clean(port, "r14"), "xorq %r14, %r12")]
+        return [*_loads(interface, at + CHAINED), *links, *body, _clean(interface.outputs[0], "r12"), *others]
+
+    wires = [f"movq %{interface.inputs[0].register}, %{port.register}" for port in interface.outputs]
+    steps = {
+        "latency": lambda at: chained(at, list(_inlined(function, next(copies)))),
+        "throughput": lambda at: [*_loads(interface, at), *_inlined(function, next(copies))],
+        "call": lambda at: [*_loads(interface, at), f"call {function.name}"],
+        "link": lambda at: chained(at, wires),
+        "cycle": lambda at: ["addq %rbp, %r12"] * CYCLE_LENGTH,
+    }
+    text = ""
+    for kind in LOOPS:
+        body = [line for copy in range(UNROLL) for line in steps[kind](copy * RECORD)]
+        lines = ["movq %rdi, %r13", "movq %rsi, %rbp", f"movq {8 * RECORD * TIMED}(%r13), %r12"]
+        lines += [f"addq ${8 * RECORD * TIMED}, %r13", f".Lss.{kind}.pass:", f"leaq -{8 * RECORD * TIMED}(%r13), %rbx"]
+        lines += [".p2align 6", f".Lss.{kind}.case:", *body, f"addq ${8 * RECORD * UNROLL}, %rbx", "cmpq %r13, %rbx"]
+        text += _procedure(f"ss.{kind}", [*lines, f"jne .Lss.{kind}.case", "decq %rbp", f"jne .Lss.{kind}.pass"])
+    return text
+
+
+def _loads(interface: Interface, word: int) -> list[str]:
+    return [f"movq {8 * (word + number)}(%rbx), %{port.register}" for number, port in enumerate(interface.inputs)]
+
+
+def _clean(port: Port, register: str) -> str:
+    move = {8: "movzbl", 16: "movzwl", 32: "movl", 64: "movq"}[port.width]
+    return f"{move} {port}, %{name(register, max(port.width, 32))}"
+
+
+def _inlined(function: Function, copy: int) -> Iterator[str]:
+    labels = {each.label for each in function.statements if each.label and not each.label.isdecimal()}
+    last = max(number for number, each in enumerate(function.statements) if not each.label)
+    for number, each in enumerate(function.statements):
+        if not returns(each):
+            yield re.sub(r"[\w.$@]+", lambda word: f".Lss{copy}{word[0]}" if word[0] in labels else word[0], str(each))
+        elif number != last:
+            yield f"jmp .Lss.end{copy}"
+    yield f".Lss.end{copy}:"
+
+
+def _procedure(label: str, lines: list[str]) -> str:
+    saves, restores = [f"pushq %{each}" for each in _SAVED], [f"popq %{each}" for each in reversed(_SAVED)]
+    return "\n".join([".text", f".globl {label}", ".p2align 6", f"{label}:", *saves, *lines, *restores, "ret", ""])

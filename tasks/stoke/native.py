@@ -1,0 +1,118 @@
+"""Runs and times assembly on the real processor."""
+
+import hashlib
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from supersonic.protocol import MachineFault
+from supersonic_tasks.common import limited, timing
+from supersonic_tasks.common.home import provided
+from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.stoke import loops
+from supersonic_tasks.stoke.engine import Columns
+from supersonic_tasks.stoke.graph import Interface
+from supersonic_tasks.stoke.loops import CHAINED, LOOPS, RECORD, TIMED
+from supersonic_tasks.stoke.reader import Function
+
+ROUNDS = 160
+_SOURCE = Path(__file__).with_name("stopwatch.c")
+
+
+class Failed(Exception):
+    """The code's own fault."""
+
+    def __init__(self, outcome: str, message: str) -> None:
+        super().__init__(message[:500])
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A file of assembly, and the function in it."""
+
+    text: str
+    function: Function
+
+
+@dataclass(frozen=True)
+class Timings:
+    """Cycles, for each block of rounds."""
+
+    latency: list[float]
+    throughput: list[float]
+    call: list[float]
+
+
+class Native:
+    def __init__(self, compiler: Sequence[str]) -> None:
+        self._compiler = compiler
+
+        def build(folder: Path) -> None:
+            done = limited.run([*compiler, "-O2", "-w", _SOURCE, "-o", "stopwatch", "-ldl"], Limits(), folder)
+            if done.status:
+                raise MachineFault(f"cannot build the stopwatch: {done.message[:500]}")
+
+        key = hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]
+        self._stopwatch = provided(f"built/stoke-stopwatch-{key}", build) / "stopwatch"
+
+    def run(self, text: str, calls: Sequence[tuple[str, Interface, Columns]]) -> list[Columns]:
+        """Call functions of a file, each on its own cases. All have equally many."""
+        count, labels = calls[0][2].shape[1], [f"ss.run{number}" for number in range(len(calls))]
+        runners = [loops.runner(label, *call[:2]) for label, call in zip(labels, calls, strict=True)]
+        with tempfile.TemporaryDirectory() as folder:
+            library = self._assemble(text + "\n" + "".join(runners), Path(folder, "code"))
+            np.vstack([_records(cases) for _, _, cases in calls]).tofile(Path(folder, "cases"))
+            output = self._watch("run", library, str(count), Path(folder, "cases"), *labels)
+        records = np.frombuffer(output, np.uint64).reshape(len(calls), count, RECORD)
+        return [each.T[: len(call[1].outputs)] for each, call in zip(records, calls, strict=True)]
+
+    def time(
+        self, variants: Sequence[Variant], interface: Interface, cases: Columns, expected: Columns
+    ) -> list[Timings]:
+        """Time them all in shuffled rounds. They must give the expected outputs."""
+        chosen = np.arange(TIMED) % cases.shape[1]
+        results = np.bitwise_xor.reduce(expected[:, chosen] & masks(interface), axis=0)
+        records = _records(cases[:-1, chosen])
+        records[:, CHAINED:] = records[:, :CHAINED] ^ np.roll(results, 1)[:, None]
+        with tempfile.TemporaryDirectory() as folder:
+            libraries = [
+                self._assemble(f"{each.text}\n{loops.timers(each.function, interface)}", Path(folder, f"code{number}"))
+                for number, each in enumerate(variants)
+            ]
+            np.append(records.ravel(), results[-1]).tofile(Path(folder, "cases"))
+            with timing.alone():
+                output = self._watch("time", str(ROUNDS), Path(folder, "cases"), *libraries)
+        rounds = np.frombuffer(output, np.float64).reshape(ROUNDS, len(variants), len(LOOPS))
+        minima = np.apply_along_axis(lambda each: timing.block_minima(list(each)), 0, rounds)
+        latency, throughput, call, link, cycle = np.moveaxis(minima, 2, 0)
+        cycle, link = cycle.min(axis=1, keepdims=True) / loops.CYCLE_LENGTH, link.min(axis=1, keepdims=True)
+        # Code that needs no cycle, or whose branches are predicted, counts as one cycle.
+        figures = np.maximum((latency - link) / cycle, 1), throughput / cycle, call / cycle
+        return [Timings(*(each[:, number].tolist() for each in figures)) for number in range(len(variants))]
+
+    def _assemble(self, text: str, stem: Path) -> Path:
+        source, library = stem.with_suffix(".s"), stem.with_suffix(".so")
+        source.write_text(text)
+        flags = ("-shared", "-nostdlib", "-Wl,-Bsymbolic,-z,noexecstack")
+        done = limited.run([*self._compiler, *flags, source.name, "-o", library.name], Limits(60), stem.parent)
+        if done.status:
+            raise Failed(done.outcome(), f"it does not assemble: {done.message}")
+        return library
+
+    def _watch(self, *arguments: str | Path) -> bytes:
+        done = limited.run([self._stopwatch, *arguments], Limits(30))
+        if done.status:
+            raise Failed(done.outcome(), f"it failed on the processor: {done.message}")
+        return done.stdout
+
+
+def masks(interface: Interface) -> Columns:
+    return np.array([[(1 << port.width) - 1] for port in interface.outputs], np.uint64)
+
+
+def _records(cases: Columns) -> Columns:
+    return np.pad(cases.T, ((0, 0), (0, RECORD - len(cases))))

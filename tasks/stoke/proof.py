@@ -1,0 +1,53 @@
+"""Asks the solver, and says exactly what it answered."""
+
+import math
+import sys
+import tempfile
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from supersonic.protocol import MachineFault
+from supersonic_tasks.common import limited
+from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.stoke import primitives
+from supersonic_tasks.stoke.query import Script
+
+_SOLVER = Path(__file__).with_name("solver.py")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    answer: str
+    """`unsat`, `sat` or `unknown`."""
+    query: str
+    inputs: tuple[int, ...] = ()
+    """After `sat`, the input registers that make it so."""
+
+    def artifact(self) -> str:
+        meaning = {"unsat": "proved equal", "unknown": "NOT proved: the solver ran out of time or memory"}[self.answer]
+        head = f"; Verdict of Bitwuzla {metadata.version('bitwuzla')}: {self.answer} ({meaning}).\n"
+        return f"{head}(set-info :status {self.answer})\n{self.query}"
+
+
+def solve(script: Script, seconds: float) -> Verdict:
+    exact = script.text()
+    if primitives.multiplies(exact):
+        verdict = _ask(script.text(limbs=True), seconds / 2, [])
+        if verdict.answer == "unsat":
+            return verdict
+    return _ask(exact, seconds, [each.smt for each in script.inputs])
+
+
+def _ask(query: str, seconds: float, names: list[str]) -> Verdict:
+    with tempfile.NamedTemporaryFile("w", suffix=".smt2") as file:
+        file.write(query)
+        file.flush()
+        command = [sys.executable, "-P", str(_SOLVER), file.name, str(math.ceil(1000 * seconds)), *names]
+        done = limited.run(command, Limits(math.ceil(seconds) + 2, 4 << 30))
+    if done.outcome() in ("timeout", "memory"):
+        return Verdict("unknown", query)
+    if done.status:
+        raise MachineFault(f"the solver failed: {done.message[-500:]}")
+    answer, *values = done.stdout.decode().split()
+    return Verdict(answer, query, tuple(map(int, values)))

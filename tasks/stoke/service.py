@@ -1,0 +1,129 @@
+"""The `stoke` task: cycles of a loop-free function, against the faster of gcc and clang at -O3."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from supersonic.protocol import (
+    ActionSet,
+    BadInput,
+    Candidate,
+    Description,
+    Exported,
+    Measurement,
+    Observation,
+    Opened,
+    Option,
+    Program,
+    Task,
+)
+from supersonic_tasks.common import timing
+from supersonic_tasks.common.options import count, words
+from supersonic_tasks.stoke import features, sources
+from supersonic_tasks.stoke.compilers import Compilers
+from supersonic_tasks.stoke.engine import Engine
+from supersonic_tasks.stoke.export import Exporter
+from supersonic_tasks.stoke.kernel import Kernel
+from supersonic_tasks.stoke.march import Processor
+from supersonic_tasks.stoke.native import Failed, Native
+from supersonic_tasks.stoke.plan import Plan, advance
+from supersonic_tasks.stoke.settings import SETTINGS
+
+WALK = 30
+OBJECTIVES = ("latency", "throughput")
+CLIENT = Path(__file__).with_name("client")
+
+
+class StokeTask(Task):
+    options = (
+        Option("function", "The function to optimise, if a file has several."),
+        Option("def-in", "For assembly: the registers that hold inputs, as '{ %edi %rsi }'. Default: the arguments'."),
+        Option("live-out", "For assembly: the registers that hold results. Default: '{ %rax }'."),
+        Option("assume", "A precondition, in C, on the parameters or the --def-in registers: 'x != 0 && k < 32'."),
+        Option("march", "x86-64, or x86-64-v2 to -v4: for the baseline and the result alike.", "x86-64-v3"),
+        Option("objective", "latency or throughput.", "latency"),
+        Option("cflags", "What a C file needs to compile, such as '-Iinclude -DNDEBUG'."),
+        Option("gcc", "The gcc to use. Default: the one on PATH, else one is installed."),
+        Option("clang", "The clang to use. Default: a suitable one on PATH, else a pinned one is installed."),
+        Option("proposals", "How many proposals make one evaluation.", "1000000"),
+        Option("proof-seconds", "The solver's time for the result, which without a proof is `tested`.", "20"),
+    )
+
+    def __init__(self, settings: Mapping[str, str] | None = None) -> None:
+        super().__init__(settings)
+        given, processor = self.settings, Processor.here()
+        processor.require(given["march"])
+        if given["objective"] not in OBJECTIVES:
+            raise BadInput(f"unknown --objective '{given['objective']}'. Known: {', '.join(OBJECTIVES)}")
+        self._proposals, _ = (count(given, name) for name in ("proposals", "proof-seconds"))
+        self._compilers = Compilers(given["gcc"], given["clang"], given["march"], words(given, "cflags"))
+        self._engine = Engine(self._compilers.commands["clang"], processor, given["march"], given["objective"])
+        self._native = Native(self._compilers.commands["clang"])
+        self._cached = functools.lru_cache(128)(self._load)
+
+    def describe(self) -> Description:
+        return Description(
+            name="stoke",
+            metric="cycles",
+            action_sets=(ActionSet("settings", tuple(SETTINGS), walk=WALK, searches=True),),
+            toolchain=f"{self._compilers.fingerprint}-{self.settings['objective']}-{self._engine.fingerprint}",
+            features=features.NAMES,
+            suffixes=sources.SUFFIXES,
+            benchmarks=sources.benchmarks(),
+            client=str(CLIENT),
+        )
+
+    def open(self, program: Program) -> Opened:
+        kernel = self.kernel(program)
+        plan, name = Plan.start(kernel), "best of gcc, clang -O3" if kernel.source.excerpt else "the input"
+        baseline = self._estimate(plan)
+        return Opened(kernel.digest, name, baseline, (Candidate(plan.text()),), features.observe(kernel, plan))
+
+    def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
+        """A setting that has just found nothing rests, so that no policy can stay with one for ever."""
+        resting = Plan.parse(candidate.plan).fruitless
+        return [name not in resting for name in action_set.actions]
+
+    def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
+        kernel, plan = self.kernel(program), Plan.parse(candidate.plan)
+        with timing.working():
+            return Candidate(advance(kernel, plan, action, self._proposals, candidate.seed).text())
+
+    def observe(self, program: Program, candidate: Candidate) -> Observation:
+        return features.observe(self.kernel(program), Plan.parse(candidate.plan))
+
+    def measure(self, program: Program, candidate: Candidate) -> Measurement:
+        """The estimate for the best rewrite, if the processor runs it rightly. Only `export` uses a clock."""
+        kernel, plan = self.kernel(program), Plan.parse(candidate.plan)
+        if plan.best != kernel.targets[0]:
+            with timing.working():
+                if failure := kernel.tried(kernel.rewrite(plan.best).variant):
+                    return Measurement(outcome=failure.outcome, message=str(failure))
+        return self._estimate(plan)
+
+    def export(self, program: Program, candidate: Candidate | None) -> Exported:
+        exporter = Exporter(self.kernel(program), self._compilers, self.settings)
+        try:
+            return exporter.best(Plan.parse(candidate.plan).finalists) if candidate else exporter.baseline()
+        except Failed as failure:
+            return Exported(Measurement(outcome=failure.outcome, message=str(failure)))
+
+    def kernel(self, program: Program) -> Kernel:
+        kernel = self._cached(Program(program.name, program.path, program.content))
+        if program.digest and program.digest != kernel.digest:
+            raise BadInput(f"{program.name} has changed since it was opened")
+        return kernel
+
+    def _estimate(self, plan: Plan) -> Measurement:
+        cycles = self._engine.cycles(plan.best)
+        return Measurement(cycles, costs={"time": cycles, "size": len(plan.best.nodes)})
+
+    def _load(self, program: Program) -> Kernel:
+        with timing.working():
+            source = sources.load(program, self.settings, self._compilers)
+            kernel = Kernel(program.name, source, self.settings["march"], self._engine, self._native)
+            # A proof is only as good as the reading of the code that it starts from.
+            name = next(name for name, graph in source.graphs.items() if graph is kernel.specification.reference)
+            if failure := kernel.tried(source.baselines[name]):
+                raise BadInput(f"{program.name} does not run as it reads: {failure}")
+        return kernel

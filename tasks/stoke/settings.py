@@ -1,0 +1,66 @@
+"""The actions: each is a named setting for the next chunk of proposals."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from supersonic_tasks.stoke.instructions import Instruction
+
+MOVES = ("opcode", "operand", "constant", "swap", "insert", "delete", "replace", "graft")
+_MIXES = {
+    "even": dict(zip(MOVES, (3, 3, 2, 2, 2, 1, 2, 3), strict=True)),
+    "order": dict(zip(MOVES, (2, 3, 2, 6, 2, 2, 1, 1), strict=True)),
+    "growth": dict(zip(MOVES, (2, 2, 1, 0, 2, 1, 2, 10), strict=True)),
+}
+_PLAIN = {"arithmetic": 3, "logic": 3, "shift": 2, "address": 0.5, "move": 0.5, "constant": 0.2}
+_POOLS: dict[str, Mapping[str, float]] = {
+    "all": _PLAIN | {"count": 2, "field": 1, "select": 1, "multiply": 1, "rotate": 0.5, "scatter": 0.5, "rare": 0.1},
+    "plain": _PLAIN | {"multiply": 1, "select": 0.5},
+    "bits": {"count": 6, "shift": 4, "field": 2, "scatter": 2, "logic": 2, "arithmetic": 2, "rotate": 1, "multiply": 1},
+    "select": _PLAIN | {"select": 12, "count": 1, "field": 0.5},
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    restart: str
+    """Where the chain begins, and returns to when its patience ends.
+
+    `best` is the best rewrite so far and `target` a compiler's code. `empty` has no instructions. `part`
+    builds one value of the best rewrite anew, from the others. `current` carries on, and returns to the best.
+    """
+    temperature: float
+    """In cycles."""
+    weight: float
+    """The cycles that a wrong bit in every test case is worth."""
+    mix: str = "even"
+    pool: str = "all"
+    length: int = 4
+    """The most instructions that the chain may add to where it began."""
+    patience: int = 10_000
+    """Proposals without a new lowest cost."""
+
+    @property
+    def moves(self) -> Mapping[str, int]:
+        return _MIXES[self.mix]
+
+    def share(self, instruction: Instruction, width: int) -> float:
+        """How often an opcode is drawn, for a program whose results have this width."""
+        usual = instruction.width == width or (instruction.condition == "any" and instruction.width == 8)
+        other = 0.3 if instruction.width == 64 else 0.1 if instruction.width == 32 else 0.02
+        return _POOLS[self.pool].get(instruction.family, 0) * (1 if usual else other)
+
+
+SETTINGS = {
+    "polish": Setting("best", 0.25, 8, length=3),
+    "wander": Setting("best", 0.5, 2, length=5),
+    "graft": Setting("best", 0.5, 6, "growth", "bits", length=3, patience=5_000),
+    "reorder": Setting("best", 0.5, 6, "order", "plain", length=6, patience=100_000),
+    "select": Setting("best", 0.5, 2, "growth", "select", length=3),
+    "go-on": Setting("current", 0.7, 4, length=8, patience=1_000_000),
+    "retry": Setting("target", 0.4, 2, patience=100_000),
+    "part": Setting("part", 1.0, 3, length=3, patience=3_000),
+    "part-bits": Setting("part", 0.25, 8, pool="bits", length=6),
+    "part-long": Setting("part", 0.8, 2, length=7, patience=100_000),
+    "afresh": Setting("empty", 0.25, 4, "growth", length=6),
+    "afresh-long": Setting("empty", 1.0, 3, length=9, patience=200_000),
+}

@@ -1,0 +1,166 @@
+"""A program, in C or assembly, as the code to beat: its interface, each baseline's assembly, and its assumption."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from supersonic.protocol import BadInput, Program
+from supersonic_tasks.stoke import reader
+from supersonic_tasks.stoke.compilers import Compilers
+from supersonic_tasks.stoke.declarations import Excerpt
+from supersonic_tasks.stoke.engine import OUTPUTS
+from supersonic_tasks.stoke.graph import Graph, Interface, Port
+from supersonic_tasks.stoke.lifter import lift, returns
+from supersonic_tasks.stoke.loops import listing
+from supersonic_tasks.stoke.native import Variant
+from supersonic_tasks.stoke.registers import ARGUMENTS, SUFFIX, name
+
+SUFFIXES = (".c", ".s", ".S")
+_BENCHMARKS = Path(__file__).with_name("benchmarks")
+_SPLITS = {"hackers-delight": "test", "training": "training", "validation": "validation"}
+
+
+@dataclass(frozen=True)
+class Source:
+    symbol: str
+    interface: Interface
+    baselines: Mapping[str, Variant]
+    graphs: Mapping[str, Graph]
+    """Of those baselines that can be read: at least one."""
+    assumption: Graph | None
+    excerpt: Excerpt | None = None
+    folder: str = ""
+
+
+def benchmarks() -> tuple[Program, ...]:
+    return tuple(
+        Program(function, project=project, split=split)
+        for project, split in _SPLITS.items()
+        for function in re.findall(r"^\w+ (\w+)\(.*\{", (_BENCHMARKS / f"{project}.c").read_text(), re.MULTILINE)
+    )
+
+
+def load(program: Program, settings: Mapping[str, str], compilers: Compilers) -> Source:
+    if not (program.path or program.content):
+        project = next((each.project for each in benchmarks() if each.name == program.name), None)
+        if not project:
+            raise BadInput(f"{program.name}: no such benchmark")
+        text = (_BENCHMARKS / f"{project}.c").read_bytes()
+        return _from_c(text, program.name, "", {**settings, "function": program.name}, compilers)
+    try:
+        text = program.content or Path(program.path).read_bytes()
+    except OSError as error:
+        raise BadInput(f"cannot read {program.name}: {error.strerror}") from error
+    if b"\0" in text:
+        raise BadInput(f"{program.name} is not UTF-8 text: give C or AT&T assembly")
+    folder = str(Path(program.path).absolute().parent) if program.path else ""
+    suffix = Path(program.path or program.name).suffix
+    if suffix not in (*SUFFIXES, ".h", ".asm"):
+        raise BadInput(f"{program.name} is neither C (.c, .h) nor AT&T assembly (.s)")
+    if suffix in (".c", ".h"):
+        return _from_c(text.removeprefix(b"\xef\xbb\xbf"), program.name, folder, settings, compilers)
+    return _from_assembly(text.decode(errors="replace"), program.name, settings, compilers)
+
+
+def _from_c(text: bytes, file: str, folder: str, settings: Mapping[str, str], compilers: Compilers) -> Source:
+    if settings["def-in"] or settings["live-out"]:
+        raise BadInput(f"--def-in and --live-out are for assembly: {file} is C, and its function's type says both")
+    tree = compilers.run("clang", text, file, folder, "-fsyntax-only", "-w", "-Xclang", "-ast-dump=json")
+    excerpt = Excerpt.of(text, tree, file, settings["function"])
+    alone, march = excerpt.alone(), settings["march"]
+    interface = _signature(excerpt, compilers.assembly("clang", alone, file, folder, "-emit-llvm"), file)
+    baselines, graphs, errors = {}, {}, []
+    for compiler in compilers.commands:
+        listed = compilers.assembly(compiler, alone, file, folder)
+        baselines[compiler] = Variant(listed, reader.read(listed, file, excerpt.name))
+        try:
+            graphs[compiler] = lift(baselines[compiler].function, interface, march, file)
+        except BadInput as error:
+            errors.append(error)
+    if not graphs:  # Again with line numbers, so that the message names a line of the C.
+        listed = compilers.assembly("clang", alone, file, folder, "-g1")
+        lift(reader.read(listed, file, excerpt.name, source_lines=True), interface, march, file)
+        raise errors[0]
+    parameters = ", ".join(f"{kind} {each or f'unnamed{n}'}" for n, (each, kind) in enumerate(excerpt.parameters))
+    assumption = _assumption(alone, parameters, "", interface, folder, settings, compilers)
+    return Source(excerpt.name, interface, baselines, graphs, assumption, excerpt, folder)
+
+
+def _signature(excerpt: Excerpt, module: str, file: str) -> Interface:
+    def port(register: str, declared: str, what: str) -> Port:
+        bits = re.search(r"(?<![\w{<\[] )\bi(1|8|16|32|64)\b", re.sub(r"range\(.*?\)|[a-z]{3,}", ",", declared))
+        if re.search(r"\b(float|double|half|x86_fp80|fp128)\b", declared):
+            refuse(f"floating point ({what})")
+        if re.search(r"\bptr\b", declared):
+            refuse(f"a memory access ({what} is a pointer, or is passed in memory)")
+        if not bits or re.search("[{<]", declared):
+            refuse(f"{what} that is no integer of up to 64 bits")
+        extension = "signed" if "signext" in declared else "unsigned" if "zeroext" in declared else ""
+        return Port(register, int(bits[1]) if bits else 0, extension)
+
+    def refuse(cause: str) -> None:
+        raise BadInput(f"{file}, line {excerpt.line}: cannot optimise code with {cause}")
+
+    found = re.search(rf"^define (.*?)@{re.escape(excerpt.name)}\((.*)\)", module, re.MULTILINE)
+    if not found:
+        raise BadInput(f"{file}, line {excerpt.line}: '{excerpt.name}' compiles to no function of that name")
+    declared = re.findall(r"(?:^|, )(.*?) %[\w.]+", found[2])
+    inputs = tuple(port(register, each, "a parameter") for register, each in zip(ARGUMENTS, declared, strict=False))
+    result = port("rax", found[1], "a result")
+    if len(declared) != len(excerpt.parameters) or any(
+        re.match("(const )?(struct|union)", t) for _, t in excerpt.parameters
+    ):
+        refuse("a parameter that is no integer of up to 64 bits")
+    if not 0 < len(declared) <= len(ARGUMENTS):
+        refuse("a memory access (parameters after the sixth)" if declared else "no parameters")
+    return Interface(inputs, (Port("rax", max(result.width, 8)),))
+
+
+def _from_assembly(text: str, file: str, settings: Mapping[str, str], compilers: Compilers) -> Source:
+    function = reader.read(text, file, settings["function"])
+    outputs = reader.ports("live-out", settings["live-out"] or "%rax")
+    inputs = reader.ports("def-in", settings["def-in"] or " ".join(ARGUMENTS))
+    if not (0 < len(inputs) <= len(ARGUMENTS) and 0 < len(outputs) <= OUTPUTS):
+        limits = f"--def-in takes 1 to {len(ARGUMENTS)} and --live-out 1 to {OUTPUTS}"
+        raise BadInput(f"{limits} of the registers that a function need not preserve")
+    interface = Interface(inputs, outputs)
+    graph = lift(function, interface, settings["march"], file)
+    if not settings["def-in"]:
+        used = max(
+            (each for node in graph.nodes for each in (*node.uses, *graph.outputs) if each < len(inputs)), default=0
+        )
+        interface = Interface(inputs[: used + 1], outputs)
+        graph = lift(function, interface, settings["march"], file)
+    # Only what was read is ever assembled: no other function of the file, and no directive.
+    body = list(function.statements)
+    body = body[:-1] if returns(body[-1]) else body
+    listed = listing(function.name, "".join(f"{each}\n" if each.label else f"\t{each}\n" for each in body))
+    names = [(f"in{n}", port.register, w) for n, port in enumerate(interface.inputs) for w in SUFFIX if w <= port.width]
+    parameters = ", ".join(f"uint64_t in{number}" for number in range(len(interface.inputs)))
+    aliases = "".join(f"uint{width}_t {name(register, width)} = {each}; " for each, register, width in names)
+    bare = re.sub(rf"%({'|'.join(name(*each[1:]) for each in names)})\b", r"\1", settings["assume"])
+    whole = Interface(tuple(Port(each, 64) for each in ARGUMENTS[: len(interface.inputs)]), ())
+    assumption = _assumption(
+        b"#include <stdint.h>", parameters, aliases, whole, "", {**settings, "assume": bare}, compilers
+    )
+    return Source(function.name, interface, {"input": Variant(listed, function)}, {"input": graph}, assumption)
+
+
+def _assumption(
+    context: bytes,
+    parameters: str,
+    aliases: str,
+    interface: Interface,
+    folder: str,
+    settings: Mapping[str, str],
+    compilers: Compilers,
+) -> Graph | None:
+    if not settings["assume"]:
+        return None
+    text = (
+        f"\nint supersonic_assumption({parameters}) {{ {aliases}return (\n#line 1\n{settings['assume']}\n) != 0; }}\n"
+    )
+    listed = compilers.assembly("clang", context + text.encode(), "--assume", folder, "-fno-slp-vectorize", "-g1")
+    function = reader.read(listed, "--assume", "supersonic_assumption", source_lines=True)
+    return lift(function, Interface(interface.inputs, (Port("rax", 32),)), settings["march"], "--assume")
