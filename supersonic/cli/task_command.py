@@ -23,6 +23,8 @@ class TaskCommand(click.Command):
                 click.Option(
                     [f"--{each.name}"],
                     metavar="VALUE",
+                    multiple=each.repeats,
+                    callback=(lambda _context, _option, values: " ".join(values) or None) if each.repeats else None,
                     help=f"({task}) {each.help}" + (f" Default: {each.default}." if each.default else ""),
                 )
                 for each in options

@@ -77,15 +77,16 @@ class Experience:
     def start(self, action_set: ActionSet) -> tuple[str, ...]:
         """The edits that paid on average, losses included, and helped at least as often as they hurt.
 
-        They are made at once. The best comes last, so that it holds if two set the same thing.
+        They are made at once. The best comes last, so that it holds if two set the same thing. Where the focus
+        moves, only edits that are open at the first focus count.
         """
-        if action_set.walk or action_set.free:
-            return ()  # What these actions do depends on when and where they are taken.
-        tally = Tally(self.first)
+        if action_set.walk:
+            return ()  # What these actions do depends on when they are taken.
+        tally, opening = Tally(self.first), {name for sweep in self.first for name in sweep.legal}
         paying = {
             name: total / (tally.tries[name] + SCEPTICISM)
             for name, total in tally.net.items()
-            if total > 0 and tally.helped[name] >= tally.hurt[name]
+            if total > 0 and tally.helped[name] >= tally.hurt[name] and (name in opening or not action_set.free)
         }
         return tuple(sorted(paying, key=paying.__getitem__)[-START_LENGTH:])
 

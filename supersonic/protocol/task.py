@@ -25,6 +25,8 @@ class Option:
     name: str
     help: str
     default: str = ""
+    repeats: bool = False
+    """It may be given several times, and the task gets the values with spaces between them."""
 
 
 class Task(ABC):

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -40,9 +41,11 @@ def job_count(jobs: int | None) -> int:
 
 def task_spec(task: str, options: Mapping[str, Any]) -> TaskSpec:
     name = task if registry.is_address(task) else choose("task", task, sorted(registry.installed()))
-    settings = {
-        option.replace("_", "-"): os.fspath(value) if isinstance(value, os.PathLike) else str(value)
-        for option, value in options.items()
-        if value is not None
-    }
+    settings = {option.replace("_", "-"): _text(value) for option, value in options.items() if value is not None}
     return TaskSpec(name, settings)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return shlex.join(map(_text, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)

@@ -30,7 +30,8 @@ LAG = 4
 and the outcome still does not depend on how many do."""
 LEAST = 8
 GOOD_EPISODES = 2
-MOVE_ON = 0.2
+MOVE_ON = 0.06, 0.2
+"""The chance of leaving the first focus, where a task offers what acts on the whole program, and any other."""
 
 
 def programs_for(evaluations: int, action_set: ActionSet) -> int:
@@ -107,7 +108,11 @@ class Surveyor:
                 choices = np.flatnonzero(episode.mask & wanted)
                 if not len(choices):
                     break
-                action = _at_a_focus(problem, choices, promise, rng) if problem.free.any() else int(rng.choice(choices))
+                action = (
+                    _at_a_focus(problem, episode.place.focus, choices, promise, rng)
+                    if problem.free.any()
+                    else int(rng.choice(choices))
+                )
                 before, episode = episode.place, episode.step(action)
                 transitions.append(episode.transition(action))
                 places.append((before, episode.place))
@@ -118,10 +123,12 @@ class Surveyor:
         return _traced(sweep, problem.actions, places) if problem.searches or problem.free.any() else sweep
 
 
-def _at_a_focus(problem: RealProblem, choices: NDArray[np.intp], promise: Any, rng: np.random.Generator) -> int:
+def _at_a_focus(
+    problem: RealProblem, focus: int, choices: NDArray[np.intp], promise: Any, rng: np.random.Generator
+) -> int:
     """There are too many sites to try every action at each: draw by promise, and often move on."""
     moves, edits = choices[problem.free[choices]], choices[~problem.free[choices]]
-    if len(moves) and (not len(edits) or rng.random() < MOVE_ON):
+    if len(moves) and (not len(edits) or rng.random() < MOVE_ON[focus > 0]):
         return int(rng.choice(moves))
     return int(rng.choice(edits, p=promise[edits] / promise[edits].sum()))
 

@@ -82,7 +82,8 @@ class Excerpt:
         # What a header has already declared cannot turn static, but GNU's `extern inline` emits no symbol either.
         gnu = b"extern inline __attribute__((gnu_inline, always_inline)) "
         edits = {start + 1: (start + 1, before), end - 1: (end - 1, after)}
-        text = self._edited(lambda name: gnu if name in self.exported else b"static inline ", edits)
+        declared = any(each["name"] in self.exported for each in self.kept)
+        text = self._edited(lambda _: gnu if declared else b"static inline ", edits)
         return re.sub(rb"\n\s*\n(\s*\n)+", b"\n\n", text)
 
     def _edited(self, linkage: Callable[[str], bytes], edits: dict[int, tuple[int, bytes]]) -> bytes:

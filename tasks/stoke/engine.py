@@ -16,10 +16,11 @@ from supersonic.protocol import MachineFault
 from supersonic_tasks.common import limited
 from supersonic_tasks.common.home import provided
 from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.processor import Processor
 from supersonic_tasks.stoke import registers
 from supersonic_tasks.stoke.graph import Graph, Node
 from supersonic_tasks.stoke.instructions import NAMED, OUTPUT, TABLE, Instruction
-from supersonic_tasks.stoke.march import LEVELS, Processor
+from supersonic_tasks.stoke.march import LEVELS
 from supersonic_tasks.stoke.settings import MOVES, Setting
 
 LANES, WORKING, SLOTS, OUTPUTS, FOUND, DRAWS = 8, 32, 64, 4, 8, 1024

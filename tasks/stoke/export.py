@@ -103,7 +103,7 @@ class Exporter:
                     kernel.compare(np.vstack(kernel.native.run(text, calls)))
         except (ValueError, Failed) as error:
             return [], f"no header: {error}"
-        return [Artifact("header", f"{self._stem}.h", content)], ""
+        return [Artifact("header", f"{self._stem}_inline.h", content)], ""
 
 
 def _figures(baselines: Mapping[str, Timings], ours: Timings, faster: str) -> dict[str, float]:

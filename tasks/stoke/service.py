@@ -19,12 +19,13 @@ from supersonic.protocol import (
 )
 from supersonic_tasks.common import timing
 from supersonic_tasks.common.options import count, words
+from supersonic_tasks.common.processor import Processor
 from supersonic_tasks.stoke import features, sources
 from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.engine import Engine
 from supersonic_tasks.stoke.export import Exporter
 from supersonic_tasks.stoke.kernel import Kernel
-from supersonic_tasks.stoke.march import Processor
+from supersonic_tasks.stoke.march import require
 from supersonic_tasks.stoke.native import Failed, Native
 from supersonic_tasks.stoke.plan import Plan, advance
 from supersonic_tasks.stoke.settings import SETTINGS
@@ -52,7 +53,7 @@ class StokeTask(Task):
     def __init__(self, settings: Mapping[str, str] | None = None) -> None:
         super().__init__(settings)
         given, processor = self.settings, Processor.here()
-        processor.require(given["march"])
+        require(processor, given["march"])
         if given["objective"] not in OBJECTIVES:
             raise BadInput(f"unknown --objective '{given['objective']}'. Known: {', '.join(OBJECTIVES)}")
         self._proposals, _ = (count(given, name) for name in ("proposals", "proof-seconds"))

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from supersonic.protocol import BadInput
+from supersonic_tasks.common.processor import Processor
 from supersonic_tasks.stoke import reader, sources
 from supersonic_tasks.stoke.graph import Interface, Port
 from supersonic_tasks.stoke.lifter import lift
-from supersonic_tasks.stoke.march import LEVELS, Processor
+from supersonic_tasks.stoke.march import LEVELS, require
 from supersonic_tasks.stoke.service import StokeTask
 
 INTERFACE = Interface((Port("rdi", 64), Port("rsi", 64)), (Port("rax", 64),))
@@ -147,9 +148,9 @@ def test_an_interface_that_does_not_fit_is_refused(load, text, settings, message
 
 def test_a_processor_that_cannot_run_the_code_is_named():
     with pytest.raises(BadInput, match=r"lacks bmi1, .*Try --march x86-64-v2"):
-        Processor("x86_64", frozenset(LEVELS["x86-64-v2"]), False).require("x86-64-v3")
+        require(Processor("x86_64", frozenset(LEVELS["x86-64-v2"]), False), "x86-64-v3")
     with pytest.raises(BadInput, match="this machine is aarch64"):
-        Processor("aarch64", frozenset(), False).require("x86-64")
+        require(Processor("aarch64", frozenset(), False), "x86-64")
 
 
 def test_damaged_listings_are_read_or_refused(task):

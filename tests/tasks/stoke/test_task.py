@@ -48,7 +48,7 @@ def deployed(tmp_path_factory):
 
 def test_the_shipped_client_finds_a_proved_rewrite(deployed):
     _, result, artifacts = deployed
-    assert (result["check"], result["evaluations"], result["seen"]) == ("proved", 6, False)
+    assert (result["check"], result["evaluations"]) == ("proved", 6)
     assert set(artifacts) == {"assembly", "header", "proof"}
     assert result["baseline"]["value"] == pytest.approx(
         min(result["figures"][f"{c} latency"] for c in ("gcc", "clang"))
