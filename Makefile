@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test test-slow test-all lint llvm-client stoke-client protocol
+.PHONY: setup demo test test-slow test-all lint llvm-client stoke-client halide-client protocol
 
 setup: $(READY)
 	@$(BIN)/supersonic list llvm > /dev/null  # Finds or installs the toolchain.
@@ -50,6 +50,13 @@ stoke-client: setup
 	    --survey 3000 --validation 10 --steps 20000 --evals 12
 	rm -rf tasks/stoke/client
 	cp -r runs/stoke-client/client tasks/stoke/client
+
+halide-client: setup
+	$(BIN)/supersonic search halide --out runs/halide-client --baseline-seconds 10 --compile-seconds 6 \
+	    --states Features --rewards relative_measure --algorithms PPO \
+	    --survey 1500 --validation 3 --steps 30000 --evals 30
+	rm -rf tasks/halide/client
+	cp -r runs/halide-client/client tasks/halide/client
 
 protocol: $(READY)
 	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. supersonic/protocol/task.proto

@@ -31,7 +31,7 @@ Curve = NDArray[np.float64]
 def speed(task: StokeTask, programs: Sequence[Program]) -> None:
     proposals = int(task.settings["proposals"])
     print("| setting | million proposals a second | change live code | accepted |\n|---|---|---|---|")
-    totals = []
+    totals = {}
     for name, setting in SETTINGS.items():
         seconds = live = accepted = 0.0
         for kernel in map(task.kernel, programs):
@@ -42,9 +42,9 @@ def speed(task: StokeTask, programs: Sequence[Program]) -> None:
                 live + chunk.live,
                 accepted + chunk.accepted,
             )
-        totals.append((name, seconds, live, accepted))
+        totals[name] = np.array([seconds, live, accepted])
     made = proposals * len(programs)
-    for name, seconds, live, accepted in [*totals, ("all", *np.mean([each[1:] for each in totals], axis=0))]:
+    for name, (seconds, live, accepted) in (totals | {"all": np.mean(list(totals.values()), axis=0)}).items():
         print(f"| {name} | {made / seconds / 1e6:.1f} | {live / made:.0%} | {accepted / made:.1%} |")
 
 

@@ -57,6 +57,7 @@ class Locks(Task):
                 ActionSet("keys", actions),
                 ActionSet("walk", actions, walk=3),
                 ActionSet("sites", (*actions, "next"), free=("next",)),
+                ActionSet("search", actions, walk=3, searches=True),
             ),
             toolchain=self.settings["direction"],
             features=COLOURS,

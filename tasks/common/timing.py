@@ -51,12 +51,27 @@ class Comparison:
 
 
 def block_minima(rounds: Sequence[float]) -> list[float]:
-    """Noise only ever adds time, so each stretch of rounds is summed up by its fastest."""
-    return [min(rounds[len(rounds) * n // BLOCKS : len(rounds) * (n + 1) // BLOCKS]) for n in range(BLOCKS)]
+    """For code that runs for microseconds, and so is often left in peace: the fastest of each stretch of rounds."""
+    return list(map(min, _blocks(rounds)))
+
+
+def block_medians(rounds: Sequence[float], reference: Sequence[float]) -> list[float]:
+    """For longer runs, whose fastest round is luck: the typical time in each stretch, paired with a reference's."""
+    pairs = zip(_blocks(rounds), _blocks(reference), strict=True)
+    return [typical_ratio(own, other) * statistics.median(other) for own, other in pairs]
+
+
+def typical_ratio(rounds: Sequence[float], reference: Sequence[float]) -> float:
+    """Whatever slows the machine for a while slows both sides of a round."""
+    return statistics.median(own / other for own, other in zip(rounds, reference, strict=True))
+
+
+def _blocks(rounds: Sequence[float]) -> list[Sequence[float]]:
+    return [rounds[len(rounds) * n // BLOCKS : len(rounds) * (n + 1) // BLOCKS] for n in range(BLOCKS)]
 
 
 def compare(baseline: Sequence[float], candidate: Sequence[float], least: float) -> Comparison:
-    """Compare the block minima of interleaved rounds.
+    """Compare the blocks of interleaved rounds.
 
     The interval is at least `least` wide on each side: where code and data happen to lie moves a timing by
     that much, and does so alike in every round.

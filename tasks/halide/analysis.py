@@ -1,0 +1,210 @@
+"""What a schedule needs to know of a pipeline: how large each Func is, what it costs, and what it reads."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from supersonic_tasks.halide.intervals import ANYTHING, Interval, evaluate, size, union
+from supersonic_tasks.halide.ports import Port
+from supersonic_tasks.halide.serialized import Definition, Expression, Function
+
+LARGEST = 1 << 27
+"""Elements. A Func that may be larger is never stored."""
+_COSTLY = {"div": 3, "mod": 3, "sqrt_f32": 6, "exp_f32": 20, "log_f32": 20, "pow_f32": 40, "sin_f32": 40, "cos_f32": 40}
+_REDUCERS = ("add", "mul", "min", "max")
+Box = tuple[Interval, ...]
+Scope = Mapping[str, Interval]
+
+
+@dataclass(frozen=True)
+class Read:
+    """All the calls of one Func in one definition."""
+
+    producer: str
+    calls: int
+    spans: tuple[float, ...]
+    """How much of each of its dimensions one point of the consumer needs."""
+    slopes: tuple[tuple[float, ...], ...]
+    """And how much more, for each further point along each dimension of the consumer."""
+
+    def footprint(self, box: Sequence[float]) -> list[float]:
+        return [
+            span + sum(slope * (extent - 1) for slope, extent in zip(slopes, box, strict=True))
+            for span, slopes in zip(self.spans, self.slopes, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One definition of a Func."""
+
+    pure: tuple[int, ...]
+    """The dimensions that it loops over as plain variables."""
+    domain: tuple[int, ...]
+    """The extents of its reduction variables, innermost first."""
+    operations: int
+    reads: tuple[Read, ...]
+    factorable: bool
+    """It folds values into its own with `+`, `*`, `min` or `max`, so their order is free."""
+
+
+@dataclass(frozen=True)
+class Func:
+    name: str
+    index: int
+    """Its number for `Pipeline.get_func`."""
+    arguments: tuple[str, ...]
+    extents: tuple[int, ...]
+    stages: tuple[Stage, ...]
+    bits: int
+    """Of the widest values that it computes with."""
+    output: bool
+    storable: bool
+    roomy: bool
+    """It can be computed beyond what is needed, without reading outside an input."""
+    text: str
+    """The shape of its definitions, without names and constants."""
+
+
+def analyse(functions: Sequence[Function], order: Sequence[str], ports: Sequence[Port]) -> tuple[Func, ...]:
+    """Producers come before their consumers."""
+    named = {each.name: each for each in functions}
+    scope: dict[str, Interval] = {each.name: (each.value, each.value) for each in ports if each.kind == "scalar"}
+    boxes: dict[str, Box] = {}
+    for port in (each for each in ports if each.kind != "scalar"):
+        for d, (low, extent) in enumerate(zip(port.mins, port.extents, strict=True)):
+            scope |= {f"{port.name}.min.{d}": (low, low), f"{port.name}.extent.{d}": (extent, extent)}
+        if port.kind == "output":
+            boxes[port.name] = tuple(
+                (low, low + extent - 1) for low, extent in zip(port.mins, port.extents, strict=True)
+            )
+    outputs, values, roomy = set(boxes), dict[str, Interval](), dict[str, bool]()
+    for function in map(named.__getitem__, order):
+        everywhere = (ANYTHING,) * len(function.arguments)
+        needs = [_needs(function, each, everywhere, scope, values)[0] for each in function.definitions]
+        reached = [(name, box) for each in needs for name, box in each.items() if name != function.name]
+        roomy[function.name] = all(roomy.get(name) or math.isfinite(_volume(box)) for name, box in reached)
+        if len(function.definitions) == len(function.types) == 1:
+            values[function.name] = evaluate(function.definitions[0].values[0], scope, values)
+    funcs = []
+    for index, function in reversed(list(enumerate(map(named.__getitem__, order)))):
+        box = boxes.get(function.name, ((0, 0),) * len(function.arguments))
+        for definition in function.definitions[1:]:  # An update computes all that it writes.
+            inner = _scope(function, definition, box, scope)
+            box = tuple(map(union, box, (evaluate(each, inner, values) for each in definition.place)))
+        stages = tuple(_stage(function, each, box, scope, values, boxes) for each in function.definitions)
+        extents = tuple(int(min(size(each), LARGEST)) for each in box)
+        output = function.name in outputs
+        facts = _bits(function), output, output or _volume(box) <= LARGEST, roomy[function.name], _text(function)
+        funcs.append(Func(function.name, index, function.arguments, extents, stages, *facts))
+    return tuple(reversed(funcs))
+
+
+def inexact(functions: Sequence[Function]) -> tuple[bool, bool]:
+    """Whether a pipeline computes in floating point, and whether a rounding error there can cause a jump."""
+    nodes = [e for each in functions for definition in each.definitions for e in _nodes(definition)]
+    from_float = [e for e in nodes if e.type[0] != "float" and any(part.type[0] == "float" for part in e.parts)]
+    steps = [e for e in nodes if e.name.startswith(("floor_", "ceil_", "round", "trunc_")) and e.type[0] == "float"]
+    return any(e.type[0] == "float" for e in nodes), bool(from_float or steps)
+
+
+def _volume(box: Box) -> float:
+    return math.prod(map(size, box))
+
+
+def _nodes(definition: Definition) -> list[Expression]:
+    return [node for each in (*definition.values, *definition.place) for node in each.walk()]
+
+
+def _scope(function: Function, definition: Definition, box: Box, scope: Scope) -> Scope:
+    inner = {**scope, **dict(zip(function.arguments, box, strict=True))}
+    for name, low, extent in definition.domain:
+        start = evaluate(low, scope, {})
+        inner[name] = start[0], start[1] + evaluate(extent, scope, {})[1] - 1
+    return inner
+
+
+def _needs(
+    function: Function, definition: Definition, box: Box, scope: Scope, values: Scope
+) -> tuple[dict[str, Box], Counter[str]]:
+    """What computing a box reads of each Func and image, and in how many calls."""
+    needed: dict[str, Box] = {}
+    calls = Counter[str]()
+
+    def visit(call: Expression, arguments: Sequence[Interval]) -> None:
+        needed[call.name] = tuple(map(union, needed.get(call.name, arguments), arguments))
+        calls[call.name] += 1
+
+    inner = _scope(function, definition, box, scope)
+    for each in (*definition.values, *definition.place):
+        evaluate(each, inner, values, visit)
+    return needed, calls
+
+
+def _stage(
+    function: Function, definition: Definition, box: Box, scope: Scope, values: Scope, boxes: dict[str, Box]
+) -> Stage:
+    """Also adds what the definition reads to `boxes`."""
+    whole, calls = _needs(function, definition, box, scope, values)
+    middles = [math.floor(sum(each) / 2) if math.isfinite(size(each)) else 0 for each in box]
+    point = tuple((each, each) for each in middles)
+    lines = [(*point[:d], box[d], *point[d + 1 :]) for d in range(len(box))]
+    at_point, *along = (_needs(function, definition, each, scope, values)[0] for each in (point, *lines))
+    reads = []
+    for name in sorted({e.name for e in _nodes(definition) if e.kind == "func"} - {function.name}):
+        boxes[name] = tuple(map(union, boxes.get(name, whole[name]), whole[name]))
+        spans = tuple(min(size(each), LARGEST) for each in at_point[name])
+        slopes = tuple(
+            tuple(
+                max(0, min(size(line[name][d]), LARGEST) - span) / max(min(size(extent), LARGEST) - 1, 1)
+                for line, extent in zip(along, box, strict=True)
+            )
+            for d, span in enumerate(spans)
+        )
+        reads.append(Read(name, calls[name], spans, slopes))
+    inner = _scope(function, definition, box, scope)
+    places = enumerate(zip(definition.place, function.arguments, strict=True))
+    pure = tuple(d for d, (each, name) in places if (each.kind, each.name) == ("variable", name))
+    domain = tuple(int(max(1, min(size(inner[name]), LARGEST))) for name, _, _ in definition.domain)
+    return Stage(pure, domain, _operations(definition), tuple(reads), _factorable(function, definition, calls))
+
+
+def _operations(definition: Definition) -> int:
+    """Index arithmetic is free where it is only a sum: it leaves the inner loop."""
+
+    def cost(e: Expression, indexing: bool) -> int:
+        free = e.kind in ("constant", "variable", "let", "func", "image") or (indexing and e.kind in ("add", "sub"))
+        own = 0 if free or e.name.startswith("likely") else _COSTLY.get(e.name or e.kind, 1)
+        return own + sum(cost(part, e.kind in ("func", "image") or (indexing and free)) for part in e.parts)
+
+    return sum(cost(each, False) for each in definition.values)
+
+
+def _factorable(function: Function, definition: Definition, calls: Counter[str]) -> bool:
+    value = definition.values[0]
+    while value.kind == "let":
+        value = value.parts[1]
+    own = [each for each in value.parts if (each.kind, each.name) == ("func", function.name)]
+    if not (definition.domain and len(definition.values) == 1 and value.kind in _REDUCERS and own):
+        return False
+    same = all(_spelled(one) == _spelled(other) for one, other in zip(own[0].parts, definition.place, strict=True))
+    return calls[function.name] == 1 and (same or definition.values[0].kind == "let")
+
+
+def _spelled(e: Expression) -> list[tuple[str, str, float]]:
+    return [(each.kind, each.name, each.value) for each in e.walk()]
+
+
+def _bits(function: Function) -> int:
+    def widths(e: Expression) -> list[int]:
+        own = [e.type[1]] if e.kind in ("func", "image", "cast") else []
+        return own if e.kind in ("func", "image") else own + [width for part in e.parts for width in widths(part)]
+
+    computed = [width for each in function.definitions for value in each.values for width in widths(value)]
+    return max(8, *(bits for _, bits in function.types), *computed)
+
+
+def _text(function: Function) -> str:
+    words = (e.name if e.kind == "intrinsic" else e.kind for each in function.definitions for e in _nodes(each))
+    return " ".join(word for word in words if word not in ("variable", "constant"))

@@ -1,0 +1,64 @@
+"""Halide's own autoschedulers. They are slow, so what they gave for a pipeline is kept in the home."""
+
+import json
+import statistics
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from supersonic_tasks.common.home import provided
+from supersonic_tasks.halide.workers import MEMORY, Failed, Worker
+
+_ATTEMPTS: Mapping[str, list[dict[str, str]]] = {
+    "Mullapudi2016": [{}],
+    "Adams2019": [{"beam_size": "32"}, {"beam_size": "1"}],
+}
+COMPILE_SECONDS, RUN_SECONDS = 600, 20
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    file: str = ""
+    """The scheduled pipeline. Empty if there is none that is correct."""
+    options: Mapping[str, str] = field(default_factory=dict)
+    milliseconds: float = 0.0
+    remark: str = ""
+
+
+def find(key: str, worker: Worker, threads: int, seconds: int) -> list[Baseline]:
+    """Those that work come first, and the faster of them is the first."""
+
+    def fill(folder: Path) -> None:
+        found = [_autoschedule(name, folder, worker, threads, seconds) for name in _ATTEMPTS]
+        if files := [each.file for each in found if each.file]:
+            limits = {"seconds": (COMPILE_SECONDS, RUN_SECONDS, 0.5), "rounds": (5, 200)}
+            _, *times = worker.ask("measure", files, build={"file": files[0]}, against=files, **limits)["times"]
+            fastest = dict(zip(files, map(statistics.median, times), strict=True))
+            found = [replace(each, milliseconds=fastest.get(each.file, 0.0)) for each in found]
+        records = [asdict(replace(each, file=Path(each.file).name)) for each in found]
+        (folder / "baselines.json").write_text(json.dumps(records))
+
+    folder = provided(f"halide-baselines/{key}", fill)
+    stored = [Baseline(**each) for each in json.loads((folder / "baselines.json").read_text())]
+    found = [replace(each, file=str(folder / each.file)) if each.file else each for each in stored]
+    return sorted(found, key=lambda each: (not each.file, each.milliseconds))
+
+
+def _autoschedule(name: str, folder: Path, worker: Worker, threads: int, seconds: int) -> Baseline:
+    file, remark = str(folder / f"{name}.hlpipe"), ""
+    for options in _ATTEMPTS[name]:
+        try:
+            given = options | {"parallelism": str(threads)}
+            worker.ask("autoschedule", name=name, options=given, file=file, seconds=seconds)
+            worker.ask(
+                "measure", build={"file": file}, against=(), seconds=(COMPILE_SECONDS, RUN_SECONDS, 0), rounds=(1, 1)
+            )
+        except Failed as failure:
+            if failure.outcome not in ("timeout", "memory"):
+                return Baseline(name, remark=f"{name} gave no correct schedule ({str(failure)[:160]})")
+            limit = f"{seconds} s" if failure.outcome == "timeout" else f"{MEMORY >> 30} GB"
+            remark = f"{name} ran with a beam of 1, as 32 took over {limit}"
+        else:
+            return Baseline(name, file, given, remark=remark)
+    return Baseline(name, remark=f"{name} gave no schedule within {limit}")

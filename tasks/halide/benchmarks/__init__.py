@@ -1,0 +1,1 @@
+"""Pipelines to test on, written from their algorithms, and a generator of others to train on."""

@@ -1,0 +1,183 @@
+"""Builds, checks and times schedules of one pipeline. It lives in a worker: a bad schedule can end the process."""
+
+import random
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import halide as hl
+import numpy as np
+from numpy.typing import NDArray
+
+from supersonic_tasks.halide import ports
+from supersonic_tasks.halide.ports import Port
+from supersonic_tasks.halide.tolerance import Tolerance
+
+UNWRITTEN = 85
+LONG = 32
+"""A dimension of at least this extent is made odd for the second check."""
+SHORTEST = 2e-4
+"""Seconds. A faster pipeline is called several times for one timing."""
+
+
+@dataclass(frozen=True)
+class Built:
+    pipeline: Any
+    arguments: list[Any]
+
+    def compiled(self) -> Any:
+        return self.pipeline.compile_to_callable(self.arguments, hl.get_host_target())
+
+
+@dataclass(frozen=True)
+class Case:
+    """Inputs of one size, and what the plain schedule makes of them."""
+
+    arguments: list[Any]
+    outputs: list[NDArray[Any]]
+    expected: list[NDArray[Any]]
+
+    def run(self, compiled: Any) -> None:
+        for each in self.outputs:
+            each[...] = UNWRITTEN
+        compiled(*self.arguments)
+
+
+class Harness:
+    def __init__(self, folder: Path, plain: str, tolerance: Tolerance) -> None:
+        self._folder, self._ports, self._tolerance = folder, ports.load(folder), tolerance
+        reference = self.build(schedule=plain).compiled()
+        self.cases = {"the estimated size": self._case(reference, self._ports)}
+        for smaller_inputs in (True, False):
+            try:
+                self.cases["an odd size"] = self._case(reference, self._odd(reference, smaller_inputs))
+                break
+            except hl.HalideError:  # The pipeline may insist on its sizes.
+                continue
+
+    def build(self, file: str = ports.PIPELINE, schedule: str = "") -> Built:
+        inputs = {each.name: _parameter(each) for each in self._ports if each.kind != "output"}
+        parameters = {name: each.parameter() for name, each in inputs.items()}
+        pipeline = hl.deserialize_pipeline((self._folder / file).read_bytes(), parameters)
+        if schedule:
+            names: dict[str, Any] = {}
+            exec(schedule, names)
+            names["schedule"](pipeline)
+        return Built(pipeline, list(inputs.values()))
+
+    def autoschedule(self, name: str, options: Mapping[str, str]) -> bytes:
+        built, sizes = self.build(), {each.name: each for each in self._ports if each.kind == "output"}
+        for func in built.pipeline.outputs():
+            port = sizes[func.name()]
+            func.set_estimates(list(zip(port.mins, port.extents, strict=True)))
+        hl.load_plugin(str(Path(hl.install_dir(), "lib64", f"libautoschedule_{name.lower()}.so")))
+        built.pipeline.apply_autoscheduler(hl.get_host_target(), hl.AutoschedulerParams(name, dict(options)))
+        return bytes(hl.serialize_pipeline(built.pipeline))
+
+    def difference(self, compiled: Any) -> str:
+        """How its output is wrong, if it is."""
+        for size, case in self.cases.items():
+            case.run(compiled)
+            for ours, expected in zip(case.outputs, case.expected, strict=True):
+                if wrong := self._tolerance.difference(ours, expected):
+                    return f"at {size}, {wrong}"
+        return ""
+
+    def race(self, runners: Sequence[Any], enough: Callable[[list[list[float]]], bool]) -> list[list[float]]:
+        """Milliseconds of each, in shuffled rounds, after one that warms up."""
+        arguments, order, rng = self.cases["the estimated size"].arguments, list(range(len(runners))), random.Random()
+
+        def once(runner: Any, repeats: int) -> float:
+            began = time.perf_counter()
+            for _ in range(repeats):
+                runner(*arguments)
+            return (time.perf_counter() - began) / repeats
+
+        repeats = max(1, round(SHORTEST / min(once(each, 1) for each in runners)))
+        times: list[list[float]] = [[] for _ in runners]
+        while not (times[0] and enough(times)):
+            rng.shuffle(order)
+            for number in order:
+                times[number].append(1000 * once(runners[number], repeats))
+        return times
+
+    def _case(self, reference: Any, sized: Sequence[Port]) -> Case:
+        rng, arguments, outputs = np.random.default_rng(0), [], []
+        for port in sized:
+            if port.kind == "scalar":
+                arguments.append(np.dtype(port.type).type(port.value).item())
+                continue
+            array = _array(port)
+            array[...] = _noise(array, rng) if port.kind == "input" else UNWRITTEN
+            arguments.append(hl.Buffer(array, reverse_axes=False))
+            arguments[-1].set_min(list(port.mins))
+            outputs += [array] * (port.kind == "output")
+        reference(*arguments)
+        return Case(arguments, outputs, [each.copy(order="K") for each in outputs])
+
+    def _odd(self, reference: Any, smaller_inputs: bool) -> list[Port]:
+        """Outputs that no vector or tile divides, and inputs with nothing to spare."""
+
+        def shrunk(port: Port) -> Port:
+            if port.kind == "input" and not smaller_inputs:
+                return port
+            sizes = zip(port.extents, port.fixed, strict=True)
+            return replace(port, extents=[e if e < LONG or fixed[1] else e - 3 - e % 2 for e, fixed in sizes])
+
+        sized = list(map(shrunk, self._ports))
+        arguments = list(self.cases["the estimated size"].arguments)
+        for number, port in enumerate(sized):
+            if port.kind != "scalar":
+                arguments[number] = hl.Buffer.make_bounds_query(_type(port), list(port.extents))
+                arguments[number].set_min(list(port.mins))
+        reference(*arguments)
+        for number, (port, query) in enumerate(zip(sized, arguments, strict=True)):
+            if port.kind != "scalar":
+                dimensions = [query.dim(d) for d in range(len(port.extents))]
+                sized[number] = replace(
+                    port, mins=[d.min() for d in dimensions], extents=[d.extent() for d in dimensions]
+                )
+        return sized
+
+
+def _type(port: Port) -> Any:
+    kind = np.dtype(port.type)
+    return hl.Bool() if kind.kind == "b" else {"i": hl.Int, "u": hl.UInt, "f": hl.Float}[kind.kind](8 * kind.itemsize)
+
+
+def _parameter(port: Port) -> Any:
+    if port.kind == "scalar":
+        scalar = hl.Param(_type(port), port.name)
+        scalar.set_estimate(np.dtype(port.type).type(port.value).item())
+        return scalar
+    image = hl.ImageParam(_type(port), len(port.extents), port.name)
+    image.set_estimates(list(zip(port.mins, port.extents, strict=True)))
+    for d, (low, extent, stride) in enumerate(port.fixed):
+        image.dim(d).set_stride(hl.Expr() if stride is None else stride)
+        if low is not None:
+            image.dim(d).set_min(low)
+        if extent is not None:
+            image.dim(d).set_extent(extent)
+    return image
+
+
+def _array(port: Port) -> NDArray[Any]:
+    """Aligned as Halide's own buffers are, and with the strides that the pipeline insists on."""
+    strides, size = [0] * len(port.extents), 1
+    for d in sorted(range(len(strides)), key=lambda d: port.fixed[d][2] or np.inf):
+        strides[d] = port.fixed[d][2] or size
+        size = max(size, strides[d] * port.extents[d])
+    item = np.dtype(port.type).itemsize
+    raw = np.zeros(size * item + 128, np.uint8)
+    return np.ndarray(port.extents, port.type, raw, -raw.ctypes.data % 128, [each * item for each in strides])
+
+
+def _noise(array: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    """Floats below 1. Integers of all 8 or 16 bits, and wider ones below 256, so that sums do not overflow."""
+    if array.dtype.kind == "f":
+        return rng.random(array.shape[::-1], np.float32).T
+    return rng.integers(
+        2 if array.dtype.kind == "b" else 1 << 16 if array.itemsize == 2 else 256, size=array.shape[::-1]
+    ).T

@@ -1,0 +1,46 @@
+"""A pipeline's inputs and outputs, with what a serialised pipeline forgets of them: estimates and constraints."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from supersonic.protocol import BadInput
+
+PIPELINE, PORTS = "pipeline.hlpipe", "ports.json"
+"""The files of an opened program's folder."""
+Constants = Sequence[int | None]
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    kind: str
+    """`input`, `scalar` or `output`."""
+    type: str
+    """As NumPy spells it."""
+    mins: Sequence[int] = ()
+    extents: Sequence[int] = ()
+    value: float = 0
+    fixed: Sequence[Constants] = ()
+    """For each dimension, the minimum, extent and stride that the pipeline insists on, where they are constants."""
+
+
+def save(folder: Path, ports: Sequence[Port]) -> None:
+    (folder / PORTS).write_text(json.dumps([asdict(each) for each in ports]))
+
+
+def load(folder: Path) -> list[Port]:
+    return [Port(**each) for each in json.loads((folder / PORTS).read_text())]
+
+
+def estimates(text: str) -> dict[str, list[float]]:
+    """Read `input=1536x2560x3 sigma=1.5`."""
+    found = {}
+    for word in text.replace(",", " ").split():
+        name, _, value = word.rpartition("=")
+        if not (name and re.fullmatch(r"\d{1,9}(x\d{1,9})+|-?\d+(\.\d*)?(e-?\d+)?", value, re.ASCII)):
+            raise BadInput(f"--estimate {word}: write NAME=WxHxC for a buffer, or NAME=VALUE for a scalar")
+        found[name] = [int(each) if each.lstrip("-").isdecimal() else float(each) for each in value.split("x")]
+    return found

@@ -1,0 +1,105 @@
+"""The service's side of a worker: starts it when it is needed, and again if it has died or been closed."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from supersonic.protocol import MachineFault
+from supersonic_tasks.common.limited import Finished
+
+MEMORY = 8 << 30
+_VARIABLES = {
+    # Without these two, the allocator's history moves timings severalfold.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+class Failed(Exception):
+    """The schedule's or the pipeline's own fault."""
+
+    def __init__(self, outcome: str, message: str) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+
+
+class Worker:
+    def __init__(self, folder: Path, threads: int, preparation: Mapping[str, Any]) -> None:
+        self._folder, self._threads, self._preparation = folder, threads, preparation
+        self._lock = threading.RLock()
+        self._process: subprocess.Popen[str] | None = None
+        self._errors: IO[bytes]
+        self._facts: Mapping[str, Any] = {}
+
+    def facts(self) -> Mapping[str, Any]:
+        """What it said when it was ready."""
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                self._start()
+            return self._facts
+
+    def ask(self, job: str, held: Sequence[str] = (), **arguments: Any) -> Mapping[str, Any]:
+        """`held` are the scheduled pipelines that the job needs compiled."""
+        with self._lock:
+            self.facts()
+            for file in held:
+                self._exchange("hold", {"file": file})
+            return self._exchange(job, arguments)
+
+    def rest(self) -> None:
+        """End the process, unless it is at work."""
+        if self._lock.acquire(blocking=False):
+            self._stop()
+            self._lock.release()
+
+    def _stop(self) -> None:
+        if self._process:
+            with contextlib.suppress(BrokenPipeError), self._errors, self._process:
+                self._process.kill()
+        self._process = None
+
+    def _start(self) -> None:
+        self._stop()
+        self._errors = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("HL_")}
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "supersonic_tasks.halide.worker", self._folder, str(MEMORY)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            text=True,
+            env=inherited | _VARIABLES | {"HL_NUM_THREADS": str(self._threads)},
+        )
+        try:
+            self._facts = self._exchange("prepare", self._preparation)
+        except BaseException:
+            self._stop()
+            raise
+
+    def _exchange(self, job: str, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        process = self._process
+        assert process and process.stdin and process.stdout  # noqa: PT018
+        self._errors.truncate(0)
+        with contextlib.suppress(BrokenPipeError):
+            print(json.dumps([job, arguments]), file=process.stdin, flush=True)
+        line = process.stdout.readline()
+        reply: dict[str, Any] = json.loads(line) if line else {"status": process.wait()}
+        if "status" in reply:
+            self._errors.seek(0)
+            ended = Finished(reply["status"], b"", self._errors.read()[-500:])
+            # Only a signal that the code itself can cause is held against it.
+            if reply["status"] >= 0 or reply["status"] == -signal.SIGTERM or (not line and job != "prepare"):
+                raise MachineFault(f"a Halide worker failed: {ended.message}")
+            raise Failed(ended.outcome(), "it took too long" if ended.outcome() == "timeout" else ended.message)
+        if reply["outcome"] != "ok":
+            raise Failed(reply["outcome"], reply["message"])
+        return reply

@@ -1,0 +1,120 @@
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from supersonic.protocol import BadInput, Program
+from supersonic_tasks.halide import serialized
+from supersonic_tasks.halide.service import HalideTask
+from tests.support import cli
+
+GENERATOR = """import halide as hl
+x, y, c = hl.vars("x y c")
+
+@hl.generator(name="swap")
+class Swap:
+    shift = hl.GeneratorParam(1)
+    pixels = hl.InputBuffer(hl.UInt(8), 3)
+    add = hl.InputScalar(hl.Int(32))
+    swapped = hl.OutputBuffer(hl.UInt(8), 3)
+    pair = hl.OutputBuffer([hl.Int(32), hl.Bool()], 1)
+
+    def generate(g):
+        g.pixels.dim(0).set_stride(3).dim(2).set_stride(1).set_bounds(0, 3)
+        g.swapped[x, y, c] = g.pixels[x, y, 2 - c] >> g.shift
+        g.pair[x] = (g.pixels[x, 0, 0] + g.add, g.pixels[x, 1, 1] > 9)
+        if g.using_autoscheduler():
+            g.pixels.set_estimates([(0, 200), (0, 100), (0, 3)])
+            g.add.set_estimate(4)
+            g.swapped.set_estimates([(0, 200), (0, 100), (0, 3)])
+            g.pair.set_estimates([(0, 200)])
+        else:
+            g.swapped.parallel(y)
+
+if __name__ == "__main__":
+    hl.main()
+"""
+
+
+def test_a_generator_with_interleaved_input_and_several_outputs(task):
+    program = Program("swap.py", content=GENERATOR.encode())
+    start = task.open(program).starts[0]
+    exported = task.export(program, start)
+    assert exported.check == "tested"
+    header = next(each.content for each in exported.artifacts if each.file == "library/swap.h")
+    assert b"int swap(struct halide_buffer_t *_pixels_buffer, int32_t _add, struct halide_buffer_t *_swapped" in header
+
+
+@pytest.fixture(scope="module")
+def hlpipe(blur, tmp_path_factory):
+    path = tmp_path_factory.mktemp("serialised") / "blur.hlpipe"
+    save = "import sys, runpy, halide as hl; f = runpy.run_path(sys.argv[1])['pipeline']()"
+    subprocess.run(
+        [sys.executable, "-c", f"{save}; hl.serialize_pipeline(hl.Pipeline(f), sys.argv[2])", blur.path, path]
+    )
+    return path
+
+
+def test_an_hlpipe_asks_for_the_estimates_that_it_lost(hlpipe, tmp_path):
+    done = cli("deploy", "halide", hlpipe, "--method", "random", "--out", tmp_path / "out")
+    assert done.returncode == 2
+    assert "--estimate gain=VALUE --estimate source=WxH" in done.stderr
+    given = ("--estimate", "source=322x242", "--estimate", "gain=2", "--evals", 2)
+    done = cli("deploy", "halide", hlpipe, *given, "--method", "random", "--out", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_damaged_hlpipe_is_refused(task, hlpipe):
+    content = hlpipe.read_bytes()
+    with pytest.raises(BadInput, match=r"is not an \.hlpipe file"):
+        task.open(Program("cut.hlpipe", content=content[: len(content) // 2]))
+    for length in range(0, len(content) // 2, 7):
+        with pytest.raises(serialized.Damaged):
+            serialized.read(content[:length])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("blur.set_estimates([(0, 320), (0, 240)])", "pass", "lacks estimates: call set_estimates, .* blur=WxH"),
+        ("return blur", "wide.compute_root(); return blur", "already scheduled .'wide' is.: leave the schedule out"),
+        ("return blur", "return blur.vectorize(x, 4)", "already scheduled .'blur'"),
+        ("return blur", "return blur.reorder(y, x)", "already scheduled .'blur'"),
+        ("wide[x, y] = hl.sqrt(", "wide.define_extern('far', [], hl.Float(32), 2); (", "extern stage 'wide'.*an input"),
+        ("return blur", "return 1 / 0", "raised ZeroDivisionError at line 14"),
+        ("return blur", "return [blur]", "returns list"),
+        ("return blur", "import os; os.abort()", "cannot be loaded: ended by signal 6"),
+        ("def pipeline", "def other", r"neither pipeline\(\) nor a generator"),
+        ("(0, 322)", "(0, 100)", "does not run at its estimated sizes.*source is accessed at 321"),
+    ],
+)
+def test_bad_input_says_what_to_do(task, blur, old, new, message):
+    with pytest.raises(BadInput, match=message):
+        task.open(Program("bad.py", content=Path(blur.path).read_text().replace(old, new).encode()))
+
+
+@pytest.mark.parametrize(
+    ("estimate", "message"),
+    [("source", "NAME=WxHxC"), ("sauce=3x3", "no input or output 'sauce'. It has: "), ("source=5", "2 dimensions")],
+)
+def test_a_bad_estimate_is_named(blur, estimate, message):
+    with pytest.raises(BadInput, match=message):
+        HalideTask({"estimate": estimate}).open(blur)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    def missing(name):
+        raise metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr(metadata, "version", missing)
+    with pytest.raises(BadInput, match=r"has no Halide: pip install 'supersonic\[halide\]'"):
+        HalideTask()
+
+
+def test_the_service_starts_without_importing_halide():
+    check = (
+        "import sys, supersonic_tasks.halide.service as s; s.HalideTask().describe(); print('halide' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "False\n"
