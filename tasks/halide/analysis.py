@@ -1,5 +1,6 @@
 """What a schedule needs to know of a pipeline: how large each Func is, what it costs, and what it reads."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,8 @@ from supersonic_tasks.halide.serialized import Definition, Expression, Function
 
 LARGEST = 1 << 27
 """Elements. A Func that may be larger is never stored."""
+INLINABLE = 64
+"""Calls. Where inlining a Func would make more, and no bound is found for it, Halide is trusted to find one."""
 _COSTLY = {"div": 3, "mod": 3, "sqrt_f32": 6, "exp_f32": 20, "log_f32": 20, "pow_f32": 40, "sin_f32": 40, "cos_f32": 40}
 _REDUCERS = ("add", "mul", "min", "max")
 Box = tuple[Interval, ...]
@@ -79,20 +82,26 @@ def analyse(functions: Sequence[Function], order: Sequence[str], ports: Sequence
             boxes[port.name] = tuple(
                 (low, low + extent - 1) for low, extent in zip(port.mins, port.extents, strict=True)
             )
+    longest, inlined = max(max(each.extents, default=1) for each in ports), dict[str, int]()
     outputs, values, roomy = set(boxes), dict[str, Interval](), dict[str, bool]()
     for function in map(named.__getitem__, order):
         everywhere = (ANYTHING,) * len(function.arguments)
         needs = [_needs(function, each, everywhere, scope, values)[0] for each in function.definitions]
         reached = [(name, box) for each in needs for name, box in each.items() if name != function.name]
         roomy[function.name] = all(roomy.get(name) or math.isfinite(_volume(box)) for name, box in reached)
-        if len(function.definitions) == len(function.types) == 1:
-            values[function.name] = evaluate(function.definitions[0].values[0], scope, values)
+        calls = [e.name for each in function.definitions for e in _nodes(each) if e.kind == "func"]
+        inlined[function.name] = 1 + sum(inlined.get(name, 0) for name in calls)
+        if len(function.definitions) == 1:
+            ranges = (evaluate(each, scope, values) for each in function.definitions[0].values)
+            values[function.name] = functools.reduce(union, ranges)
     funcs = []
     for index, function in reversed(list(enumerate(map(named.__getitem__, order)))):
         box = boxes.get(function.name, ((0, 0),) * len(function.arguments))
         for definition in function.definitions[1:]:  # An update computes all that it writes.
             inner = _scope(function, definition, box, scope)
             box = tuple(map(union, box, (evaluate(each, inner, values) for each in definition.place)))
+        if inlined[function.name] > INLINABLE:
+            box = tuple(each if size(each) < LARGEST else (0, longest - 1) for each in box)
         stages = tuple(_stage(function, each, box, scope, values, boxes) for each in function.definitions)
         extents = tuple(int(min(size(each), LARGEST)) for each in box)
         output = function.name in outputs

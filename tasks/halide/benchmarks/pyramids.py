@@ -71,7 +71,8 @@ def lens_blur() -> Any:
         coarse = doubled(f"up{level}", pulled, z, c)
         pulled = func(f"pulled{level}", (x, y, z, c), (coarse[x, y, z, c] + down[level][x, y, z, c]) / 2)
     depth = func("depth", (x, y), hl.argmin(pulled[x, y, depths, 0] / pulled[x, y, depths, 1])[0])
-    blur = func("blur", (x, y), hl.f32(hl.abs(depth[x, y] - focus)) * hl.f32(radius / (slices - focus)))
+    # No multiple of this factor is whole, or rounding would decide the comparisons below.
+    blur = func("blur", (x, y), hl.f32(hl.abs(depth[x, y] - focus)) * hl.f32(0.7853))
 
     near, samples = hl.RDom([(-radius, 2 * radius + 1)]), hl.RDom([(0, 16)])
     tall = func("tall", (x, y), hl.maximum(blur[x, y + near]))
