@@ -40,23 +40,34 @@ def lift(function: Function, interface: Interface, march: str, file: str) -> Gra
     return _Lifter(function, interface, march, file).graph()
 
 
+def reached(function: Function, interface: Interface, march: str, file: str) -> Function:
+    """Without what can never run."""
+    lifter = _Lifter(function, interface, march, file)
+    lifter.graph()
+    return Function(function.name, tuple(function.statements[each] for each in sorted(lifter.reached)))
+
+
 class _Lifter:
     def __init__(self, function: Function, interface: Interface, march: str, file: str) -> None:
         self._name, self._statements = function.name, function.statements
         self._interface, self._march, self._file = interface, march, file
         self._builder = Builder(len(interface.inputs))
         self._paths = 1
+        self.reached: set[int] = set()
         self._zeros: set[int] = set()
 
     def graph(self) -> Graph:
-        if len(self._statements) > STATEMENTS:
-            self._refuse(self._statements[STATEMENTS], f"more than {STATEMENTS} instructions")
         values = {port.register: number for number, port in enumerate(self._interface.inputs)}
         return self._builder.graph(self._follow(0, _Path(values)))
 
     def _follow(self, at: int, path: _Path) -> list[int]:
-        while at < len(self._statements) and not returns(statement := self._statements[at]):
+        while at < len(self._statements):
             path.visited.add(at)
+            self.reached.add(at)
+            if returns(statement := self._statements[at]):
+                break
+            if len(path.visited) > STATEMENTS:
+                self._refuse(statement, f"more than {STATEMENTS} instructions")
             try:
                 if statement.label or _NOTHING.fullmatch(statement.mnemonic):
                     at += 1

@@ -1,7 +1,7 @@
 """Reads AT&T assembly, as gcc and clang print it, into the statements of one function."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from supersonic.protocol import BadInput
@@ -14,7 +14,7 @@ _LABEL = re.compile(r"\s*([\w.$@]+)\s*:")
 _STATEMENT = re.compile(r"(?:(rep[ez]?|notrack|bnd|lock)\s+)?(\S+)\s*(.*)", re.IGNORECASE | re.DOTALL)
 _COMMA = re.compile(r",(?![^(]*\))")
 _HARMLESS = re.compile(r"\.(cfi_\w+|p2align[wl]?|b?align|file|globl|global|type|hidden|weak|ident|text|att_syntax)")
-_ENDS = (".size", ".cfi_endproc", ".section", ".data", ".bss")
+_PREPROCESSOR = re.compile(r"^[ \t]*#[ \t]*(ifn?def \w+\s*$|endif\b|define \w+|include [<\"])", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -40,33 +40,41 @@ class Function:
 
 def read(text: str, file: str, function: str = "", source_lines: bool = False) -> Function:
     """With `source_lines`, statements are numbered by the C lines that `.loc` directives give."""
+    if file.endswith(".S") and (found := _PREPROCESSOR.search(text)):
+        line = text.count("\n", 0, found.start()) + 1
+        raise BadInput(f"{file}, line {line}: the preprocessor is not run: give the output of `gcc -E`")
     statements = list(_statements(text, source_lines))
     if any(each.mnemonic == ".intel_syntax" for each in statements):
         raise BadInput(f"{file} is in Intel syntax: give AT&T syntax (compile without -masm=intel)")
-    labels = [each.label for each in statements if each.label]
-    declared = [
-        each.operands[0]
-        for each in statements
-        if each.mnemonic == ".type" and each.operands[1:] in (("@function",), ("%function",))
-    ]
-    names = [each for each in declared if each in labels] or [
-        each for each in labels if each[0].isalpha() or each[0] == "_"
-    ][:1]
+    places = _functions(statements)
+    labels = {each.label: number for number, each in enumerate(statements) if each.label} | places
     if function and function not in labels:
-        raise BadInput(f"{file} has no function '{function}'.{suggestion(function, names)}")
-    if not function and len(names) > 1:
-        raise BadInput(f"{file} has several functions: choose one of {', '.join(names)} with --function")
-    name = function or (names[0] if names else "")
-    first = next(number + 1 for number, each in enumerate(statements) if each.label == name) if name else 0
+        raise BadInput(f"{file} has no function '{function}'.{suggestion(function, places)}")
+    if not function and len(places) > 1:
+        raise BadInput(f"{file} has several functions: choose one of {', '.join(places)} with --function")
+    name = function or next(iter(places), "")
     body: list[Statement] = []
-    for each in statements[first:]:
-        if (each.mnemonic in _ENDS and (name or body)) or each.label in declared:
+    for number in range(labels.get(name, -1) + 1, len(statements)):
+        each = statements[number]
+        if each.mnemonic in (".size", ".cfi_endproc"):
             break
-        if not _HARMLESS.fullmatch(each.mnemonic) and each.mnemonic not in _ENDS:
+        if not (_HARMLESS.fullmatch(each.mnemonic) or (each.mnemonic == ".section" and not body)):
             body.append(each)
     if all(each.label for each in body):
         raise BadInput(f"{file} holds no instructions")
     return Function(name or "kernel", tuple(body))
+
+
+def _functions(statements: Sequence[Statement]) -> dict[str, int]:
+    """Where each function's label stands. Without directives that say so, a label before any code is one."""
+    labels = {each.label: number for number, each in enumerate(statements) if each.label}
+    typed = [each for each in statements if each.mnemonic == ".type" and each.operands[1:] == ("@function",)]
+    declared = typed or [each for each in statements if each.mnemonic in (".globl", ".global") and each.operands]
+    # STOKE's own files put a dot before the name.
+    found = {name: labels.get(name, labels.get(f".{name}")) for name in (each.operands[0] for each in declared)}
+    first = next((each for each in statements if not each.mnemonic.startswith(".")), Statement(0, ""))
+    leading = {first.label: labels[first.label]} if first.label and not first.label.isdecimal() else {}
+    return {name: number for name, number in found.items() if number is not None} or leading
 
 
 def _statements(text: str, source_lines: bool) -> Iterator[Statement]:

@@ -11,7 +11,7 @@ from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.declarations import Excerpt
 from supersonic_tasks.stoke.engine import OUTPUTS
 from supersonic_tasks.stoke.graph import Graph, Interface, Port
-from supersonic_tasks.stoke.lifter import lift, returns
+from supersonic_tasks.stoke.lifter import lift, reached, returns
 from supersonic_tasks.stoke.loops import listing
 from supersonic_tasks.stoke.native import Variant
 from supersonic_tasks.stoke.registers import ARGUMENTS, SUFFIX, name
@@ -133,6 +133,7 @@ def _from_assembly(text: str, file: str, settings: Mapping[str, str], compilers:
         interface = Interface(inputs[: used + 1], outputs)
         graph = lift(function, interface, settings["march"], file)
     # Only what was read is ever assembled: no other function of the file, and no directive.
+    function = reached(function, interface, settings["march"], file)
     body = list(function.statements)
     body = body[:-1] if returns(body[-1]) else body
     listed = listing(function.name, "".join(f"{each}\n" if each.label else f"\t{each}\n" for each in body))

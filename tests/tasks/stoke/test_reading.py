@@ -64,6 +64,25 @@ def test_a_compilers_listing_is_read(task, ending):
     assert task._engine.run(lifted(LISTING.replace("\n", ending)), cases)[0].tolist() == [[8, 16]]
 
 
+@pytest.mark.parametrize(
+    ("text", "symbol"),
+    [
+        ("movl %edi, %eax; testl %edi, %edi; je done; negl %eax; done: ret", "kernel"),
+        ("minus: movl %edi, %eax; negl %eax; ret\nother: call missing; ret", "minus"),
+        (".text\n.globl _Z1fi\n.type _Z1fi, @function\n._Z1fi: # 0\nmovl %edi, %eax\nnegl %eax\nretq\n", "_Z1fi"),
+    ],
+)
+def test_handwritten_code_is_read_from_its_start(load, text, symbol):
+    kernel = load(text, "f.s", live_out="{ %eax }")[2]
+    assert kernel.source.symbol == symbol
+    assert kernel.engine.run(kernel.targets[0], np.array([[1], [0]], np.uint64))[0].tolist() == [[2**32 - 1]]
+
+
+def test_code_for_the_preprocessor_is_refused(load):
+    with pytest.raises(BadInput, match="line 2: the preprocessor"):
+        load("f:\n#ifdef FAST\nmovl %edi, %eax\n#endif\nret", "f.S")
+
+
 @pytest.mark.parametrize("march", ["x86-64", "x86-64-v3"])
 def test_both_compilers_code_is_read_as_the_processor_runs_it(march, load):
     task = StokeTask({"march": march})
@@ -93,6 +112,7 @@ def test_both_compilers_code_is_read_as_the_processor_runs_it(march, load):
         ("crc32l %edi, %eax", "an unsupported instruction .crc32l"),
         ("addl %rdi, %eax", "an unsupported form"),
         ("movl %edi, %ebx", "%ebx, a register that a function must preserve"),
+        (".section .rodata", "an unsupported instruction"),
         (".byte 0x0f, 0x0b", "an unsupported instruction"),
     ],
 )
