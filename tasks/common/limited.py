@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from supersonic.protocol import MachineFault
+from supersonic.protocol import MachineFault, Measurement
 
 OUTPUT_LIMIT = 64 << 20
 _OUT_OF_MEMORY = (b"out of memory", b"std::bad_alloc", b"Cannot allocate memory")
@@ -53,6 +53,18 @@ class Finished:
         if any(sign in self.stderr for sign in _OUT_OF_MEMORY):
             return "memory"
         return "invalid" if self.status == 1 and b"Stack dump" not in self.stderr else "crash"
+
+
+class Failed(Exception):
+    """A candidate's own fault, on its way to becoming a measurement."""
+
+    def __init__(self, outcome: str, message: str) -> None:
+        super().__init__(message[:500])
+        self.outcome = outcome
+
+    @property
+    def measurement(self) -> Measurement:
+        return Measurement(outcome=self.outcome, message=str(self))
 
 
 def run(

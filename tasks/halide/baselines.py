@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from supersonic_tasks.common.home import provided
-from supersonic_tasks.halide.workers import MEMORY, Failed, Worker
+from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.halide.workers import MEMORY, Worker
 
 _ATTEMPTS: Mapping[str, list[dict[str, str]]] = {
     "Mullapudi2016": [{}],

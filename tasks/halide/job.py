@@ -13,13 +13,13 @@ from typing import Any
 
 from supersonic.protocol import Artifact, BadInput, Exported, Measurement, Program
 from supersonic_tasks.common import limited, timing
-from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.limited import Failed, Limits
 from supersonic_tasks.halide import analysis, baselines, directives, ports, printing, serialized
 from supersonic_tasks.halide.baselines import Baseline
 from supersonic_tasks.halide.choices import Plan
 from supersonic_tasks.halide.shapes import Machine
 from supersonic_tasks.halide.space import Space
-from supersonic_tasks.halide.workers import Failed, Worker
+from supersonic_tasks.halide.workers import Worker
 
 LAYOUT_NOISE = 0.05
 SLOWEST = 30

@@ -23,6 +23,7 @@ from supersonic.protocol import (
     Task,
 )
 from supersonic_tasks.common import timing
+from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.common.options import count
 from supersonic_tasks.common.processor import Processor
 from supersonic_tasks.halide import ports, space
@@ -30,7 +31,6 @@ from supersonic_tasks.halide.benchmarks import catalogue
 from supersonic_tasks.halide.choices import NEXT
 from supersonic_tasks.halide.job import PLAIN, Job
 from supersonic_tasks.halide.shapes import Machine
-from supersonic_tasks.halide.workers import Failed
 
 VERSION = "21.0.0"
 AWAKE = 4
@@ -109,13 +109,13 @@ class HalideTask(Task):
         try:
             return self._awake(program).measure(candidate.plan)
         except Failed as failure:
-            return Measurement(outcome=failure.outcome, message=str(failure))
+            return failure.measurement
 
     def export(self, program: Program, candidate: Candidate | None) -> Exported:
         try:
             return self._awake(program).export(candidate.plan if candidate else None)
         except Failed as failure:
-            return Exported(Measurement(outcome=failure.outcome, message=str(failure)))
+            return Exported(failure.measurement)
 
     def job(self, program: Program) -> Job:
         job = self._cached(Program(program.name, program.path, program.content))

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common.limited import Finished
+from supersonic_tasks.common.limited import Failed, Finished
 
 MEMORY = 8 << 30
 _VARIABLES = {
@@ -22,14 +22,6 @@ _VARIABLES = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     "OPENBLAS_NUM_THREADS": "1",
 }
-
-
-class Failed(Exception):
-    """The schedule's or the pipeline's own fault."""
-
-    def __init__(self, outcome: str, message: str) -> None:
-        super().__init__(message)
-        self.outcome = outcome
 
 
 class Worker:

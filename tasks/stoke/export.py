@@ -7,12 +7,13 @@ import numpy as np
 
 from supersonic.protocol import Artifact, Exported, Measurement
 from supersonic_tasks.common import timing
+from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.stoke import header
 from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.graph import Graph, Interface, Port
 from supersonic_tasks.stoke.kernel import Kernel
 from supersonic_tasks.stoke.lowering import Code
-from supersonic_tasks.stoke.native import Failed, Timings, Variant
+from supersonic_tasks.stoke.native import Timings, Variant
 from supersonic_tasks.stoke.plan import SEARCH_SECONDS
 from supersonic_tasks.stoke.registers import ARGUMENTS
 

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supersonic.protocol import BadInput
+from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.stoke import cases, proof, reader
 from supersonic_tasks.stoke.engine import RUNNABLE, SEARCHABLE, Columns, Engine, Goal
 from supersonic_tasks.stoke.graph import Graph
 from supersonic_tasks.stoke.lifter import lift
 from supersonic_tasks.stoke.loops import listing
 from supersonic_tasks.stoke.lowering import Code, lower
-from supersonic_tasks.stoke.native import Failed, Native, Variant, masks
+from supersonic_tasks.stoke.native import Native, Variant, masks
 from supersonic_tasks.stoke.proof import Verdict
 from supersonic_tasks.stoke.query import Specification
 from supersonic_tasks.stoke.sources import Source

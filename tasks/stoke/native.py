@@ -11,7 +11,7 @@ import numpy as np
 from supersonic.protocol import MachineFault
 from supersonic_tasks.common import limited, timing
 from supersonic_tasks.common.home import provided
-from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.limited import Failed, Limits
 from supersonic_tasks.stoke import loops
 from supersonic_tasks.stoke.engine import Columns
 from supersonic_tasks.stoke.graph import Interface
@@ -20,14 +20,6 @@ from supersonic_tasks.stoke.reader import Function
 
 ROUNDS = 160
 _SOURCE = Path(__file__).with_name("stopwatch.c")
-
-
-class Failed(Exception):
-    """The code's own fault."""
-
-    def __init__(self, outcome: str, message: str) -> None:
-        super().__init__(message[:500])
-        self.outcome = outcome
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from supersonic.protocol import (
     Task,
 )
 from supersonic_tasks.common import timing
+from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.common.options import count, words
 from supersonic_tasks.common.processor import Processor
 from supersonic_tasks.stoke import features, sources
@@ -26,7 +27,7 @@ from supersonic_tasks.stoke.engine import Engine
 from supersonic_tasks.stoke.export import Exporter
 from supersonic_tasks.stoke.kernel import Kernel
 from supersonic_tasks.stoke.march import require
-from supersonic_tasks.stoke.native import Failed, Native
+from supersonic_tasks.stoke.native import Native
 from supersonic_tasks.stoke.plan import Plan, advance
 from supersonic_tasks.stoke.settings import SETTINGS
 
@@ -99,7 +100,7 @@ class StokeTask(Task):
         if plan.best != kernel.targets[0]:
             with timing.working():
                 if failure := kernel.tried(kernel.rewrite(plan.best).variant):
-                    return Measurement(outcome=failure.outcome, message=str(failure))
+                    return failure.measurement
         return self._estimate(plan)
 
     def export(self, program: Program, candidate: Candidate | None) -> Exported:
@@ -107,7 +108,7 @@ class StokeTask(Task):
         try:
             return exporter.best(Plan.parse(candidate.plan).finalists) if candidate else exporter.baseline()
         except Failed as failure:
-            return Exported(Measurement(outcome=failure.outcome, message=str(failure)))
+            return Exported(failure.measurement)
 
     def kernel(self, program: Program) -> Kernel:
         kernel = self._cached(Program(program.name, program.path, program.content))

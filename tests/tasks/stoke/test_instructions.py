@@ -4,12 +4,12 @@ import bitwuzla
 import numpy as np
 import pytest
 
+from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.stoke import cases, loops, reader, registers
 from supersonic_tasks.stoke.graph import Builder, Interface, Node, Port, signed
 from supersonic_tasks.stoke.instructions import NAMED, TABLE
 from supersonic_tasks.stoke.lifter import lift
 from supersonic_tasks.stoke.lowering import lower
-from supersonic_tasks.stoke.native import Failed
 from supersonic_tasks.stoke.query import Script
 
 INPUTS = tuple(Port(each, 64) for each in registers.ARGUMENTS[:5])
