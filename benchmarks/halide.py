@@ -40,7 +40,7 @@ def methods(out: Path, names: list[str], evals: int) -> None:
         results[name] = json.loads((out / name / "result.json").read_text())["programs"]
     rivals, (first, *others) = ("Mullapudi2016", "Adams2019"), results.values()
     headings = (*(f"{each}, ms" for each in rivals), f"`{names[0]}`, ms", "over the faster (95%)", "over Adams2019")
-    print(f"| pipeline | {' | '.join(headings)} | schedule | {' | '.join(f'`{each}`' for each in names[1:])} |")
+    _row("pipeline", *headings, "schedule", *(f"`{each}`" for each in names[1:]))
     print("|---" * (7 + len(others)) + "|")
     for ours, *theirs in zip(first, *others, strict=True):
         figures, interval = ours["figures"], " ({:.2f}-{:.2f})".format(*ours["interval"]) if ours["interval"] else ""
@@ -50,10 +50,14 @@ def methods(out: Path, names: list[str], evals: int) -> None:
             "baseline kept" if ours["check"] == "baseline" else "ours",
             *(f"{each['ratio']:.2f}" for each in theirs),
         ]
-        print(f"| `{ours['name']}` | {' | '.join(cells)} |")
+        _row(f"`{ours['name']}`", *cells)
     means = [f"{statistics.geometric_mean(each['ratio'] for each in programs):.2f}" for programs in results.values()]
     adams = statistics.geometric_mean(r for each in first if (r := each["figures"].get("Adams2019 ratio")))
-    print(f"| geomean | | | | {means[0]} | {adams:.2f} | | {' | '.join(means[1:])} |")
+    _row("geomean", "", "", "", means[0], f"{adams:.2f}", "", *means[1:])
+
+
+def _row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |")
 
 
 def against_itself(task: HalideTask) -> None:
@@ -85,7 +89,7 @@ def main() -> None:
     parser.add_argument("--evals", type=int)
     options = parser.parse_args()
     if options.what == "methods":
-        methods(options.out, options.methods.split(","), options.evals or 60)
+        methods(options.out, options.methods.split(","), options.evals or 80)
     elif options.what == "self":
         against_itself(HalideTask())
     else:

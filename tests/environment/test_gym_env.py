@@ -6,10 +6,15 @@ import supersonic
 
 @pytest.mark.parametrize(
     ("task", "actions"),
-    [("locks", "keys"), ("locks", "walk"), ("locks", "sites"), ("llvm", "init"), ("llvm", "append"), ("stoke", "init")],
+    [
+        *(("locks", each) for each in ("keys", "walk", "sites")),
+        *(("llvm", each) for each in ("init", "append")),
+        *((each, "init") for each in ("stoke", "halide")),
+    ],
 )
 def test_every_task_passes_gymnasiums_checker(task, actions, unseen_locks):
-    programs = {"locks": unseen_locks, "llvm": ["zopfli/cache.c", "zopfli/hash.c"], "stoke": ["mix"]}[task]
+    benchmarks = {"llvm": ["zopfli/cache.c", "zopfli/hash.c"], "stoke": "mix", "halide": "generated-35"}
+    programs = benchmarks.get(task, unseen_locks)
     with supersonic.make_env(task, programs, actions=actions, evals=4) as env:
         check_env(env, skip_render_check=True)
         env.reset(seed=0)
