@@ -120,7 +120,11 @@ class Job:
     def _plain_baseline(self) -> Baseline:
         """Where neither autoscheduler works, the user has this."""
         stem, build = Path(self._scratch.name, "plain"), {"schedule": printing.python(self.space.funcs, self._plain)}
-        limits = {"seconds": (baselines.COMPILE_SECONDS, 600, 0), "rounds": (3, 3), "library": str(stem)}
+        limits: dict[str, Any] = {
+            "seconds": (baselines.COMPILE_SECONDS, 600, 0),
+            "rounds": (3, 3),
+            "library": str(stem),
+        }
         (times,) = self.worker.ask("measure", build=build, against=(), **limits)["times"]
         return Baseline(PLAIN, f"{stem}.hlpipe", milliseconds=statistics.median(times))
 

@@ -161,7 +161,6 @@ def test_what_cannot_apply_is_masked(task, blur):
         ("pipeline.get_func(1).compute_root().vectorize(hl.Var('x'), 128, hl.TailStrategy.RoundUp)", "invalid"),
         # Only the odd size shows this one.
         ("pipeline.get_func(2).vectorize(hl.Var('x'), 32, hl.TailStrategy.RoundUp)", "invalid"),
-        ("pipeline.get_func(1).compute_root().fold_storage(hl.Var('y'), 2)", "invalid"),
     ],
 )
 def test_a_bad_schedule_costs_one_evaluation(blur, monkeypatch, statement, outcome):

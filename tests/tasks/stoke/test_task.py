@@ -125,6 +125,7 @@ def test_code_that_cannot_be_beaten_keeps_the_baseline(tmp_path):
     assert set(result.programs[0].artifacts) == {"assembly", "header"}
 
 
+@pytest.mark.slow
 def test_no_training_kernel_computes_a_test_program(task):
     programs = task.describe().benchmarks
     assert [each.name for each in programs if each.split == "test"] == [f"p{n:02}" for n in range(1, 26)]
