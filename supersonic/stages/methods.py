@@ -46,10 +46,11 @@ def _starts(problem: RealProblem, learned: Sequence[Sequence[str]] = ()) -> Iter
     """Measure the start candidates, and yield episodes at them, the best first.
 
     Learned starts are made from the task's first. If one beats the baseline, that first start is not even
-    measured until all the others are exhausted.
+    measured until all the others are exhausted. A timed task's always is: what was learned from timings is less sure,
+    and its starts may all lie far above the baseline.
     """
     episodes = [problem.begin(problem.start(path)) for path in learned]
-    put_off = int(problem.best > 1)
+    put_off = int(problem.best > 1 and not problem.evaluator.description.timed)
     episodes += [
         problem.begin(problem.start((), number))
         for number, candidate in enumerate(problem.subject.opened.starts)

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BLOCKS = 8
-STUDENT = 2.365
-"""The 97.5% point of Student's t for that many blocks."""
+BUILDS = 4
+"""Where every build of the same code runs a little differently, a block is a build, in a process of its own."""
+STUDENT = {BUILDS: 3.182, BLOCKS: 2.365}
+"""The 97.5% point of Student's t for so many blocks."""
 
 
 @contextlib.contextmanager
@@ -52,22 +54,18 @@ class Comparison:
 
 def block_minima(rounds: Sequence[float]) -> list[float]:
     """For code that runs for microseconds, and so is often left in peace: the fastest of each stretch of rounds."""
-    return list(map(min, _blocks(rounds)))
+    return [min(rounds[len(rounds) * n // BLOCKS : len(rounds) * (n + 1) // BLOCKS]) for n in range(BLOCKS)]
 
 
-def block_medians(rounds: Sequence[float], reference: Sequence[float]) -> list[float]:
-    """For longer runs, whose fastest round is luck: the typical time in each stretch, paired with a reference's."""
-    pairs = zip(_blocks(rounds), _blocks(reference), strict=True)
-    return [typical_ratio(own, other) * statistics.median(other) for own, other in pairs]
+def block_medians(races: Sequence[Sequence[Sequence[float]]]) -> list[list[float]]:
+    """For longer runs, whose fastest round is luck: each runner's typical time per race, paired with the second's."""
+    typical = [[typical_ratio(own, race[1]) * statistics.median(race[1]) for own in race] for race in races]
+    return [list(each) for each in zip(*typical, strict=True)]
 
 
 def typical_ratio(rounds: Sequence[float], reference: Sequence[float]) -> float:
     """Whatever slows the machine for a while slows both sides of a round."""
     return statistics.median(own / other for own, other in zip(rounds, reference, strict=True))
-
-
-def _blocks(rounds: Sequence[float]) -> list[Sequence[float]]:
-    return [rounds[len(rounds) * n // BLOCKS : len(rounds) * (n + 1) // BLOCKS] for n in range(BLOCKS)]
 
 
 def compare(baseline: Sequence[float], candidate: Sequence[float], least: float) -> Comparison:
@@ -78,5 +76,5 @@ def compare(baseline: Sequence[float], candidate: Sequence[float], least: float)
     """
     logs = [math.log(before / after) for before, after in zip(baseline, candidate, strict=True)]
     before, after = statistics.geometric_mean(baseline), statistics.geometric_mean(candidate)
-    margin = max(math.exp(STUDENT * statistics.stdev(logs) / math.sqrt(BLOCKS)), 1 + least)
+    margin = max(math.exp(STUDENT[len(logs)] * statistics.stdev(logs) / math.sqrt(len(logs))), 1 + least)
     return Comparison(before, after, (before / after / margin, before / after * margin))

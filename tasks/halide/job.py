@@ -75,9 +75,9 @@ class Job:
         build = {"schedule": texts["schedule.py"]} if plan else {"file": rivals[0].file}
         with tempfile.TemporaryDirectory() as folder:
             stem = Path(folder, self._stem)
-            rounds = 3 * timing.BLOCKS, 100 * timing.BLOCKS
-            times = self._race(build, [each.file for each in rivals], 3, rounds, str(stem))
-            ours, *theirs = (timing.block_medians(each, times[1]) for each in times)
+            libraries = [str(stem), *[""] * (timing.BUILDS - 1)]
+            races = [self._race(build, [each.file for each in rivals], 1, (12, 200), each) for each in libraries]
+            ours, *theirs = timing.block_medians(races)
             files = {suffix: stem.with_suffix(suffix).read_bytes() for suffix in (".hlpipe", ".a", ".h")}
         artifacts = (
             *(Artifact("schedule", f"schedule/{name}", text.encode()) for name, text in texts.items()),
@@ -105,8 +105,9 @@ class Job:
         library: str = "",
         record: float = 0,
     ) -> Any:
-        slowest = max(each.milliseconds for each in self.baselines) if library else self.baselines[0].milliseconds
-        compiling = baselines.COMPILE_SECONDS if library else int(self._settings["compile-seconds"])
+        """`record` is given in a search, whose limits are tighter than an export's."""
+        slowest = self.baselines[0].milliseconds if record else max(each.milliseconds for each in self.baselines)
+        compiling = int(self._settings["compile-seconds"]) if record else baselines.COMPILE_SECONDS
         limits = compiling, 0.2 + SLOWEST * slowest / 1000, seconds
         asked: dict[str, Any] = {
             "build": build,
