@@ -10,7 +10,7 @@ setup: $(READY)
 $(READY): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.txt --editable '.[dev,halide]'
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable '.[dev,halide,tvm]'
 	@touch $@
 
 # A run is never overwritten, so an earlier demo is moved aside.

@@ -21,6 +21,15 @@ class Subject:
     program: Program
     opened: Opened
 
+    def parts(self) -> list[Program]:
+        """If it has any, these are searched in its place."""
+        whole, project = self.program, self.program.project or self.program.name
+        return [replace(whole, part=each.name, digest=each.digest, project=project) for each in self.opened.parts]
+
+    @property
+    def digests(self) -> set[str]:
+        return {self.program.digest, *(each.digest for each in self.opened.parts)}
+
 
 class Evaluator:
     """Safe to use from several threads."""

@@ -41,6 +41,7 @@ def make_env(
         subjects = [
             evaluator.open(each) for each in find(listed(programs), description.suffixes, description.benchmarks)
         ]
+        subjects = [one for whole in subjects for one in list(map(evaluator.open, whole.parts())) or [whole]]
         if not subjects:
             raise BadInput("an environment needs at least one program")
         observations = [each.opened.observation for each in subjects]

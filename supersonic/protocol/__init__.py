@@ -11,6 +11,7 @@ from supersonic.protocol.values import (
     Measurement,
     Observation,
     Opened,
+    Part,
     Program,
 )
 
@@ -26,6 +27,7 @@ __all__ = [
     "Observation",
     "Opened",
     "Option",
+    "Part",
     "Program",
     "SuperSonicError",
     "Task",

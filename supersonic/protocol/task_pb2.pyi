@@ -49,20 +49,22 @@ class ActionSet(_message.Message):
     def __init__(self, name: _Optional[str] = ..., actions: _Optional[_Iterable[str]] = ..., free: _Optional[_Iterable[str]] = ..., walk: _Optional[int] = ..., searches: _Optional[bool] = ...) -> None: ...
 
 class Program(_message.Message):
-    __slots__ = ("name", "path", "content", "project", "split", "digest")
+    __slots__ = ("name", "path", "content", "project", "split", "digest", "part")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PATH_FIELD_NUMBER: _ClassVar[int]
     CONTENT_FIELD_NUMBER: _ClassVar[int]
     PROJECT_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
+    PART_FIELD_NUMBER: _ClassVar[int]
     name: str
     path: str
     content: bytes
     project: str
     split: str
     digest: str
-    def __init__(self, name: _Optional[str] = ..., path: _Optional[str] = ..., content: _Optional[bytes] = ..., project: _Optional[str] = ..., split: _Optional[str] = ..., digest: _Optional[str] = ...) -> None: ...
+    part: str
+    def __init__(self, name: _Optional[str] = ..., path: _Optional[str] = ..., content: _Optional[bytes] = ..., project: _Optional[str] = ..., split: _Optional[str] = ..., digest: _Optional[str] = ..., part: _Optional[str] = ...) -> None: ...
 
 class Candidate(_message.Message):
     __slots__ = ("plan", "focus", "seed")
@@ -83,18 +85,30 @@ class Observation(_message.Message):
     def __init__(self, text: _Optional[str] = ..., features: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ("digest", "baseline_name", "baseline", "starts", "observation")
+    __slots__ = ("digest", "baseline_name", "baseline", "starts", "observation", "parts")
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     BASELINE_NAME_FIELD_NUMBER: _ClassVar[int]
     BASELINE_FIELD_NUMBER: _ClassVar[int]
     STARTS_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_FIELD_NUMBER: _ClassVar[int]
+    PARTS_FIELD_NUMBER: _ClassVar[int]
     digest: str
     baseline_name: str
     baseline: Measurement
     starts: _containers.RepeatedCompositeFieldContainer[Candidate]
     observation: Observation
-    def __init__(self, digest: _Optional[str] = ..., baseline_name: _Optional[str] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ..., starts: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., observation: _Optional[_Union[Observation, _Mapping]] = ...) -> None: ...
+    parts: _containers.RepeatedCompositeFieldContainer[Part]
+    def __init__(self, digest: _Optional[str] = ..., baseline_name: _Optional[str] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ..., starts: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., observation: _Optional[_Union[Observation, _Mapping]] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ...) -> None: ...
+
+class Part(_message.Message):
+    __slots__ = ("name", "digest", "weight")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    digest: str
+    weight: float
+    def __init__(self, name: _Optional[str] = ..., digest: _Optional[str] = ..., weight: _Optional[float] = ...) -> None: ...
 
 class ApplyRequest(_message.Message):
     __slots__ = ("program", "candidate", "action_set", "actions")

@@ -20,6 +20,7 @@ class Program:
     project: str = ""
     split: str = ""
     digest: str = ""
+    part: str = ""
 
 
 @dataclass(frozen=True)
@@ -89,12 +90,20 @@ class Measurement:
 
 
 @dataclass(frozen=True)
+class Part:
+    name: str
+    digest: str
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
 class Opened:
     digest: str
     baseline_name: str
     baseline: Measurement
     starts: tuple[Candidate, ...]
     observation: Observation
+    parts: tuple[Part, ...] = ()
 
     def __post_init__(self) -> None:
         if not (self.digest and self.starts and self.baseline.ok):

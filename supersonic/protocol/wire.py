@@ -8,7 +8,8 @@ from google.protobuf.message import Message
 from supersonic.protocol import task_pb2, values
 
 SERVICE = task_pb2.DESCRIPTOR.services_by_name["Task"]
-MESSAGE_LIMIT = 256 << 20
+MESSAGE_LIMIT = (2 << 30) - 1
+"""Protobuf's own. A compiled network holds its weights."""
 CHANNEL_OPTIONS = (("grpc.max_receive_message_length", MESSAGE_LIMIT), ("grpc.max_send_message_length", MESSAGE_LIMIT))
 
 

@@ -22,7 +22,7 @@ from supersonic.runs.files import write_json
 from supersonic.runs.provenance import provenance
 from supersonic.runs.result import ProgramResult, Result
 from supersonic.runs.run import Run, check_free
-from supersonic.stages import methods, optimise
+from supersonic.stages import methods, optimise, parts
 from supersonic.stages.methods import Method
 from supersonic.stages.options import Duration, check_counts, job_count, seconds, task_spec
 from supersonic.stages.threads import threads
@@ -163,11 +163,10 @@ def deploy_all(
         began, deadline = time.monotonic(), time.time() + time_limit
         try:
             subject = evaluator.open(program)
-            budget = Budget(evals, deadline)
-            problem = optimise.explore(
-                evaluator, subject, guide.action_set, guide.method, budget, seed, lambda: advance(counted)
-            )
-            result = optimise.export(problem, run.folder, folder, began, subject.program.digest in guide.training)
+            budget, seen = Budget(evals, deadline), not subject.digests.isdisjoint(guide.training)
+            search = evaluator, subject, guide.action_set, guide.method, budget, seed, lambda: advance(counted)
+            found = parts.explore(*search) if subject.opened.parts else optimise.found_by(optimise.explore(*search))
+            result = optimise.export(evaluator, subject, found, run.folder, folder, began, seen)
         except (SuperSonicError, OSError) as error:
             result = ProgramResult(program.name, error=str(error))
         advance(evals - result.evaluations if counted else 1)

@@ -61,6 +61,7 @@ def _subject(data: Mapping[str, Any]) -> Subject:
         "baseline": Measurement(**opened["baseline"]),
         "starts": tuple(Candidate(**each) for each in opened["starts"]),
         "observation": Observation(seen["text"], tuple(seen["features"])),
+        "parts": (),
     }
     return Subject(Program(**data["program"]), Opened(**opened | parts))
 
@@ -120,10 +121,14 @@ def divide(
         while waiting and (missing := goal - len(subjects)):
             batch, waiting = waiting[:missing], waiting[missing:]
             for outcome in pool.map(attempt, batch):
-                if isinstance(outcome, Subject):
-                    subjects.setdefault(outcome.program.digest, outcome)
-                else:
+                if not isinstance(outcome, Subject):
                     errors.append(outcome)
+                elif outcome.opened.parts:
+                    waiting = interleaved(
+                        [*waiting, *(each for each in outcome.parts() if each.digest not in held_out)]
+                    )
+                else:
+                    subjects.setdefault(outcome.program.digest, outcome)
     if errors and len(subjects) < fold_count:
         raise errors[0]
     for error in errors:

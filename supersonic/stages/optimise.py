@@ -3,7 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -18,6 +19,14 @@ from supersonic.stages.methods import Method
 
 FINALISTS = 3
 """The most candidates that are exported where each is timed: ask often enough, and noise passes as a gain."""
+
+
+@dataclass(frozen=True)
+class Found:
+    finalists: Sequence[Candidate]
+    """The best first."""
+    evaluations: int
+    curve: Sequence[tuple[int, float]]
 
 
 def explore(
@@ -37,10 +46,22 @@ def explore(
     return problem
 
 
-def export(problem: RealProblem, out: Path, folder: str, began: float, seen: bool) -> ProgramResult:
-    evaluator, program, opened = problem.evaluator, problem.subject.program, problem.subject.opened
+def found_by(problem: RealProblem) -> Found:
+    better = [(gain.ratio, place.candidate) for gain, place in problem.measured.values() if gain.ratio > 1]
+    if problem.searches:  # The last candidate at each level holds all that those before it found.
+        better = list(dict(better).items())
+    better.sort(key=lambda each: -each[0])
+    timed = problem.searches or problem.evaluator.description.timed
+    finalists = [candidate for _, candidate in better[: FINALISTS if timed else None]]
+    return Found(finalists, problem.evaluations, problem.curve)
+
+
+def export(
+    evaluator: Evaluator, subject: Subject, found: Found, out: Path, folder: str, began: float, seen: bool
+) -> ProgramResult:
+    program, opened = subject.program, subject.opened
     refusals = []
-    for candidate in _best_first(problem):
+    for candidate in (*found.finalists, None):
         exported = evaluator.connection.export(program, candidate)
         measurement, baseline = exported.measurement, exported.baseline or opened.baseline
         if not measurement.ok:
@@ -63,10 +84,10 @@ def export(problem: RealProblem, out: Path, folder: str, began: float, seen: boo
             check=exported.check if candidate else "baseline",
             note="; ".join(filter(None, notes)),
             seen=seen,
-            evaluations=problem.evaluations,
+            evaluations=found.evaluations,
             artifacts=_write(exported.artifacts, out, folder),
             figures=dict(sorted(exported.figures.items())),
-            curve=tuple(problem.curve),
+            curve=tuple(found.curve),
             seconds=round(time.monotonic() - began, 3),
         )
     raise SuperSonicError(f"the baseline of {program.name} cannot be exported: {refusals[-1]}")
@@ -85,16 +106,6 @@ def folder_names(programs: Sequence[Program], out: Path) -> list[str]:
         taken.add(name.casefold())
         names.append(name)
     return names
-
-
-def _best_first(problem: RealProblem) -> Iterator[Candidate | None]:
-    better = [(gain.ratio, place.candidate) for gain, place in problem.measured.values() if gain.ratio > 1]
-    if problem.searches:  # The last candidate at each level holds all that those before it found.
-        better = list(dict(better).items())
-    better.sort(key=lambda each: -each[0])
-    timed = problem.searches or problem.evaluator.description.timed
-    yield from (candidate for _, candidate in better[: FINALISTS if timed else None])
-    yield None
 
 
 def _write(artifacts: Sequence[Artifact], out: Path, folder: str) -> dict[str, str]:

@@ -81,7 +81,7 @@ def _digests(evaluator: Evaluator, programs: Sequence[Program]) -> set[str]:
     found = set()
     for program in programs:
         try:
-            found.add(evaluator.open(program).program.digest)
+            found |= evaluator.open(program).digests
         except BadInput:
             continue  # It fails alone, at deploy.
     return found

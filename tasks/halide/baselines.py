@@ -8,12 +8,13 @@ from pathlib import Path
 
 from supersonic_tasks.common.home import provided
 from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.halide.workers import MEMORY, Worker
+from supersonic_tasks.common.workers import Worker
 
 _ATTEMPTS: Mapping[str, list[dict[str, str]]] = {
     "Mullapudi2016": [{}],
     "Adams2019": [{"beam_size": "32"}, {"beam_size": "1"}],
 }
+MEMORY = 8 << 30
 COMPILE_SECONDS, RUN_SECONDS = 600, 20
 
 

@@ -1,8 +1,7 @@
 """Builds, checks and times schedules of one pipeline. It lives in a worker: a bad schedule can end the process."""
 
-import random
-import time
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,15 +10,14 @@ import halide as hl
 import numpy as np
 from numpy.typing import NDArray
 
+from supersonic_tasks.common.racing import Runner
+from supersonic_tasks.common.tolerance import Tolerance
 from supersonic_tasks.halide import ports
 from supersonic_tasks.halide.ports import Port
-from supersonic_tasks.halide.tolerance import Tolerance
 
 UNWRITTEN = 85
 LONG = 32
 """A dimension of at least this extent is made odd for the second check."""
-SHORTEST = 2e-4
-"""Seconds. A faster pipeline is called several times for one timing."""
 
 
 @dataclass(frozen=True)
@@ -85,23 +83,8 @@ class Harness:
                     return f"at {size}, {wrong}"
         return ""
 
-    def race(self, runners: Sequence[Any], enough: Callable[[list[list[float]]], bool]) -> list[list[float]]:
-        """Milliseconds of each, in shuffled rounds, after one that warms up."""
-        arguments, order, rng = self.cases["the estimated size"].arguments, list(range(len(runners))), random.Random()
-
-        def once(runner: Any, repeats: int) -> float:
-            began = time.perf_counter()
-            for _ in range(repeats):
-                runner(*arguments)
-            return (time.perf_counter() - began) / repeats
-
-        repeats = max(1, round(SHORTEST / min(once(each, 1) for each in runners)))
-        times: list[list[float]] = [[] for _ in runners]
-        while not (times[0] and enough(times)):
-            rng.shuffle(order)
-            for number in order:
-                times[number].append(1000 * once(runners[number], repeats))
-        return times
+    def runner(self, compiled: Any) -> Runner:
+        return functools.partial(compiled, *self.cases["the estimated size"].arguments)
 
     def _case(self, reference: Any, sized: Sequence[Port]) -> Case:
         rng, arguments, outputs = np.random.default_rng(0), [], []

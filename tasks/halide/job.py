@@ -14,12 +14,12 @@ from typing import Any
 from supersonic.protocol import Artifact, BadInput, Exported, Measurement, Program
 from supersonic_tasks.common import limited, timing
 from supersonic_tasks.common.limited import Failed, Limits
+from supersonic_tasks.common.workers import Worker
 from supersonic_tasks.halide import analysis, baselines, directives, ports, printing, serialized
 from supersonic_tasks.halide.baselines import Baseline
 from supersonic_tasks.halide.choices import Plan
 from supersonic_tasks.halide.shapes import Machine
 from supersonic_tasks.halide.space import Space
-from supersonic_tasks.halide.workers import Worker
 
 LAYOUT_NOISE = 0.05
 SLOWEST = 30
@@ -42,7 +42,10 @@ class Job:
         self._plain = directives.plain(self.space.placed(Plan(1).text()))
         plain = printing.python(self.space.funcs, self._plain)
         self.worker = Worker(
-            folder, machine.threads, {"plain": plain, "tolerance": analysis.inexact(functions), "seconds": 600}
+            ["supersonic_tasks.halide.worker", str(folder)],
+            {"HL_NUM_THREADS": str(machine.threads)},
+            "HL_",
+            {"plain": plain, "tolerance": analysis.inexact(functions), "seconds": 600},
         )
         self._record = math.inf
         stem = re.sub(r"\W", "_", Path(program.name).stem, flags=re.ASCII)

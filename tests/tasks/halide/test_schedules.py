@@ -15,11 +15,11 @@ import pytest
 import supersonic
 from supersonic.protocol import Candidate, Program
 from supersonic_tasks.common import toolchain
+from supersonic_tasks.common.tolerance import Tolerance
 from supersonic_tasks.halide import printing
 from supersonic_tasks.halide.choices import EDITS, NEXT
 from supersonic_tasks.halide.service import HalideTask
 from supersonic_tasks.halide.space import ACTIONS
-from supersonic_tasks.halide.tolerance import Tolerance
 
 REDUCTIONS = """import halide as hl
 def pipeline():

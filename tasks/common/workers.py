@@ -1,4 +1,4 @@
-"""The service's side of a worker: starts it when it is needed, and again if it has died or been closed."""
+"""The service's side of a worker (see forking.py): starts it when it is needed, and again if it has ended."""
 
 import contextlib
 import json
@@ -9,24 +9,31 @@ import sys
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import IO, Any
 
 from supersonic.protocol import MachineFault
 from supersonic_tasks.common.limited import Failed, Finished
 
-MEMORY = 8 << 30
 _VARIABLES = {
     # Without these two, the allocator's history moves timings severalfold.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
 }
 
 
 class Worker:
-    def __init__(self, folder: Path, threads: int, preparation: Mapping[str, Any]) -> None:
-        self._folder, self._threads, self._preparation = folder, threads, preparation
+    """`module` is its name and arguments. The user's environment variables that begin with `hidden` are left out.
+
+    Its first job is always `prepare`.
+    """
+
+    def __init__(
+        self, module: Sequence[str], variables: Mapping[str, str], hidden: str, preparation: Mapping[str, Any]
+    ) -> None:
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
+        self._module, self._variables, self._preparation = module, inherited | _VARIABLES | {**variables}, preparation
         self._lock = threading.RLock()
         self._process: subprocess.Popen[str] | None = None
         self._errors: IO[bytes]
@@ -40,7 +47,7 @@ class Worker:
             return self._facts
 
     def ask(self, job: str, held: Sequence[str] = (), **arguments: Any) -> Mapping[str, Any]:
-        """`held` are the scheduled pipelines that the job needs compiled."""
+        """`held` are files that the worker must `hold` for the job."""
         with self._lock:
             self.facts()
             for file in held:
@@ -62,14 +69,13 @@ class Worker:
     def _start(self) -> None:
         self._stop()
         self._errors = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("HL_")}
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "supersonic_tasks.halide.worker", self._folder, str(MEMORY)],
+            [sys.executable, "-P", "-m", *self._module],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
             text=True,
-            env=inherited | _VARIABLES | {"HL_NUM_THREADS": str(self._threads)},
+            env=self._variables,
         )
         try:
             self._facts = self._exchange("prepare", self._preparation)
@@ -90,7 +96,7 @@ class Worker:
             ended = Finished(reply["status"], b"", self._errors.read()[-500:])
             # Only a signal that the code itself can cause is held against it.
             if reply["status"] >= 0 or reply["status"] == -signal.SIGTERM or (not line and job != "prepare"):
-                raise MachineFault(f"a Halide worker failed: {ended.message}")
+                raise MachineFault(f"a worker failed: {ended.message}")
             raise Failed(ended.outcome(), "it took too long" if ended.outcome() == "timeout" else ended.message)
         if reply["outcome"] != "ok":
             raise Failed(reply["outcome"], reply["message"])

@@ -1,0 +1,56 @@
+"""A worker's side: answers lines of JSON, and forks for every job.
+
+So a candidate that crashes or hangs ends only its own process, and whatever the compiler leaks goes with it. The
+worker itself must run nothing in parallel, since a thread pool would not survive a fork.
+"""
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+Reply = dict[str, Any]
+Answer = Callable[[str, Mapping[str, Any]], Reply]
+"""From a job's name and arguments to a reply with an `outcome`, and a `message` unless that is "ok"."""
+
+
+@contextlib.contextmanager
+def deadline(seconds: float) -> Iterator[None]:
+    """End the process if the block takes longer."""
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def serve(answer: Answer, memory: int, unforked: Collection[str] = ()) -> None:
+    replies = open(os.dup(1), "w")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # A user's program may print.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with contextlib.suppress(ValueError):  # Already held tighter.
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    for job, arguments in map(json.loads, sys.stdin):
+        reply = answer(job, arguments) if job in unforked else _forked(answer, job, arguments)
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+def _forked(answer: Answer, job: str, arguments: Mapping[str, Any]) -> Reply:
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            with open(writing, "w") as pipe:
+                json.dump(answer(job, arguments), pipe)
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+            os._exit(1)
+        os._exit(0)
+    os.close(writing)
+    with open(reading) as pipe:
+        text = pipe.read()
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return {"status": status} if status else json.loads(text or '{"status": 0}')

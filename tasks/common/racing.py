@@ -1,0 +1,57 @@
+"""Times callables of this process against each other, in shuffled rounds."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+
+from supersonic_tasks.common import timing
+from supersonic_tasks.common.forking import deadline
+
+Runner = Callable[[], object]
+SHORTEST = 2e-4
+"""Seconds. A faster runner is called several times for one timing."""
+HOPELESS = 3
+"""A candidate this many times slower than its reference, and than its rounds allow, is timed only once."""
+
+
+def race(
+    runners: Sequence[Runner], longest: float, seconds: float, rounds: Sequence[int], record: float = 0
+) -> list[list[float]]:
+    """Milliseconds of each runner in each round. A run of over `longest` seconds may end the process.
+
+    The rounds take about `seconds`, and `rounds` are the fewest and the most. In a search, `record` is the lowest
+    ratio so far of the first runner to the second.
+    """
+
+    def once(scale: int) -> list[list[float]]:
+        def enough(times: list[list[float]]) -> bool:
+            hopeless = record and min(times[0]) > HOPELESS * max(min(times[1]), 1000 * seconds / rounds[0])
+            late = len(times[0]) >= scale * rounds[0] and time.monotonic() > end
+            return bool(hopeless or late or len(times[0]) >= scale * rounds[1])
+
+        with deadline(scale * (seconds + (rounds[0] + 2) * len(runners) * longest)):
+            end = time.monotonic() + scale * seconds
+            return _rounds(runners, enough)
+
+    with timing.alone():
+        times = once(1)
+        # A lucky reading would hide every true gain after it. So one that beats the record is taken again.
+        return once(3) if record and timing.typical_ratio(*times) < record else times
+
+
+def seconds_of(runner: Runner, repeats: int = 1) -> float:
+    began = time.perf_counter()
+    for _ in range(repeats):
+        runner()
+    return (time.perf_counter() - began) / repeats
+
+
+def _rounds(runners: Sequence[Runner], enough: Callable[[list[list[float]]], bool]) -> list[list[float]]:
+    order, rng = list(range(len(runners))), random.Random()
+    repeats = max(1, round(SHORTEST / min(map(seconds_of, runners))))  # This round warms up too.
+    times: list[list[float]] = [[] for _ in runners]
+    while not (times[0] and enough(times)):
+        rng.shuffle(order)
+        for number in order:
+            times[number].append(1000 * seconds_of(runners[number], repeats))
+    return times

@@ -1,0 +1,1 @@
+"""Operators and networks as ONNX models, built in code with random weights."""

@@ -1,0 +1,110 @@
+"""Runs a compiled module on stored inputs, and compares what it gives with what the untuned build gave."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tvm
+from numpy.typing import NDArray
+from tvm import relax
+
+from supersonic_tasks.common.tolerance import Tolerance
+from supersonic_tasks.tvm.importing import Unusable, is_graph
+
+SIGNATURE = "signature.json"
+Tensors = Sequence[tuple[list[int], str]]
+
+
+def write_signature(module: Any, folder: Path) -> list[str]:
+    """Say how the module is called: a graph by its `main`, and else each function in turn. Return its types."""
+    graph, named = is_graph(module), {name.name_hint: each for name, each in module.functions_items()}
+    if graph and "main" not in named:
+        raise Unusable("has no Relax function named main")
+    public = {str(f.attrs["global_symbol"]): f for f in named.values() if f.attrs and "global_symbol" in f.attrs}
+    called = {"main": named["main"]} if graph else dict(sorted(public.items()))
+    functions = {name: [_tensor(name, each) for each in function.params] for name, function in called.items()}
+    (folder / SIGNATURE).write_text(json.dumps({"graph": graph, "functions": functions}))
+    return [kind for tensors in functions.values() for _, kind in tensors]
+
+
+def _tensor(function: str, parameter: Any) -> tuple[list[int], str]:
+    try:
+        shape, kind = [each.value for each in parameter.ty.shape], str(parameter.ty.dtype)
+    except (AttributeError, TypeError):
+        raise Unusable(f"has a parameter '{parameter.name}' of {function} that is no tensor of fixed shape") from None
+    if kind not in np.sctypeDict or np.dtype(kind).kind not in "fiub":
+        raise Unusable(f"has a parameter '{parameter.name}' of type {kind}, which cannot be checked")
+    return shape, kind
+
+
+class Case:
+    """A module's inputs and expected outputs, kept in its folder."""
+
+    def __init__(self, folder: Path) -> None:
+        signature = json.loads((folder / SIGNATURE).read_text())
+        self._folder, self._graph = folder, signature["graph"]
+        self._functions: Mapping[str, Tensors] = signature["functions"]
+        self._tensors = [each for tensors in self._functions.values() for each in tensors]
+        self._arguments = [tvm.runtime.empty(*each) for each in self._tensors]
+
+    def make_inputs(self, signed: bool) -> None:
+        """Floats of both signs with indices of 0 and 1, or else what no root, logarithm or division objects to."""
+        rng = np.random.default_rng(0)
+        for number, (shape, kind) in enumerate(self._tensors):
+            if np.dtype(kind).kind == "f":
+                array = rng.random(shape, np.float32) * np.float32(1 + signed) + np.float32(-1 if signed else 0.1)
+            else:
+                array = rng.integers(1 - signed, 100 if np.dtype(kind).itemsize == 1 and kind != "bool" else 2, shape)
+            np.save(self._folder / f"input-{number}.npy", np.asarray(array, kind))
+
+    def runner(self, library: Any) -> Any:
+        if self._graph:
+            main = relax.VirtualMachine(library, tvm.cpu())["main"]
+            return lambda: main(*self._arguments)
+        waiting = iter(self._arguments)
+        calls = [(library[name], [next(waiting) for _ in tensors]) for name, tensors in self._functions.items()]
+        return lambda: [function(*arguments) for function, arguments in calls]
+
+    def load_inputs(self) -> None:
+        for number, argument in enumerate(self._arguments):
+            argument.copyfrom(self._stored("input", number))
+
+    def expect(self, result: Any) -> bool:
+        """Keep what a run gave, and say whether it is all finite."""
+        for stale in self._folder.glob("output-*.npy"):
+            stale.unlink()
+        finite = True
+        for number, output in enumerate(self._outputs(result)):
+            if self._graph or not np.array_equal(output, self._stored("input", number)):
+                np.save(self._folder / f"output-{number}.npy", output)
+                finite &= bool(np.isfinite(output).all())
+        return finite
+
+    def difference(self, result: Any, tolerance: Tolerance) -> str:
+        for number, output in enumerate(self._outputs(result)):
+            if (self._folder / f"output-{number}.npy").exists():
+                expected = self._stored("output", number)
+                if output.shape != expected.shape:
+                    return f"an output has the shape {output.shape} for {expected.shape}"
+                if wrong := tolerance.difference(np.atleast_1d(output), np.atleast_1d(expected)):
+                    return wrong
+        return ""
+
+    def _outputs(self, result: Any) -> Iterator[NDArray[Any]]:
+        """A function writes into its arguments."""
+        return _arrays(result if self._graph else self._arguments)
+
+    def _stored(self, kind: str, number: int) -> Any:
+        return np.load(self._folder / f"{kind}-{number}.npy", mmap_mode="r")
+
+
+def _arrays(value: Any) -> Iterator[NDArray[Any]]:
+    if isinstance(value, tvm.runtime.Tensor):
+        yield np.from_dlpack(value)
+    elif isinstance(value, Sequence):
+        for each in value:
+            yield from _arrays(each)
+    else:
+        yield np.asarray(value)

@@ -1,0 +1,138 @@
+"""From a user's file or a benchmark's name to a TVM module, by TVM's stock passes."""
+
+import contextlib
+import io
+import re
+import runpy
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import tvm
+from google.protobuf.message import DecodeError
+from onnx import external_data_helper
+from tvm import relax
+from tvm.relax.frontend.onnx import from_onnx
+
+from supersonic_tasks.tvm.benchmarks import catalogue
+
+Shapes = Mapping[str, Sequence[int]]
+BENCHMARK = "benchmark:"
+
+
+class Unusable(Exception):
+    """What is wrong with a program, worded to follow its name."""
+
+
+def load(source: str, shapes: Shapes, target: Any) -> Any:
+    """A graph comes back with its operators fused, which is how a tuning database knows them."""
+    if source.startswith(BENCHMARK):
+        module = _converted(catalogue.build(source.removeprefix(BENCHMARK)), {})
+    else:
+        module = _script(Path(source)) if source.endswith(".py") else _converted(*_read(Path(source), shapes))
+    if not is_graph(module):
+        return module
+    passes = [
+        relax.transform.DecomposeOpsForInference(),
+        relax.transform.CanonicalizeBindings(),
+        *relax.pipeline.library_dispatch_passes(target),
+        relax.get_pipeline("zero"),
+    ]
+    with target:
+        return tvm.transform.Sequential(passes)(module)
+
+
+def is_graph(module: Any) -> bool:
+    return any(isinstance(each, relax.Function) for each in module.functions.values())
+
+
+def gist(error: BaseException) -> str:
+    lines = [each.strip() for each in str(error).splitlines() if each.strip()]
+    return " ".join(lines[:3])[:400] or type(error).__name__
+
+
+def _read(path: Path, shapes: Shapes) -> tuple[onnx.ModelProto, Shapes]:
+    try:
+        model = onnx.load(path, "protobuf", load_external_data=False)
+    except DecodeError:
+        raise Unusable("is not an ONNX model, or is cut short") from None
+    if not (model.graph.output and model.opset_import):
+        raise Unusable("is not a whole ONNX model: it has no outputs or no operator set")
+    outside = [each for each in model.graph.initializer if external_data_helper.uses_external_data(each)]
+    for location in sorted({external_data_helper.ExternalDataInfo(each).location for each in outside}):
+        if not (path.parent / location).is_file():
+            raise Unusable(f"keeps its weights in {location}, which is not beside it")
+    try:
+        external_data_helper.load_external_data_for_model(model, str(path.parent))
+    except (onnx.checker.ValidationError, ValueError) as error:
+        raise Unusable(f"has external weights that cannot be read: {gist(error)}") from None
+    return model, _input_shapes(model, shapes)
+
+
+def _input_shapes(model: onnx.ModelProto, shapes: Shapes) -> Shapes:
+    weights = {each.name for each in model.graph.initializer}
+    inputs = {each.name: each.type.tensor_type for each in model.graph.input if each.name not in weights}
+    sizes = {name: given[0] for name, given in shapes.items() if len(given) == 1 and name not in inputs}
+    for name, kind in inputs.items():
+        if name in shapes and kind.HasField("shape"):
+            fixed = [max(each.dim_value, 0) for each in kind.shape.dim]
+            if len(fixed) != len(shapes[name]) or any(
+                f not in (0, n) for f, n in zip(fixed, shapes[name], strict=True)
+            ):
+                raise Unusable(f"has an input '{name}' of shape {_written(kind)}, which --shape contradicts")
+            sizes |= {axis.dim_param: n for axis, n in zip(kind.shape.dim, shapes[name], strict=True) if axis.dim_param}
+    axes = {axis.dim_param for kind in inputs.values() for axis in kind.shape.dim}
+    unknown = ", ".join(f"'{name}'" for name in shapes if name not in inputs and name not in axes)
+    hint = f" (it has no input or axis {unknown})" if unknown else ""
+
+    def shape(name: str) -> Iterator[int]:
+        if not inputs[name].HasField("shape"):
+            raise Unusable(f"has an input '{name}' of unknown shape: give --shape {name}=AxB...{hint}")
+        for number, axis in enumerate(inputs[name].shape.dim):
+            if axis.dim_value <= 0 and axis.dim_param not in sizes:
+                which = f"'{axis.dim_param}'" if axis.dim_param else number
+                remedy = f"give --shape {name}={_written(inputs[name])}, with numbers{hint}"
+                raise Unusable(f"has a dynamic axis {which} in its input '{name}': {remedy}")
+            yield axis.dim_value if axis.dim_value > 0 else sizes[axis.dim_param]
+
+    return {name: list(shapes.get(name) or shape(name)) for name in inputs}
+
+
+def _written(kind: Any) -> str:
+    return "x".join(str(axis.dim_value) if axis.dim_value > 0 else "N" for axis in kind.shape.dim)
+
+
+def _converted(model: onnx.ModelProto, shapes: Shapes) -> Any:
+    printed = io.StringIO()
+    try:
+        with contextlib.redirect_stdout(printed), warnings.catch_warnings(action="ignore"):
+            return from_onnx(model, dict(shapes))
+    except tvm.error.OpNotImplemented as error:
+        raise Unusable(f"has operators that TVM does not support: {str(error).rpartition('ONNX: ')[2]}") from None
+    except Exception as error:
+        operator = re.search(r"Error converting operator (\w+)", printed.getvalue())
+        what = f"has a {operator[1]} that TVM cannot import" if operator else "cannot be imported by TVM"
+        raise Unusable(f"{what}: {gist(error)}") from None
+
+
+def _script(path: Path) -> Any:
+    sys.path.insert(0, str(path.parent))
+    try:
+        names = runpy.run_path(str(path))
+    except BaseException as error:
+        lines = [each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)]
+        place = f" at line {lines[-1]}" if lines else ""
+        raise Unusable(f"raised {type(error).__name__}{place}: {gist(error)}") from None
+    modules = {name: each for name, each in names.items() if isinstance(each, tvm.IRModule)}
+    if len(modules) > 1 and "Module" not in modules:
+        raise Unusable(f"has several modules ({', '.join(modules)}): name the one to tune Module")
+    if modules:
+        return modules.get("Module", next(iter(modules.values())))
+    functions = {name: each for name, each in names.items() if isinstance(each, tvm.tirx.PrimFunc)}
+    if not functions:
+        raise Unusable("has no TVMScript module (@I.ir_module) or function (@T.prim_func) at its top level")
+    return tvm.IRModule({name: each.with_attr("global_symbol", name) for name, each in functions.items()})

@@ -1,0 +1,101 @@
+"""One opened program: its operators, and the database and library that their schedules make."""
+
+import hashlib
+import re
+import statistics
+import tempfile
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from supersonic.protocol import Artifact, BadInput, Exported, Measurement, Program
+from supersonic_tasks.common import timing
+from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.tvm.bench import Bench, Reference
+from supersonic_tasks.tvm.decisions import Plan
+from supersonic_tasks.tvm.workload import Workload
+
+SUFFIXES = (".onnx", ".py")
+LAYOUT_NOISE = 0.05
+SLOW, CLEAR = 50, 5
+"""A baseline of over so many milliseconds, and so many times the result's, is not run again to be timed beside it."""
+
+
+class Model:
+    def __init__(self, program: Program, shapes: Mapping[str, list[int]], bench: Bench) -> None:
+        self._scratch = tempfile.TemporaryDirectory()
+        self.name, self._folder, self._bench = program.name, Path(self._scratch.name), bench
+        self._program = {"source": self._source(program), "shapes": shapes}
+        try:
+            loaded = bench.ask("load", folder=str(self._folder), **self._program)
+        except Failed as failure:
+            cause = str(failure) if failure.outcome == "invalid" else f"cannot be loaded: {failure}"
+            raise BadInput(f"{self.name} {cause}") from None
+        self._floats = loaded["floats"]
+        self._refusals = {each["name"]: each["refusal"] for each in loaded["operators"] if "refusal" in each}
+        found = [Workload(each, bench) for each in loaded["operators"] if "refusal" not in each]
+        if not found:
+            cause = "".join(f": {name} {why}" for name, why in list(self._refusals.items())[:1])
+            raise BadInput(f"{self.name} has no unscheduled operator to tune{cause}")
+        self.workloads = {each.name: each for each in sorted(found, key=lambda each: -each.work * each.count)}
+        self.single = found[0] if len(loaded["operators"]) == 1 == found[0].count else None
+        """Its operator, if it is nothing but one."""
+        identity = repr(sorted((each.digest, each.count) for each in found))
+        self.digest = self.single.digest if self.single else hashlib.sha256(identity.encode()).hexdigest()
+        self._lock = threading.Lock()
+        self._untuned: Reference | None = None
+
+    def untuned(self) -> Reference:
+        with self._lock:
+            try:
+                self._untuned = self._untuned or self._bench.reference(self._folder, **self._program)
+            except Failed as failure:
+                raise BadInput(f"{self.name} does not build or run even untuned: {failure}") from None
+            return self._untuned
+
+    def export(self, plans: Mapping[str, Plan]) -> Exported:
+        """Operators without a plan stay untuned."""
+        untuned, stem = self.untuned(), re.sub(r"\W", "_", Path(self.name).stem, flags=re.ASCII)
+        records = [
+            (str(self.workloads[name].folder), self.workloads[name].for_tvm(plan), self.workloads[name].time_of(plan))
+            for name, plan in plans.items()
+        ]
+        with tempfile.TemporaryDirectory() as scratch:
+            database, file = Path(scratch, "database"), Path(scratch, f"{stem}.so")
+            database.mkdir()
+            self._bench.ask("export", records=records, database=str(database), file=str(file), **self._program)
+            compared = self._compare(str(file), untuned, bool(plans))
+            artifacts = (
+                *(Artifact("database", f"database/{each.name}", each.read_bytes()) for each in database.glob("*.json")),
+                Artifact("library", file.name, file.read_bytes()),
+            )
+        left = [*self._refusals, *(name for name in self.workloads if name not in plans)]
+        remark = f"left untuned: {', '.join(left)}"[:400] if left else ""
+        measurement, baseline = Measurement(compared.value, message=remark), Measurement(compared.baseline)
+        return Exported(measurement, "tested", artifacts, compared.interval, baseline)
+
+    def _compare(self, file: str, untuned: Reference, tuned: bool) -> timing.Comparison:
+        def race(*against: str) -> Any:
+            limits = {"longest": 1 + 3 * untuned.milliseconds / 1000, "seconds": 0.2, "rounds": (3, 200)}
+            checked = {"folder": str(self._folder), "file": file, "floats": self._floats}
+            return self._bench.ask("time", against=against, **checked, **limits)["times"]
+
+        if untuned.milliseconds > SLOW:
+            ours = [statistics.median(race()[0]) for _ in range(timing.BUILDS if tuned else 1)]
+            if not tuned:
+                return timing.Comparison(untuned.milliseconds, ours[0], (1, 1))
+            if CLEAR * max(ours) < untuned.milliseconds:
+                return timing.compare([untuned.milliseconds] * timing.BUILDS, ours, LAYOUT_NOISE)
+        ours, theirs = timing.block_medians([race(untuned.file) for _ in range(timing.BUILDS)])
+        return timing.compare(theirs, ours, LAYOUT_NOISE)
+
+    def _source(self, program: Program) -> str:
+        if not (program.path or program.content):
+            return f"benchmark:{program.name}"
+        path = Path(program.path).absolute() if program.path else self._folder / f"source{Path(program.name).suffix}"
+        if path.suffix not in SUFFIXES:
+            raise BadInput(f"{program.name} is neither an ONNX model (.onnx) nor TVMScript (.py)")
+        if not program.path:
+            path.write_bytes(program.content)
+        return str(path)

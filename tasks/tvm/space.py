@@ -1,0 +1,124 @@
+"""The schedules of one operator: where a search starts, which actions change anything, and what is seen."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from supersonic.protocol import Observation
+from supersonic_tasks.tvm import tiles
+from supersonic_tasks.tvm.decisions import LOCATIONS, Decision, Plan, Sketch
+from supersonic_tasks.tvm.edits import EDITS, NEXT, REGISTER_ROLES, SKETCHES
+from supersonic_tasks.tvm.tiles import Machine
+
+SITES = 8
+_REDUCTIONS = ("depth", "window", "split")
+FEATURES = (
+    *(f"{role} {what}" for role in REGISTER_ROLES for what in ("extent", "register", "inner")),
+    *(f"{role} {what}" for role in _REDUCTIONS for what in ("extent", "inner")),
+    *("has row", "has column", "gathers", "lanes used", "registers used", "speed"),
+    *("unroll", "cache", "rfactor", "location", "locations"),
+)
+
+
+class Space:
+    """Focus 0 is the whole operator. Where an action there would change several blocks, each is a focus too."""
+
+    def __init__(self, sketches: Sequence[Sketch], machine: Machine, text: str) -> None:
+        self.sketches, self._machine, self._text = sketches, machine, text
+        sites: dict[str, None] = {}
+        for sketch in sketches:
+            blocks = list(dict.fromkeys((each.kind, each.block) for each in sketch.decisions))
+            kinds = Counter(kind for kind, _ in blocks)
+            sites |= {block: None for kind, block in blocks if kinds[kind] > 1}
+        self._sites = ["", *list(sites)[:SITES]]
+
+    def starts(self, milliseconds: float) -> list[Plan]:
+        """A register tile with its sums kept in registers; and for a reduction that has none, sums in vector lanes."""
+        first = self._filled(Plan(milliseconds, 0, {}), self._closest({}, "cache", 2, ""))
+        other = self._resketched(first, "rfactor", 2, "")
+        return [first] if self._tiles(first, "").keys() - {"split"} or other == first else [first, other]
+
+    def apply(self, plan: Plan, focus: int, action: str) -> tuple[Plan, int]:
+        if action == NEXT:
+            return plan, (focus + 1) % len(self._sites)
+        if action in SKETCHES:
+            return self._resketched(plan, *SKETCHES[action], self._sites[focus]), focus
+        values = dict(plan.values)
+        EDITS[action](self._in_focus(plan, self._sites[focus]), values)
+        return replace(plan, values=values), focus
+
+    def mask(self, plan: Plan, focus: int) -> list[bool]:
+        """An action is open if it leads to a schedule that no action before it does."""
+        seen, mask = [plan], []
+        for action in (*EDITS, *SKETCHES):
+            after = self.apply(plan, focus, action)[0]
+            mask.append(after not in seen)
+            seen.append(after)
+        return [*mask, len(self._sites) > 1]
+
+    def observe(self, plan: Plan, focus: int) -> Observation:
+        site, machine = self._sites[focus], self._machine
+        roles, decisions = self._tiles(plan, site), self._in_focus(plan, site)
+        factors = {role: plan.values[tile.key] for role, tile in roles.items()}
+        sizes = {role: factors.get(role, [1])[-1] for role in REGISTER_ROLES}
+        numbers: list[float] = []
+        for role in REGISTER_ROLES:
+            own = factors.get(role, [1] * 4)
+            numbers += map(math.log2, (math.prod(own), own[3], own[2]))
+        for role in _REDUCTIONS:
+            own = [plan.values[each.key] for each in decisions if each.role == role]
+            numbers += map(math.log2, (math.prod(map(math.prod, own)), math.prod(each[1] for each in own)))
+        numbers += "row" in roles, "column" in roles, any(each.stride > 1 for each in roles.values())
+        numbers.append(sizes["vector"] / math.ceil(sizes["vector"] / machine.lanes) / machine.lanes)
+        numbers += math.log2(machine.accumulators(sizes) / machine.registers), machine.speed(roles, sizes)
+        numbers.append(math.log1p(plan.values.get("unroll", 0)))
+        traits = self.sketches[plan.sketch].traits
+        numbers += (max([0, *(n for key, n in traits.items() if key.endswith(end))]) for end in ("/cache", "/rfactor"))
+        places = [1 + LOCATIONS.index(plan.values[each.key]) for each in decisions if each.kind == "location"]
+        numbers += sum(places) / max(len(places), 1), math.log1p(len(places))
+        decided = (f"{each.role or each.kind} {plan.values[each.key]}" for each in decisions)
+        return Observation("\n".join((*decided, self._text))[:4000], tuple(map(float, numbers)))
+
+    def _in_focus(self, plan: Plan, site: str) -> list[Decision]:
+        return [each for each in self.sketches[plan.sketch].decisions if site in ("", each.block)]
+
+    def _tiles(self, plan: Plan, site: str) -> dict[str, Decision]:
+        return {each.role: each for each in self._in_focus(plan, site) if each.kind == "tile"}
+
+    def _closest(self, traits: Mapping[str, int], trait: str, level: int, site: str) -> int:
+        """The sketch that has a trait at that level, in the focus, and is otherwise most like the one with `traits`."""
+
+        def distance(sketch: Sketch) -> tuple[int, int]:
+            keys = {key for each in self.sketches for key in each.traits}
+            meant = {key for key in keys if key == f"{site or key.rpartition('/')[0]}/{trait}"}
+            missed = sum(sketch.traits.get(key, 0) != level for key in meant)
+            return missed, sum(sketch.traits.get(key, 0) != traits.get(key, 0) for key in keys - meant)
+
+        return self.sketches.index(min(self.sketches, key=distance))
+
+    def _resketched(self, plan: Plan, trait: str, level: int, site: str) -> Plan:
+        return self._filled(plan, self._closest(self.sketches[plan.sketch].traits, trait, level, site))
+
+    def _filled(self, plan: Plan, sketch: int) -> Plan:
+        """Move to a sketch. Decisions that the plan has not made get their usual values."""
+        decisions = self.sketches[sketch].decisions
+        values = {each.key: plan.values.get(each.key, self._usual(each, decisions)) for each in decisions}
+        return Plan(plan.milliseconds, sketch, values)
+
+    def _usual(self, decision: Decision, decisions: Sequence[Decision]) -> Any:
+        roles = {each.role: each for each in decisions if each.role}
+        if decision.kind == "unroll":
+            return 64
+        if decision.kind == "location":
+            return "root" if "row" in roles else "outer" if "vector" in roles else "middle"
+        if decision.levels == 2:
+            inner = tiles.choices(decision, [decision.extent, 1], 1)
+            size = tiles.nearest(inner, self._machine.lanes if decision.role == "split" else math.inf)
+            return [decision.extent // size, size]
+        own = {each.role: each for each in decisions if each.block == decision.block and each.role}
+        size = self._machine.register_tile(own).get(decision.role, 1)
+        # The loops that reuse a panel of the vector operand lie inside those that move to the next.
+        inside = decision.role == "row" or (decision.role != "batch" and "row" not in own and "window" in own)
+        return [1, decision.extent // size, 1, size] if inside else [decision.extent // size, 1, 1, size]

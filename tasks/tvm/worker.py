@@ -1,0 +1,184 @@
+"""Has TVM loaded, and does each job in a forked process. All that outlasts a job lies in the folder that it names."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tvm
+import tvm_ffi
+from tvm import relax
+from tvm.s_tir import meta_schedule as ms
+from tvm.support import cc
+
+from supersonic.protocol import MachineFault
+from supersonic_tasks.common import forking, racing, timing, toolchain
+from supersonic_tasks.common.forking import Reply, deadline
+from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.tolerance import Tolerance
+from supersonic_tasks.tvm import harness, importing
+from supersonic_tasks.tvm.harness import Case
+from supersonic_tasks.tvm.importing import Shapes, Unusable
+from supersonic_tasks.tvm.sketches import DesignSpace
+
+MEMORY = 16 << 30
+PATIENCE = 3600
+"""Seconds for any step that is not a candidate's."""
+MODULE = "module.json"
+
+
+def host(threads: int) -> Any:
+    return tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu(), "num-cores": threads})
+
+
+def operators(module: Any, target: Any) -> list[tuple[str, Any, int]]:
+    """Each distinct operator: its name, itself as a module, and how often it is called."""
+    if importing.is_graph(module):
+        return [(str(t.task_name), t.mod, int(t.weight)) for t in ms.relax_integration.extract_tasks(module, target)]
+    found: dict[int, tuple[str, Any, int]] = {}
+    for name, function in sorted(module.functions_items(), key=lambda each: each[0].name_hint):
+        alone = ms.tune_context._normalize_mod(function)
+        first, _, count = found.get(key := tvm_ffi.structural_hash(alone), (name.name_hint, alone, 0))
+        found[key] = first, alone, count + 1
+    return list(found.values())
+
+
+def build(module: Any, target: Any) -> Any:
+    if not importing.is_graph(module):
+        return tvm.tirx.build(module, target=target)
+    passes = relax.pipeline.dataflow_lower_passes(target) + relax.pipeline.finalize_passes(target)
+    return relax.build(module, target, relax_pipeline=tvm.transform.Sequential(passes))
+
+
+def link(library: Any, file: str) -> None:
+    if cc.get_cc():
+        library.export_library(file)
+    else:
+        clang = toolchain.pinned()
+        library.export_library(file, cc=clang.clang, options=list(clang.flags))
+
+
+def _callable(module: Any) -> Any:
+    return tvm.IRModule({"main": module["main"].with_attr("global_symbol", "main")})
+
+
+class Jobs:
+    def __init__(self, threads: int) -> None:
+        self._target = host(threads)
+
+    def prepare(self) -> Reply:
+        return {"target": str(self._target)}
+
+    def load(self, source: str, shapes: Shapes, folder: str) -> Reply:
+        """Import a program, and give each operator that has a design space a numbered folder."""
+        found, floats = [], False
+        with timing.working(), deadline(PATIENCE):
+            module = importing.load(source, shapes, self._target)
+            harness.write_signature(module, Path(folder))
+            for number, (name, alone, count) in enumerate(operators(module, self._target)):
+                own = Path(folder, str(number))
+                own.mkdir()
+                try:
+                    types = list(map(np.dtype, harness.write_signature(_callable(alone), own)))
+                    floats |= any(each.kind == "f" for each in types)
+                    if (alone["main"].attrs or {}).get("tirx.is_scheduled"):
+                        continue
+                    sketches = list(map(asdict, DesignSpace(alone, self._target).sketches()))
+                except Exception as error:
+                    found.append({"name": name, "refusal": importing.gist(error)})
+                    continue
+                (own / MODULE).write_text(tvm.ir.save_json(alone))
+                identity = json.dumps([tvm_ffi.structural_hash(alone), sketches])
+                lines = (each.strip() for each in alone["main"].script().splitlines())
+                found.append(
+                    {
+                        "name": name,
+                        "folder": str(own),
+                        "count": count,
+                        "digest": hashlib.sha256(identity.encode()).hexdigest(),
+                        "work": float(tvm.s_tir.analysis.estimate_tir_flops(alone)),
+                        "floats": any(each.kind == "f" for each in types),
+                        "bytes": types[-1].itemsize,
+                        "sketches": sketches,
+                        "text": "\n".join(each for each in lines if "] = " in each).replace("T.int64", "")[:3000],
+                    }
+                )
+        return {"operators": found, "floats": floats}
+
+    def reference(self, folder: str, signed: bool, source: str = "", shapes: Shapes | None = None) -> Reply:
+        """Build an operator or a whole program untuned, keep what it gives, and time it."""
+        with timing.working(), deadline(PATIENCE):
+            module = importing.load(source, shapes or {}, self._target) if source else _callable(self._operator(folder))
+            link(build(module, self._target), f"{folder}/untuned-{signed}.so")
+            case = Case(Path(folder))
+            case.make_inputs(signed)
+            case.load_inputs()
+            run, results = case.runner(tvm.runtime.load_module(f"{folder}/untuned-{signed}.so")), []
+        with timing.alone(), deadline(PATIENCE):
+            seconds = racing.seconds_of(lambda: results.append(run()))
+            finite = case.expect(results[0])
+            seconds = min([seconds, *(racing.seconds_of(run) for _ in range(min(20, int(0.1 / seconds))))])
+        return {"milliseconds": 1000 * seconds, "finite": finite}
+
+    def measure(
+        self, folder: str, plan: Sequence[Any], file: str, seconds: float, floats: bool, race: Mapping[str, Any]
+    ) -> Reply:
+        """Build a schedule of an operator as `file`, and `time` it."""
+        with timing.working(), deadline(seconds):
+            schedule = DesignSpace(self._operator(folder), self._target).schedule(*plan)
+            link(build(_callable(schedule.mod), self._target), file)
+        return self.time(folder, file, floats, **race)
+
+    def time(self, folder: str, file: str, floats: bool, against: Sequence[str], **race: Any) -> Reply:
+        """Check a library, and race it against others."""
+        with timing.working():
+            case = Case(Path(folder))
+            case.load_inputs()
+            runners = [case.runner(tvm.runtime.load_module(each)) for each in (file, *against)]
+            with deadline(2 + 3 * race["longest"]):
+                result = runners[0]()
+            if difference := case.difference(result, Tolerance(floats, False)):
+                raise Failed("wrong-output", difference)
+        return {"times": racing.race(runners, **race)}
+
+    def export(self, source: str, shapes: Shapes, records: Sequence[Sequence[Any]], database: str, file: str) -> Reply:
+        """Write the database, and build the library from its files, as a user of stock TVM would."""
+        with timing.working(), deadline(PATIENCE):
+            written = ms.database.JSONDatabase(work_dir=database)
+            for folder, plan, milliseconds in records:
+                alone = self._operator(folder)
+                trace = DesignSpace(alone, self._target).schedule(*plan).trace
+                arguments = ms.arg_info.ArgInfo.from_prim_func(alone["main"])
+                workload = written.commit_workload(alone)
+                record = ms.database.TuningRecord(trace, workload, [milliseconds / 1000], self._target, arguments)
+                written.commit_tuning_record(record)
+            module = importing.load(source, shapes, self._target)
+            with self._target:
+                module = relax.transform.MetaScheduleApplyDatabase(database)(module)
+            link(build(module, self._target), file)
+        return {}
+
+    def answer(self, job: str, arguments: Mapping[str, Any]) -> Reply:
+        try:
+            return {"outcome": "ok", **getattr(self, job)(**arguments)}
+        except (MemoryError, Failed) as error:
+            return {"outcome": getattr(error, "outcome", "memory"), "message": str(error) or "out of memory"}
+        except Unusable as error:
+            return {"outcome": "invalid", "message": str(error)}
+        except (OSError, MachineFault):
+            raise
+        except Exception as error:  # TVM raises every kind.
+            if "No space left on device" in str(error):
+                raise
+            return {"outcome": "invalid", "message": f"is refused by TVM: {importing.gist(error)}"}
+
+    def _operator(self, folder: str) -> Any:
+        return tvm.ir.load_json(Path(folder, MODULE).read_text())
+
+
+if __name__ == "__main__":
+    forking.serve(Jobs(int(sys.argv[1])).answer, MEMORY, unforked=("prepare",))
