@@ -5,10 +5,11 @@ import fcntl
 import math
 import os
 import statistics
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from supersonic_tasks.common.home import home
 
 BLOCKS = 8
 BUILDS = 4
@@ -19,7 +20,10 @@ STUDENT = {BUILDS: 3.182, BLOCKS: 2.365}
 
 @contextlib.contextmanager
 def _held(name: str, mode: int) -> Iterator[None]:
-    path = Path(tempfile.gettempdir(), f"supersonic-{os.getuid()}-{name}.lock")
+    # Not by TMPDIR, which every service has its own of.
+    folder = Path("/tmp") if os.access("/tmp", os.W_OK) else home()
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"supersonic-{os.getuid()}-{name}.lock"
     handle = os.open(path, os.O_CREAT | os.O_RDONLY | os.O_NOFOLLOW, 0o600)
     try:
         fcntl.flock(handle, mode)

@@ -1,0 +1,29 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from supersonic_tasks.common import timing
+
+WORK = "from supersonic_tasks.common import timing\nprint(flush=True)\nwith timing.working(): pass"
+
+
+def test_a_timing_holds_back_a_service_with_another_temporary_folder(tmp_path):
+    with timing.alone():
+        other = subprocess.Popen(
+            [sys.executable, "-c", WORK], stdout=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}
+        )
+        other.stdout.readline()
+        with pytest.raises(subprocess.TimeoutExpired):
+            other.wait(0.5)
+    with other:
+        assert other.wait() == 0
+
+
+def test_the_interval_holds_the_spread_between_builds():
+    races = [[[time] * 3, [1.0] * 3] for time in (0.8, 0.8, 1.0, 1.0)]
+    ours, theirs = timing.block_medians(races)
+    compared = timing.compare(theirs, ours, 0.05)
+    assert compared.baseline / compared.value > 1.1
+    assert compared.interval[0] < 1
