@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test test-slow test-all lint llvm-client stoke-client halide-client protocol
+.PHONY: setup demo test test-slow test-all lint llvm-client stoke-client halide-client tvm-client protocol
 
 setup: $(READY)
 	@$(BIN)/supersonic list llvm > /dev/null  # Finds or installs the toolchain.
@@ -57,6 +57,13 @@ halide-client: setup
 	    --survey 1500 --validation 3 --steps 30000 --evals 30
 	rm -rf tasks/halide/client
 	cp -r runs/halide-client/client tasks/halide/client
+
+tvm-client: setup
+	$(BIN)/supersonic search tvm --out runs/tvm-client \
+	    --states Features --rewards relative_measure,tanh --algorithms PPO \
+	    --survey 7000 --validation 12 --steps 30000 --evals 20
+	rm -rf tasks/tvm/client
+	cp -r runs/tvm-client/client tasks/tvm/client
 
 protocol: $(READY)
 	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. supersonic/protocol/task.proto

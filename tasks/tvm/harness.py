@@ -1,6 +1,8 @@
 """Runs a compiled module on stored inputs, and compares what it gives with what the untuned build gave."""
 
 import json
+import os
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,17 @@ from supersonic_tasks.common.tolerance import Tolerance
 from supersonic_tasks.tvm.importing import Unusable, is_graph
 
 SIGNATURE = "signature.json"
+_CORES = sorted(os.sched_getaffinity(0))
 Tensors = Sequence[tuple[list[int], str]]
+
+
+def pin_threads() -> None:
+    """Give each of TVM's threads a core. Left to itself, the caller often shares one with a spinning worker."""
+    before = set(os.listdir("/proc/self/task"))
+    tvm.runtime.num_threads()  # Starts the pool.
+    threads = [threading.get_native_id(), *map(int, set(os.listdir("/proc/self/task")) - before)]
+    for thread, core in zip(threads, _CORES, strict=False):
+        os.sched_setaffinity(thread, {core})
 
 
 def write_signature(module: Any, folder: Path) -> list[str]:

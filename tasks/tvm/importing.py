@@ -16,6 +16,7 @@ import tvm
 from google.protobuf.message import DecodeError
 from onnx import external_data_helper
 from tvm import relax
+from tvm.relax.backend.cpu_generic import pipeline
 from tvm.relax.frontend.onnx import from_onnx
 
 from supersonic_tasks.tvm.benchmarks import catalogue
@@ -39,7 +40,7 @@ def load(source: str, shapes: Shapes, target: Any) -> Any:
     passes = [
         relax.transform.DecomposeOpsForInference(),
         relax.transform.CanonicalizeBindings(),
-        *relax.pipeline.library_dispatch_passes(target),
+        *pipeline.library_dispatch_passes(target),
         relax.get_pipeline("zero"),
     ]
     with target:

@@ -9,7 +9,7 @@ from typing import Any
 from supersonic.protocol import Observation
 from supersonic_tasks.tvm import tiles
 from supersonic_tasks.tvm.decisions import LOCATIONS, Decision, Plan, Sketch
-from supersonic_tasks.tvm.edits import EDITS, NEXT, REGISTER_ROLES, SKETCHES
+from supersonic_tasks.tvm.edits import EDITS, NEXT, REGISTER_ROLES, SKETCHES, Editor
 from supersonic_tasks.tvm.tiles import Machine
 
 SITES = 8
@@ -35,10 +35,12 @@ class Space:
         self._sites = ["", *list(sites)[:SITES]]
 
     def starts(self, milliseconds: float) -> list[Plan]:
-        """A register tile with its sums kept in registers; and for a reduction that has none, sums in vector lanes."""
+        """A tile whose sums stay in registers. Without one: by rows, by rows with sums in lanes, and by planes."""
         first = self._filled(Plan(milliseconds, 0, {}), self._closest({}, "cache", 2, ""))
-        other = self._resketched(first, "rfactor", 2, "")
-        return [first] if self._tiles(first, "").keys() - {"split"} or other == first else [first, other]
+        if self._tiles(first, "").keys() - {"split"}:
+            return [first]
+        plans = [first, *(self.apply(first, 0, action)[0] for action in ("rfactor=inner", "location=outer"))]
+        return list({each.text(): each for each in plans}.values())
 
     def apply(self, plan: Plan, focus: int, action: str) -> tuple[Plan, int]:
         if action == NEXT:
@@ -46,7 +48,7 @@ class Space:
         if action in SKETCHES:
             return self._resketched(plan, *SKETCHES[action], self._sites[focus]), focus
         values = dict(plan.values)
-        EDITS[action](self._in_focus(plan, self._sites[focus]), values)
+        EDITS[action](Editor(self._in_focus(plan, self._sites[focus]), values, self._machine))
         return replace(plan, values=values), focus
 
     def mask(self, plan: Plan, focus: int) -> list[bool]:
@@ -113,12 +115,19 @@ class Space:
             return 64
         if decision.kind == "location":
             return "root" if "row" in roles else "outer" if "vector" in roles else "middle"
-        if decision.levels == 2:
-            inner = tiles.choices(decision, [decision.extent, 1], 1)
-            size = tiles.nearest(inner, self._machine.lanes if decision.role == "split" else math.inf)
-            return [decision.extent // size, size]
         own = {each.role: each for each in decisions if each.block == decision.block and each.role}
-        size = self._machine.register_tile(own).get(decision.role, 1)
+        streams = "depth" in own and "row" not in own  # Nothing is reused, so memory is read in long runs.
+        if decision.levels == 2:
+            wanted = self._machine.lanes if decision.role == "split" or streams else math.inf
+            size = tiles.nearest(tiles.choices(decision, [decision.extent, 1], 1), wanted)
+            return [decision.extent // size, size]
+        sizes = self._machine.register_tile(own)
+        size, width = sizes.get(decision.role, 1), sizes["vector"]
         # The loops that reuse a panel of the vector operand lie inside those that move to the next.
-        inside = decision.role == "row" or (decision.role != "batch" and "row" not in own and "window" in own)
-        return [1, decision.extent // size, 1, size] if inside else [decision.extent // size, 1, 1, size]
+        inside = decision.role == "row" or (decision.role != "batch" and "depth" not in own)
+        factors = [1, decision.extent // size, 1, size] if inside else [decision.extent // size, 1, 1, size]
+        # LLVM takes apart a small tile of odd vectors that is read back in another width. A larger one it leaves alone.
+        odd = width.bit_count() > 1 and width == own["vector"].extent and sizes["column"] > 1
+        if decision.role == ("vector" if streams else "row") and (streams or odd):
+            return tiles.resized(factors, 2, tiles.nearest(tiles.choices(decision, factors, 2), 4))
+        return factors

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 from supersonic_tasks.tvm.decisions import Decision
 
+AWKWARD = 4
+"""LLVM keeps a vector that is longer than a register, and fills no whole number of them, as scalars across a loop."""
+
 
 @functools.cache
 def divisors(number: int) -> tuple[int, ...]:
@@ -46,20 +49,25 @@ class Machine:
 
     def speed(self, tiles: Mapping[str, Decision], sizes: Mapping[str, int]) -> float:
         """A register tile's share of peak, with two multiplies and two loads a cycle, at a latency of four."""
-        whole, rest = divmod(sizes["vector"], self.lanes)
-        gathered = "vector" in tiles and tiles["vector"].stride > 1
-        loads = sizes["column"] * (sizes["vector"] if gathered else whole + 2 * rest.bit_count() - bool(rest))
+        width, vector = sizes["vector"], tiles.get("vector")
+        whole, rest = divmod(width, self.lanes)
+        loads = width if vector and vector.stride > 1 else whole + 2 * rest.bit_count() - bool(rest)
         held = self.accumulators(sizes)
         spilled = max(0, held + held // sizes["row"] + 1 - self.registers)
-        cycles = max(held / 2, (loads + sizes["row"]) / 2 + 2 * spilled, 4)
-        return math.prod(sizes.values()) / self.lanes / 2 / cycles
+        cycles = max(held / 2, (sizes["column"] * loads + sizes["row"]) / 2 + 2 * spilled, 4)
+        # Where whole rows lie end to end, TVM makes one vector of them.
+        if vector and vector.extent == width and not ("window" in tiles and tiles["window"].extent > 1):
+            width *= sizes["column"] if width * sizes["column"] <= vector.most else 1
+        awkward = width > self.lanes and width % self.lanes
+        return math.prod(sizes.values()) / self.lanes / 2 / cycles / (AWKWARD if awkward else 1)
 
-    def register_tile(self, tiles: Mapping[str, Decision]) -> dict[str, int]:
-        """The fastest by `speed`. Of equals, the one that loads least."""
+    def register_tile(self, tiles: Mapping[str, Decision], vector: int = 0) -> dict[str, int]:
+        """The fastest by `speed`, of that vector width if one is given. Of equals, the one that loads least."""
         roles = "vector", "column", "row"
         options = [choices(tiles[r], [tiles[r].extent, 1, 1, 1], 3) if r in tiles else [1] for r in roles]
+        options[0] = [vector] if vector else options[0]
         every = (dict(zip(roles, each, strict=True)) for each in itertools.product(*options))
         return max(
-            (each for each in every if self.accumulators(each) < self.registers),
+            (each for each in every if self.accumulators(each) < self.registers or each["row"] * each["column"] == 1),
             key=lambda each: (round(self.speed(tiles, each), 2), -each["column"], each["vector"], each["row"]),
         )

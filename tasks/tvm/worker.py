@@ -12,6 +12,7 @@ import numpy as np
 import tvm
 import tvm_ffi
 from tvm import relax
+from tvm.relax.backend.cpu_generic import pipeline
 from tvm.s_tir import meta_schedule as ms
 from tvm.support import cc
 
@@ -50,7 +51,7 @@ def operators(module: Any, target: Any) -> list[tuple[str, Any, int]]:
 def build(module: Any, target: Any) -> Any:
     if not importing.is_graph(module):
         return tvm.tirx.build(module, target=target)
-    passes = relax.pipeline.dataflow_lower_passes(target) + relax.pipeline.finalize_passes(target)
+    passes = pipeline.dataflow_lower_passes(target) + pipeline.finalize_passes(target)
     return relax.build(module, target, relax_pipeline=tvm.transform.Sequential(passes))
 
 
@@ -139,6 +140,7 @@ class Jobs:
             case = Case(Path(folder))
             case.load_inputs()
             runners = [case.runner(tvm.runtime.load_module(each)) for each in (file, *against)]
+            harness.pin_threads()
             with deadline(2 + 3 * race["longest"]):
                 result = runners[0]()
             if difference := case.difference(result, Tolerance(floats, False)):
@@ -174,7 +176,8 @@ class Jobs:
         except Exception as error:  # TVM raises every kind.
             if "No space left on device" in str(error):
                 raise
-            return {"outcome": "invalid", "message": f"is refused by TVM: {importing.gist(error)}"}
+            message = importing.gist(error)
+            return {"outcome": "invalid", "message": f"is refused by TVM: {message}" if job == "load" else message}
 
     def _operator(self, folder: str) -> Any:
         return tvm.ir.load_json(Path(folder, MODULE).read_text())

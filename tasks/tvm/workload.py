@@ -19,7 +19,7 @@ from supersonic_tasks.tvm.decisions import Plan, Sketch
 from supersonic_tasks.tvm.space import Space
 from supersonic_tasks.tvm.tiles import Machine
 
-SECONDS, ROUNDS = 0.03, (3, 40)
+SECONDS, ROUNDS = 0.04, (5, 60)
 """Of one candidate's timing."""
 
 

@@ -11,7 +11,7 @@ WIDTHS = (24, 40, 72, 80, 160, 224, 320, 448, 640)
 """Every generated operator has one of these as its channels or depth, and no test benchmark has."""
 WORK = 3e7, 4e8
 """The fewest and the most multiplications of a generated product or full convolution."""
-_KINDS = ("matmul", "3x3", "1x1", "depthwise", "dense", "3x3", "batched", "strided", "1x1", "rows", "3x3", "vector")
+_KINDS = ("matmul", "3x3", "1x1", "depthwise", "dense", "3x3", "batched", "strided", "1x1", "others", "3x3", "vector")
 
 
 def named(name: str) -> onnx.ModelProto:
@@ -46,7 +46,9 @@ def generated(seed: int) -> onnx.ModelProto:
         return g.model(g.matmul(g.input(batch, m, k), g.input(batch, k, n)))
     if kind == "vector":
         return g.model(g.dense(g.input(1, 8 * rng.choice(WIDTHS)), rng.choice((1000, 1024, 2048))))
-    if kind == "rows":
+    if kind == "others":
+        if seed // len(_KINDS) % 3 == 1:
+            return g.model(g.pool(g.input(1, rng.choice(WIDTHS[:5]), *[rng.choice((28, 56, 80))] * 2), 3, pad=1))
         x = g.input(1, rng.choice(lengths), rng.choice(WIDTHS[4:]))
         return g.model(g.normalise(x) if rng.random() < 0.5 else g.node("Softmax", x))
     if kind == "depthwise":
