@@ -4,19 +4,23 @@
     python -m benchmarks.halide self                      each baseline timed against itself
     python -m benchmarks.halide memory [--evals N]        the service's and the worker's memory over many evaluations
 
-Finished methods in OUT are kept, so the command can be run again to carry on.
+Each method has a cold store. Finished methods in OUT are kept, so the command can be run again to carry on.
 """
 
 import argparse
 import json
+import os
 import random
 import shutil
 import statistics
+import tempfile
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
 import supersonic
+from benchmarks.tables import row
 from supersonic.protocol import Candidate, Program
 from supersonic_tasks.halide.service import HalideTask
 from supersonic_tasks.halide.space import ACTIONS
@@ -36,12 +40,12 @@ def methods(out: Path, names: list[str], evals: int) -> None:
     for name in names:
         if not (out / name / "result.json").exists():
             shutil.rmtree(out / name, ignore_errors=True)
-            supersonic.deploy("halide", out=out / name, evals=evals, method=name)
+            with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, SUPERSONIC_CACHE=cache):
+                supersonic.deploy("halide", out=out / name, evals=evals, method=name)
         results[name] = json.loads((out / name / "result.json").read_text())["programs"]
     rivals, (first, *others) = ("Mullapudi2016", "Adams2019"), results.values()
     headings = (*(f"{each}, ms" for each in rivals), f"`{names[0]}`, ms", "over the faster (95%)", "over Adams2019")
-    _row("pipeline", *headings, "schedule", *(f"`{each}`" for each in names[1:]))
-    print("|---" * (7 + len(others)) + "|")
+    row("pipeline", *headings, "schedule", *(f"`{each}`" for each in names[1:]), heading=True)
     for ours, *theirs in zip(first, *others, strict=True):
         figures, interval = ours["figures"], " ({:.2f}-{:.2f})".format(*ours["interval"]) if ours["interval"] else ""
         cells = [*(f"{figures[each]:.2f}" if each in figures else "none" for each in rivals), f"{ours['value']:.2f}"]
@@ -50,14 +54,10 @@ def methods(out: Path, names: list[str], evals: int) -> None:
             "baseline kept" if ours["check"] == "baseline" else "ours",
             *(f"{each['ratio']:.2f}" for each in theirs),
         ]
-        _row(f"`{ours['name']}`", *cells)
+        row(f"`{ours['name']}`", *cells)
     means = [f"{statistics.geometric_mean(each['ratio'] for each in programs):.2f}" for programs in results.values()]
     adams = statistics.geometric_mean(r for each in first if (r := each["figures"].get("Adams2019 ratio")))
-    _row("geomean", "", "", "", means[0], f"{adams:.2f}", "", *means[1:])
-
-
-def _row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |")
+    row("geomean", "", "", "", means[0], f"{adams:.2f}", "", *means[1:])
 
 
 def against_itself(task: HalideTask) -> None:

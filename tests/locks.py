@@ -2,11 +2,15 @@
 
 A program is a lock of one colour. The key of that colour takes a fifth off its cost, any other key adds
 to it, and `oil` takes a little off where it is not masked. Only the observation tells the colour.
+A file of several lines has a lock on each as its parts, which count as often as their numbers say.
 """
 
 import hashlib
+import json
 import os
 import signal
+import statistics
+from dataclasses import replace
 from pathlib import Path
 
 from supersonic.protocol import (
@@ -21,6 +25,7 @@ from supersonic.protocol import (
     Observation,
     Opened,
     Option,
+    Part,
     Task,
 )
 
@@ -69,6 +74,10 @@ class Locks(Task):
         text = self._text(program)
         features = tuple(float(text.startswith(colour)) for colour in COLOURS)
         digest = hashlib.sha256(text.encode()).hexdigest()
+        if len(lines := text.splitlines()) > 1:
+            digests = [hashlib.sha256(line.encode()).hexdigest() for line in lines]
+            parts = tuple(Part(str(n), digests[n], int(line.split()[2])) for n, line in enumerate(lines))
+            return Opened(digest, "shut", self._measured(1.0), (Candidate("{}"),), Observation(text, features), parts)
         return Opened(digest, "shut", self._measured(1.0), (Candidate(""),), Observation(text, features))
 
     def mask(self, program, candidate, action_set):
@@ -99,6 +108,11 @@ class Locks(Task):
         plan = candidate.plan if candidate else ""
         if self.settings["refuse"] in plan.split():
             return Exported(Measurement(outcome="wrong-output", message="refused"))
+        if parts := self.open(program).parts:
+            plans = json.loads(plan or "{}")
+            values = [self.measure(replace(program, part=p.name), Candidate(plans.get(p.name) or "")) for p in parts]
+            value = statistics.fmean([each.value for each in values], [each.weight for each in parts])
+            return Exported(Measurement(value), "tested", (Artifact("plan", "plan.txt", plan.encode()),))
         interval = (float(self.settings["doubt"]), 2.0) if self.settings["doubt"] else ()
         artifacts = (Artifact("plan", "plan.txt", plan.encode()),)
         return Exported(self.measure(program, Candidate(plan)), "tested", artifacts, interval)
@@ -111,4 +125,4 @@ class Locks(Task):
         text = (program.content or Path(program.path).read_bytes()).decode()
         if not text.startswith(COLOURS):
             raise BadInput(f"{program.name} is no lock")
-        return text
+        return text.splitlines()[int(program.part)] if program.part else text

@@ -1,0 +1,85 @@
+import shutil
+from importlib import metadata
+
+import onnx
+import pytest
+
+from supersonic.protocol import BadInput, Program
+from supersonic_tasks.tvm import shapes
+from supersonic_tasks.tvm.benchmarks.layers import Graph
+from supersonic_tasks.tvm.service import TvmTask
+
+
+def refusal(task, path):
+    with pytest.raises(BadInput) as caught:
+        task.open(Program(path.name, str(path)))
+    assert "\n" not in str(caught.value)
+    assert str(caught.value).startswith(path.name)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(("share", "cause"), [(0.5, "cut short"), (0, "not a whole ONNX model")])
+def test_a_truncated_file(task, network, tmp_path, share, cause):
+    content = network.read_bytes()
+    (tmp_path / "cut.onnx").write_bytes(content[: int(share * len(content))])
+    assert cause in refusal(task, tmp_path / "cut.onnx")
+
+
+def test_an_unsupported_operator_is_named(task, tmp_path):
+    g = Graph()
+    onnx.save(g.model(g.node("Det", g.input(4, 4))), tmp_path / "det.onnx")
+    assert refusal(task, tmp_path / "det.onnx").endswith("does not support: Det")
+
+
+def test_external_weights_that_are_missing_or_short(task, network, tmp_path):
+    shutil.copy(network, tmp_path / "alone.onnx")
+    assert "weights.bin, which is not beside it" in refusal(task, tmp_path / "alone.onnx")
+    (tmp_path / "weights.bin").write_bytes(b"1234")
+    assert "external weights that cannot be read" in refusal(task, tmp_path / "alone.onnx")
+
+
+def test_a_dynamic_axis_is_named(network):
+    message = refusal(TvmTask({"shape": "imput0=2x8x16x16"}), network)
+    assert "dynamic axis 'batch' in its input 'input0': give --shape input0=Nx8x16x16" in message
+    assert "no input or axis 'imput0'" in message
+
+
+@pytest.mark.slow
+def test_a_shape_must_fit_the_input(network):
+    assert "of shape Nx8x16x16, which --shape contradicts" in refusal(TvmTask({"shape": "input0=2x9x16x16"}), network)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("\n1 / 0", "raised ZeroDivisionError at line 2"),
+        ("raise SystemExit", "raised SystemExit"),
+        ("x = 1", "has no TVMScript module"),
+        (
+            "from tvm.script import tirx as T\n"
+            "@T.prim_func(s_tir=True)\n"
+            "def f(a: T.Buffer((4,), 'float32'), n: T.int32):\n"
+            "    a[n] = 1\n",
+            "parameter 'n' of f that is no tensor of fixed shape",
+        ),
+    ],
+)
+def test_scripts_that_cannot_be_tuned(task, tmp_path, text, cause):
+    (tmp_path / "script.py").write_text(text)
+    assert cause in refusal(task, tmp_path / "script.py")
+
+
+def test_shapes_are_read():
+    assert shapes.parse("my input:0=1x3x8 n=4") == {"my input:0": [1, 3, 8], "n": [4]}
+    for text in ("x", "x=0", "x=1x", "x=1,3"):
+        with pytest.raises(BadInput, match="--shape"):
+            shapes.parse(text)
+
+
+def test_the_extra_is_named_if_it_is_missing(monkeypatch):
+    def absent(package):
+        raise metadata.PackageNotFoundError(package)
+
+    monkeypatch.setattr(metadata, "version", absent)
+    with pytest.raises(BadInput, match=r"pip install 'supersonic\[tvm\]'"):
+        TvmTask()
