@@ -128,7 +128,7 @@ def test_random_schedules_build_and_are_right(task, name):
     [
         ("c[vi, vj] = a[vi, 0]", "wrong-output"),
         ("c[vi, vj] = a[vi, vj * 10000000]", "crash"),
-        ("while a[0, 0] < 9:\n                    c[vi, vj] = T.call_extern('float32', 'sched_yield')", "timeout"),
+        ("c[vi, vj] = T.Cast('float32', T.call_extern('int32', 'pause'))", "timeout"),
     ],
 )
 def test_a_bad_candidate_costs_one_evaluation(task, statement, outcome):
