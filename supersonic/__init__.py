@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from supersonic.stages.deploy import deploy as deploy
     from supersonic.stages.listing import list as list
     from supersonic.stages.search import search as search
+    from supersonic.stages.services import check_task as check_task
     from supersonic.stages.status import status as status
     from supersonic.stages.tune import tune as tune
     from supersonic.stages.whole import run as run
@@ -31,6 +32,7 @@ _HOMES = {
     "SuperOptimizer": "policy_definition.policy_define",
     "SuperSonicError": "protocol",
     "Task": "protocol",
+    "check_task": "stages.services",
     "deploy": "stages.deploy",
     "list": "stages.listing",
     "make_env": "environment.make",

@@ -122,6 +122,8 @@ class Locks(Task):
         return Measurement(value, costs={"size": cost, "time": 1 / cost})
 
     def _text(self, program):
+        if not (program.content or program.path):
+            raise BadInput(f"{program.name}: no such benchmark")
         text = (program.content or Path(program.path).read_bytes()).decode()
         if not text.startswith(COLOURS):
             raise BadInput(f"{program.name} is no lock")

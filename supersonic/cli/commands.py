@@ -1,6 +1,7 @@
 """The commands. Each is the Python verb of the same name, and imports it only when it runs."""
 
 import json
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,7 @@ _SEARCH = _all(
 def supersonic() -> None:
     """Find, tune and deploy the reinforcement-learning agent that suits a compiler task.
 
-    TASK is an installed task, such as llvm, or the unix: address of a service. PROGRAM is a file, a folder
+    TASK is an installed task, such as llvm, or the address of a service. PROGRAM is a file, a folder
     or a benchmark. `supersonic COMMAND TASK --help` shows the task's own options too.
     """
 
@@ -130,6 +131,38 @@ def status(run: str, as_json: bool) -> None:
 def list_(as_json: bool, **arguments: Any) -> None:
     """List tasks and components, or a task's actions and benchmarks."""
     _show("listing", verbs.list(**arguments), as_json)
+
+
+@supersonic.command(cls=TaskCommand)
+@click.argument("task")
+@click.option("--socket", metavar="PATH", help="The Unix socket. Default: one in a private folder.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Listen on TCP instead. 0 takes any port.")
+@click.option("--host", metavar="NAME", help="With --port. Default: 127.0.0.1. Beyond loopback it needs TLS.")
+@click.option("--cert", metavar="FILE", help="The certificate chain for TLS, as PEM.")
+@click.option("--key", metavar="FILE", help="Its private key.")
+@_JSON
+def serve(as_json: bool, **arguments: Any) -> None:
+    """Serve a task until interrupted, and print its address.
+
+    Callers need the token in SUPERSONIC_TOKEN. Without that a new one is made, which your own commands find.
+    """
+    from supersonic.stages.services import serving
+
+    with serving(**arguments) as address:
+        click.echo(json.dumps({"address": str(address)}) if as_json else address)
+        threading.Event().wait()
+
+
+@supersonic.command("check-task", cls=TaskCommand)
+@click.argument("task")
+@click.argument("programs", nargs=-1, metavar="[PROGRAM]...")
+@_JSON
+def check_task(as_json: bool, **arguments: Any) -> int:
+    """Say what in a task breaks the contract."""
+    checks = verbs.check_task(**arguments)
+    passed = all(each.ok for each in checks)
+    _show("checks", {"ok": passed, "checks": [vars(each) for each in checks]}, as_json)
+    return int(not passed)
 
 
 def _with_policy(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -4,12 +4,13 @@ import os
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import grpc
 
-from supersonic.protocol import registry, wire
+from supersonic.protocol import access, registry, wire
 from supersonic.protocol.errors import BadInput, MachineFault, SuperSonicError
 from supersonic.protocol.process import ServiceProcess
 from supersonic.protocol.values import (
@@ -42,7 +43,8 @@ class Connection:
     """Safe to call from several threads. `unjudged` counts the calls that the machine failed."""
 
     def __init__(self, spec: TaskSpec) -> None:
-        if not registry.is_address(spec.task):
+        self._address = access.Address.parse(spec.task) if registry.is_address(spec.task) else None
+        if not self._address:
             registry.load(spec.task)
         elif spec.settings:
             raise BadInput(f"the service at {spec.task} is already running, and takes no task options")
@@ -52,6 +54,7 @@ class Connection:
         self.unjudged = 0
         self.service: ServiceProcess | None = None
         self._channel: grpc.Channel | None = None
+        self._token = self._address.token() if self._address else ""
         self._lock = threading.Lock()
         self._closed = False
 
@@ -59,16 +62,16 @@ class Connection:
         return self._call("Describe", DescribeRequest())
 
     def open(self, program: Program) -> Opened:
-        return self._call("Open", program)
+        return self._call("Open", self._reachable(program))
 
     def apply(self, program: Program, candidate: Candidate, action_set: str, actions: Sequence[str]) -> Position:
-        return self._call("Apply", ApplyRequest(program, candidate, action_set, tuple(actions)))
+        return self._call("Apply", ApplyRequest(self._reachable(program), candidate, action_set, tuple(actions)))
 
     def measure(self, program: Program, candidate: Candidate) -> Measurement:
-        return self._call("Measure", CandidateRequest(program, candidate))
+        return self._call("Measure", CandidateRequest(self._reachable(program), candidate))
 
     def export(self, program: Program, candidate: Candidate | None) -> Exported:
-        return self._call("Export", CandidateRequest(program, candidate))
+        return self._call("Export", CandidateRequest(self._reachable(program), candidate))
 
     def close(self) -> None:
         """End the service. Calls under way in other threads fail at once."""
@@ -76,18 +79,29 @@ class Connection:
             self._closed = True
             self._disconnect()
 
+    def _reachable(self, program: Program) -> Program:
+        """A running service has another working folder, and one on another machine has other files."""
+        if not (self._address and program.path):
+            return program
+        path = Path(self.spec.directory, program.path)
+        if self._address.local:
+            return replace(program, path=str(path))
+        return replace(program, path="", content=path.read_bytes())
+
     def _call(self, method: str, request: Any) -> Any:
         answer = wire.SERVICE.methods_by_name[method].output_type.name
         data = wire.encode(request)
         for attempt in range(ATTEMPTS):
             time.sleep(PAUSE_SECONDS * attempt)
             try:
-                call: Any = self._connect().unary_unary(f"/{wire.SERVICE.full_name}/{method}")
-                reply = call(data)
+                call: Any = self.channel().unary_unary(f"/{wire.SERVICE.full_name}/{method}")
+                reply = call(data, metadata=access.metadata(self._token))
             except grpc.RpcError as error:
                 reason = error.details() or ""
                 if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
                     raise BadInput(reason) from None
+                if error.code() == grpc.StatusCode.UNAUTHENTICATED:
+                    raise BadInput(f"the service at {self.spec.task} wants its token in {access.TOKEN}") from None
                 if error.code() not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
                     raise SuperSonicError(f"task '{self.spec.task}' failed in {method}: {reason}") from None
             except ValueError as error:  # Another thread closed the channel to restart the service.
@@ -101,19 +115,18 @@ class Connection:
                 self.unjudged += 1
         raise MachineFault(f"task '{self.spec.task}' failed {ATTEMPTS} times in {method}: {reason}")
 
-    def _connect(self) -> grpc.Channel:
+    def channel(self) -> grpc.Channel:
         with self._lock:
             if self._closed:
                 raise SuperSonicError(f"the connection to task '{self.spec.task}' is closed")
             if self.service and self.service.ended():
                 self._disconnect()
             if self._channel is None:
-                address = self.spec.task
-                if not registry.is_address(address):
+                address = self._address
+                if not address:
                     self.service = ServiceProcess(self.spec.task, self.spec.settings, self.spec.directory)
-                    address = self.service.address
-                options = (*wire.CHANNEL_OPTIONS, ("grpc.enable_http_proxy", 0))
-                self._channel = grpc.insecure_channel(address, options)
+                    address, self._token = access.Address.parse(self.service.address), self.service.token
+                self._channel = address.channel(os.environ.get(access.AUTHORITY, ""))
             return self._channel
 
     def _disconnect(self) -> None:

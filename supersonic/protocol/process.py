@@ -8,6 +8,7 @@ started can be found even after it was killed itself.
 import contextlib
 import json
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from supersonic.protocol import access
 from supersonic.protocol.errors import MachineFault
 
 SOCKET_PATH_LIMIT = 107
@@ -41,6 +43,7 @@ class ServiceProcess:
     def __init__(self, task: str, settings: Mapping[str, str], directory: str) -> None:
         self.folder = private_folder("supersonic-", len(_SOCKET))
         self.address = f"unix:{self.folder / _SOCKET}"
+        self.token = secrets.token_urlsafe(32)
         with open(self.folder / _LOG, "wb") as log:
             # -P: the user's folder may hold a `random.py`, or anything else that shadows a module.
             self.process = subprocess.Popen(
@@ -49,7 +52,7 @@ class ServiceProcess:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=directory,
-                env=os.environ | {"TMPDIR": str(self.folder)},
+                env=os.environ | {"TMPDIR": str(self.folder), access.TOKEN: self.token},
                 start_new_session=True,
             )
         assert self.process.stdout
@@ -85,7 +88,8 @@ def _main(folder: str, task: str, settings: str) -> None:
 
     from supersonic.protocol import registry, server
 
-    _running = server.serve(lambda: registry.load(task)(json.loads(settings)), f"unix:{folder}/{_SOCKET}")
+    address, token = access.Address(f"{folder}/{_SOCKET}"), os.environ.pop(access.TOKEN)
+    _running = server.serve(lambda: registry.load(task)(json.loads(settings)), address, token)
     with contextlib.suppress(BrokenPipeError):
         os.write(ready, b"ready\n")
         os.read(parent, 1)

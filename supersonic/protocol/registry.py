@@ -9,7 +9,7 @@ GROUP = "supersonic.tasks"
 
 
 def is_address(task: str) -> bool:
-    return task.startswith("unix:")
+    return ":" in task
 
 
 def installed() -> dict[str, EntryPoint]:

@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from supersonic.protocol import wire
+from supersonic.protocol.access import Address, Guard
 from supersonic.protocol.errors import BadInput, MachineFault
 from supersonic.protocol.task import Task
 from supersonic.protocol.values import ApplyRequest, Description, Position
@@ -69,8 +71,12 @@ def _handle(calls: _Calls, method: Any, data: bytes, context: grpc.ServicerConte
     context.abort(code, text.encode(errors="replace")[:DETAILS_LIMIT].decode(errors="ignore"))
 
 
-def serve(build: Callable[[], Task], address: str) -> grpc.Server:
-    """Start serving at a `unix:` address, and return the running server."""
+def serve(
+    build: Callable[[], Task], address: Address, token: str, tls: tuple[bytes, bytes] | None = None
+) -> tuple[grpc.Server, Address]:
+    """Start serving, and return the server and its address: port 0 stands for any. `tls` is a key and its chain."""
+    if not (address.local or tls):
+        raise BadInput(f"{address.host} is not loopback, so the service needs TLS: give --cert and --key")
     calls = _Calls(build)
     handlers: dict[str, Any] = {
         method.name: grpc.unary_unary_rpc_method_handler(functools.partial(_handle, calls, method))
@@ -79,8 +85,19 @@ def serve(build: Callable[[], Task], address: str) -> grpc.Server:
     server = grpc.server(
         ThreadPoolExecutor(THREADS),
         handlers=[grpc.method_handlers_generic_handler(wire.SERVICE.full_name, handlers)],
-        options=wire.CHANNEL_OPTIONS,
+        interceptors=[Guard(token)],
+        options=(*wire.CHANNEL_OPTIONS, ("grpc.so_reuseport", 0)),  # Else a second service would share the port.
     )
-    server.add_insecure_port(address)
+    state = health.HealthServicer()
+    state.set(wire.SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(state, server)
+    try:
+        if tls:
+            port = server.add_secure_port(str(address), grpc.ssl_server_credentials([tls]))
+        else:
+            port = server.add_insecure_port(str(address))
+    except RuntimeError:
+        causes = "it is in use or not this machine's" + ", or the key does not fit the certificate" * bool(tls)
+        raise BadInput(f"cannot listen at {address}: {causes}") from None
     server.start()
-    return server
+    return server, address if address.port is None else Address(address.host, port)

@@ -155,5 +155,10 @@ def status(data: Json) -> None:
         _print(_table((">trial", "stage", "combination", "status", ">score", ""), rows))
 
 
+def checks(data: Json) -> None:
+    rows = ((each["name"], "ok" if each["ok"] else "BROKEN", each["message"]) for each in data["checks"])
+    _print(_table(("check", "", ""), rows))
+
+
 def listing(data: Json) -> None:
     _print(*(f"{kind}: {' '.join(names)}" for kind, names in data.items()))

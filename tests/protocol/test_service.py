@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from supersonic.environment.evaluator import Evaluator
-from supersonic.protocol import BadInput, Candidate, MachineFault, Program, SuperSonicError, server
+from supersonic.protocol import BadInput, Candidate, MachineFault, Program, SuperSonicError
 from supersonic.protocol.connection import Connection, TaskSpec
 from tests.locks import Locks
 from tests.support import alive, eventually
@@ -82,14 +82,6 @@ def test_the_service_ends_with_a_parent_that_is_killed():
         parent.kill()
     eventually(lambda: not alive(service))
     assert not Path(folder).exists()
-
-
-def test_a_running_service_is_reached_by_its_address(tmp_path_factory):
-    address = f"unix:{tmp_path_factory.mktemp('s')}/s"
-    running = server.serve(Locks, address)
-    with Evaluator(TaskSpec(address)) as evaluator:
-        assert evaluator.open(RED).opened.baseline.value == 1000
-    running.stop(None)
 
 
 def test_errors_keep_their_kind(evaluator):

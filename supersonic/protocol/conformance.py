@@ -1,0 +1,218 @@
+"""Holds a task to the contract of task.proto, through the same calls that a search makes."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from supersonic.protocol import wire
+from supersonic.protocol.connection import Connection
+from supersonic.protocol.errors import BadInput, SuperSonicError
+from supersonic.protocol.values import (
+    COSTS,
+    ActionSet,
+    Candidate,
+    Exported,
+    Measurement,
+    Observation,
+    Position,
+    Program,
+)
+
+STEPS = 3
+"""The actions of each set that are applied and measured."""
+SPLITS = ("", "training", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    message: str = ""
+
+
+class _Broken(Exception):
+    pass
+
+
+def _require(held: object, otherwise: str) -> None:
+    if not held:
+        raise _Broken(otherwise)
+
+
+def _attempt(name: str, check: Callable[[], object]) -> Check:
+    try:
+        check()
+    except (_Broken, SuperSonicError) as error:
+        return Check(name, False, str(error))
+    return Check(name, True)
+
+
+def checks(connection: Connection, programs: Sequence[Program]) -> Iterator[Check]:
+    yield _attempt("describe", lambda: _describe(connection))
+    yield _attempt("token", lambda: _token(connection))
+    yield _attempt("health", lambda: _health(connection))
+    yield _attempt("bad input", lambda: _bad_input(connection))
+    for program in programs:
+        trial = _Trial(connection, program)
+        opening = _attempt(f"{program.name}: open", trial.open)
+        yield opening
+        if opening.ok:
+            for each in trial.description.action_sets:
+                yield _attempt(f"{program.name}: apply '{each.name}'", functools.partial(trial.apply, each))
+            for step in (trial.measure, trial.threads, trial.export, *[trial.restart] * bool(connection.service)):
+                yield _attempt(f"{program.name}: {step.__name__}", step)
+
+
+def _describe(connection: Connection) -> None:
+    description = connection.describe()
+    _require(description == connection.describe(), "two calls gave two descriptions")
+    _require(description.name and description.metric, "it needs a name and a metric")
+    names = [each.name for each in description.action_sets]
+    _require(names and all(names) and len(set(names)) == len(names), "it needs action sets, each with its own name")
+    for each in description.action_sets:
+        _require(set(each.free) < set(each.actions), f"the free actions of '{each.name}' must be some of its actions")
+    names = [each.name for each in description.benchmarks]
+    _require(len(set(names)) == len(names), "two benchmarks have one name")
+    for benchmark in description.benchmarks:
+        _require(benchmark.split in SPLITS, f"the split of {benchmark.name} is none of {', '.join(SPLITS[1:])}")
+
+
+def _token(connection: Connection) -> None:
+    for metadata in ((), (("authorization", "Bearer not-the-token-of-this-service"),)):
+        try:
+            connection.channel().unary_unary(f"/{wire.SERVICE.full_name}/Describe")(b"", metadata=metadata)
+        except grpc.RpcError as error:
+            _require(error.code() == grpc.StatusCode.UNAUTHENTICATED, "a bad token must give UNAUTHENTICATED")
+        else:
+            raise _Broken("it answers a call that lacks its token")
+
+
+def _health(connection: Connection) -> None:
+    try:
+        reply = health_pb2_grpc.HealthStub(connection.channel()).Check(health_pb2.HealthCheckRequest(), timeout=30)
+    except grpc.RpcError as error:
+        raise _Broken(f"grpc.health.v1.Health/Check gives {error.code().name}") from None
+    _require(reply.status == reply.SERVING, "its health is not SERVING")
+
+
+def _bad_input(connection: Connection) -> None:
+    try:
+        connection.open(Program("no such benchmark"))
+    except BadInput:
+        return
+    except SuperSonicError as error:
+        raise _Broken(f"an unknown program must give BadInput (INVALID_ARGUMENT), and not: {error}") from None
+    raise _Broken("it opens a program that has no path, no content and no benchmark's name")
+
+
+class _Trial:
+    """One program. Each step uses the candidates that the steps before it reached."""
+
+    def __init__(self, connection: Connection, program: Program) -> None:
+        self._connection, self._program, self.description = connection, program, connection.describe()
+        self._measured: dict[Candidate, Measurement] = {}
+
+    def open(self) -> None:
+        opened = self._connection.open(self._program)
+        self._whole, self._baseline = replace(self._program, digest=opened.digest), opened.baseline
+        self._program = self._whole
+        if opened.parts:
+            part = opened.parts[0]
+            self._program = replace(self._whole, part=part.name, digest="")
+            opened = self._connection.open(self._program)
+            _require(opened.digest == part.digest, f"part '{part.name}' opens with another digest than was listed")
+        again = self._connection.open(self._program)
+        _require((again.digest, again.starts) == (opened.digest, opened.starts), "opening twice gave two answers")
+        self._agree(opened.baseline, again.baseline, "its baseline differs from one opening to the next")
+        self._seen(opened.observation)
+        self._opened, self._candidates = opened, [opened.starts[0]]
+
+    def apply(self, action_set: ActionSet) -> None:
+        def position(candidate: Candidate, *actions: str) -> Position:
+            reached = self._connection.apply(self._program, candidate, action_set.name, actions)
+            size = len(action_set.actions)
+            _require(len(reached.mask) == size, f"the mask has {len(reached.mask)} entries for {size} actions")
+            self._seen(reached.observation)
+            return reached
+
+        here = position(self._opened.starts[0])
+        _require(here.candidate == self._opened.starts[0], "applying no action changed the candidate")
+        _require(any(here.mask), "every action is masked at the start")
+        _require(position(here.candidate, "no such action") == here, "an unknown action must be skipped")
+        for step in range(STEPS):
+            actions = dict(zip(action_set.actions, here.mask, strict=True))
+            for name in [name for name, legal in actions.items() if not legal][:1]:
+                _require(position(here.candidate, name).candidate == here.candidate, f"masked '{name}' was applied")
+            for name in (name for name in action_set.free if actions[name]):
+                moved = position(here.candidate, name).candidate
+                _require(moved.plan == here.candidate.plan, f"the free action '{name}' changed the plan")
+            if not (edits := [name for name, legal in actions.items() if legal and name not in action_set.free]):
+                return
+            name = edits[step * len(edits) // STEPS]
+            after = position(here.candidate, name)
+            _require(after == position(here.candidate, name), f"applying '{name}' twice over gave two answers")
+            _require(after.candidate.plan != here.candidate.plan, f"'{name}' changes nothing, so it should be masked")
+            self._candidates.append(after.candidate)
+            here = after
+
+    def measure(self) -> None:
+        self._measured = {each: self._connection.measure(self._program, each) for each in self._candidates}
+        start = self._measured[self._candidates[0]]
+        _require(start.ok, f"the first start fails with {start.outcome}: {start.message}")
+        for candidate, measurement in reversed(self._measured.items()):
+            unknown = ", ".join(measurement.costs.keys() - set(COSTS))
+            _require(not unknown, f"costs are {', '.join(COSTS)}, and not {unknown}")
+            self._agree(measurement, self._connection.measure(self._program, candidate), "one plan measures two ways")
+
+    def threads(self) -> None:
+        with ThreadPoolExecutor(STEPS) as pool:
+            again = pool.map(functools.partial(self._connection.measure, self._program), self._measured)
+            for one, other in zip(self._measured.values(), again, strict=True):
+                self._agree(one, other, "a plan measures otherwise while other calls run")
+
+    def export(self) -> None:
+        self._agree(self._baseline, self._exported(None).measurement, "the exported baseline is not the opened one")
+        if self._whole.digest != self._opened.digest:
+            self._exported(Candidate("{}"))
+            return
+        for candidate in [each for each, measurement in self._measured.items() if measurement.ok][-1:]:
+            exported = self._exported(candidate)
+            self._agree(self._measured[candidate], exported.measurement, "a plan exports otherwise than it measures")
+
+    def restart(self) -> None:
+        """A new service, which has opened nothing, must answer as the old one did."""
+        with closing(Connection(self._connection.spec)) as fresh:
+            for candidate, measurement in list(self._measured.items())[-1:]:
+                self._agree(measurement, fresh.measure(self._program, candidate), "a new process measures otherwise")
+            _require(fresh.open(self._program).digest == self._opened.digest, "a new process gives another digest")
+            _require(fresh.describe() == self.description, "a new process gives another description")
+
+    def _exported(self, candidate: Candidate | None) -> Exported:
+        exported = self._connection.export(self._whole, candidate)
+        _require(
+            exported.measurement.ok, f"it fails with {exported.measurement.outcome}: {exported.measurement.message}"
+        )
+        _require(exported.artifacts, "there is no artifact")
+        for file in (PurePosixPath(each.file) for each in exported.artifacts):
+            _require(file.parts and not file.is_absolute() and ".." not in file.parts, f"'{file}' leaves its folder")
+        _require(len(exported.interval) in (0, 2), "an interval has two bounds")
+        _require(exported.interval or not (candidate and self.description.timed), "a timing needs its interval")
+        return exported
+
+    def _seen(self, observation: Observation | None) -> None:
+        if observation:
+            given, named = len(observation.features), len(self.description.features)
+            _require(given == named, f"an observation has {given} features, and the description names {named}")
+            _require(all(map(math.isfinite, observation.features)), "a feature is infinite or not a number")
+
+    def _agree(self, one: Measurement, other: Measurement, otherwise: str) -> None:
+        if not self.description.timed:
+            shown = [each.value if each.ok else each.outcome for each in (one, other)]
+            _require(shown[0] == shown[1], f"{otherwise}: {shown[0]} and {shown[1]}. If values are times, say `timed`.")

@@ -1,0 +1,56 @@
+import itertools
+from dataclasses import replace
+
+import pytest
+
+import supersonic
+from supersonic.protocol import Artifact, Measurement, access, server
+from tests.locks import Locks
+
+TOKEN = "a-token-of-enough-letters"
+
+
+def broken(checks):
+    return {each.name.rpartition(": ")[2]: each.message for each in checks if not each.ok}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "program"), [("llvm", "zopfli/cache.c"), ("stoke", "mix"), ("halide", "generated-35"), ("tvm", None)]
+)
+def test_the_built_in_tasks_pass(task, program):
+    assert not broken(supersonic.check_task(task, program))
+
+
+def test_a_sound_task_passes_every_check(tmp_path):
+    (tmp_path / "one.lock").write_text("red lock 1 dry")
+    (tmp_path / "chain.lock").write_text("red lock 1 dry\nblue lock 2 dry")
+    checks = supersonic.check_task("locks", tmp_path)
+    assert not broken(checks)
+    assert {"token", "health", "one.lock: restart", "chain.lock: export"} <= {each.name for each in checks}
+
+
+COUNT = itertools.count(1)
+FAULTS = {
+    "mask": (lambda mask: mask[1:], "apply 'keys'", "7 entries for 8 actions"),
+    "apply": (lambda candidate: replace(candidate, plan=""), "apply 'keys'", "changes nothing"),
+    "measure": (lambda _: Measurement(next(COUNT)), "measure", "measures two ways"),
+    "open": (lambda opened: replace(opened, digest=str(next(COUNT))), "open", "two answers"),
+    "describe": (lambda description: replace(description, features=()), "open", "has 6 features"),
+    "export": (lambda out: replace(out, artifacts=(Artifact("a", "../a", b""),)), "export", "leaves its folder"),
+}
+
+
+@pytest.mark.parametrize("method", FAULTS)
+def test_a_fault_is_named(method, tmp_path_factory, monkeypatch):
+    spoil, check, cause = FAULTS[method]
+    task, folder = Locks(), tmp_path_factory.mktemp("s")
+    sound = getattr(task, method)
+    setattr(task, method, lambda *arguments: spoil(sound(*arguments)))
+    (folder / "red.lock").write_text("red lock 1 dry")
+    monkeypatch.setenv(access.TOKEN, TOKEN)
+    running, address = server.serve(lambda: task, access.Address(str(folder / "s")), TOKEN)
+    try:
+        assert cause in broken(supersonic.check_task(str(address), folder / "red.lock"))[check]
+    finally:
+        running.stop(None)
