@@ -39,7 +39,7 @@ def main(name: str, threads: str, *libraries: str) -> None:
     (expected,), tensors = session.run(None, inputs), list(map(tvm.runtime.tensor, inputs.values()))
     runtimes: list[dict[str, racing.Runner]] = [{}, {"ONNX Runtime": lambda: session.run(None, inputs)}]
     if name in catalogue.OPERATORS and model.graph.node[0].op_type == "MatMul":
-        a, b, *_ = *inputs.values(), *map(onnx.numpy_helper.to_array, model.graph.initializer)
+        a, b = [*inputs.values(), *map(onnx.numpy_helper.to_array, model.graph.initializer)][:2]
         runtimes.append({"OpenBLAS": functools.partial(np.matmul, a, b, out=expected.copy())})
     harness.pin_threads()
     for file in libraries:

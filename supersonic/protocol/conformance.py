@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from supersonic.protocol import wire
+from supersonic.protocol import access, wire
 from supersonic.protocol.connection import Connection
 from supersonic.protocol.errors import BadInput, SuperSonicError
 from supersonic.protocol.values import (
@@ -85,9 +86,10 @@ def _describe(connection: Connection) -> None:
 
 
 def _token(connection: Connection) -> None:
-    for metadata in ((), (("authorization", "Bearer not-the-token-of-this-service"),)):
+    call: Any = connection.channel().unary_unary(f"/{wire.SERVICE.full_name}/Describe")
+    for token in ("", "not-the-token-of-this-service"):
         try:
-            connection.channel().unary_unary(f"/{wire.SERVICE.full_name}/Describe")(b"", metadata=metadata)
+            call(b"", metadata=access.metadata(token))
         except grpc.RpcError as error:
             _require(error.code() == grpc.StatusCode.UNAUTHENTICATED, "a bad token must give UNAUTHENTICATED")
         else:

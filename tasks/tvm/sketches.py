@@ -67,7 +67,8 @@ class DesignSpace:
             return decided
 
         trace.apply_to_schedule(schedule, True, note)
-        blocks, block, loops = iter(each.block for each in decisions if each.kind == "tile"), "", {}
+        blocks, block = iter(each.block for each in decisions if each.kind == "tile"), ""
+        loops: dict[Any, int] = {}
         for step in trace.insts:
             if _KINDS.get(step.kind.name) == "tile":
                 block = next(blocks)

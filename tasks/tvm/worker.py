@@ -76,7 +76,8 @@ class Jobs:
 
     def load(self, source: str, shapes: Shapes, folder: str) -> Reply:
         """Import a program, and give each operator that has a design space a numbered folder."""
-        found, floats = [], False
+        found: list[Reply] = []
+        floats = False
         with timing.working(), deadline(PATIENCE):
             module = importing.load(source, shapes, self._target)
             harness.write_signature(module, Path(folder))
