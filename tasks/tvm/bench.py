@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from supersonic_tasks.common import timing
 from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.common.workers import Worker
 
@@ -36,6 +37,8 @@ class Bench:
             module = ["supersonic_tasks.tvm.worker", str(self.threads)]
             worker = Worker(module, {"TVM_NUM_THREADS": str(self.threads)}, "TVM_", {})
         try:
+            with timing.working():  # Starting it takes seconds of a core.
+                worker.facts()
             return worker.ask(job, **arguments)
         finally:
             self._idle.put(worker)

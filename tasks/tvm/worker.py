@@ -40,12 +40,8 @@ def operators(module: Any, target: Any) -> list[tuple[str, Any, int]]:
     """Each distinct operator: its name, itself as a module, and how often it is called."""
     if importing.is_graph(module):
         return [(str(t.task_name), t.mod, int(t.weight)) for t in ms.relax_integration.extract_tasks(module, target)]
-    found: dict[int, tuple[str, Any, int]] = {}
-    for name, function in sorted(module.functions_items(), key=lambda each: each[0].name_hint):
-        alone = ms.tune_context._normalize_mod(function)
-        first, _, count = found.get(key := tvm_ffi.structural_hash(alone), (name.name_hint, alone, 0))
-        found[key] = first, alone, count + 1
-    return list(found.values())
+    # A database knows a public function by its name too, so no two of these are equal.
+    return [(name.name_hint, ms.tune_context._normalize_mod(each), 1) for name, each in module.functions_items()]
 
 
 def build(module: Any, target: Any) -> Any:

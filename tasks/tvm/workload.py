@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import statistics
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
@@ -21,6 +20,7 @@ from supersonic_tasks.tvm.tiles import Machine
 
 SECONDS, ROUNDS = 0.04, (5, 60)
 """Of one candidate's timing."""
+DISTURBED = 2
 
 
 @dataclass(frozen=True)
@@ -80,10 +80,14 @@ class Workload:
     def _prepare(self) -> Prepared:
         untuned, file = self._bench.reference(self.folder), str(self.folder / "anchor.so")
         try:
-            anchor = Reference(file, statistics.median(self._race(self.space.starts(1)[0], file, untuned, (), 0)[0]))
+            anchor = Reference(file, min(self._race(self.space.starts(1)[0], file, untuned, (), 0)[0]))
         except Failed:
             anchor = untuned
-        # The first reading on this machine stands, so that every process gives a candidate the same time.
+        # The first reading on this machine stands, so that every process gives a candidate the same time,
+        # unless it was plainly disturbed.
         key = hashlib.sha256(repr((self.digest, self._bench.context, anchor is untuned)).encode()).hexdigest()[:24]
-        kept = provided(f"tvm-anchors/{key}", lambda folder: (folder / "ms").write_text(f"{anchor.milliseconds:.5g}"))
-        return Prepared(untuned, replace(anchor, milliseconds=float((kept / "ms").read_text())))
+        while True:
+            kept = provided(f"tvm-anchors/{key}", lambda new: (new / "ms").write_text(f"{anchor.milliseconds:.5g}"))
+            if (milliseconds := float((kept / "ms").read_text())) < DISTURBED * anchor.milliseconds:
+                return Prepared(untuned, replace(anchor, milliseconds=milliseconds))
+            key += "+"
