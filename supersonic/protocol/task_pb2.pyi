@@ -85,30 +85,43 @@ class Observation(_message.Message):
     def __init__(self, text: _Optional[str] = ..., features: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ("digest", "baseline_name", "baseline", "starts", "observation", "parts")
+    __slots__ = ("digest", "baseline_name", "baseline", "starts", "observation", "parts", "collection", "skipped")
+    class SkippedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     BASELINE_NAME_FIELD_NUMBER: _ClassVar[int]
     BASELINE_FIELD_NUMBER: _ClassVar[int]
     STARTS_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_FIELD_NUMBER: _ClassVar[int]
     PARTS_FIELD_NUMBER: _ClassVar[int]
+    COLLECTION_FIELD_NUMBER: _ClassVar[int]
+    SKIPPED_FIELD_NUMBER: _ClassVar[int]
     digest: str
     baseline_name: str
     baseline: Measurement
     starts: _containers.RepeatedCompositeFieldContainer[Candidate]
     observation: Observation
     parts: _containers.RepeatedCompositeFieldContainer[Part]
-    def __init__(self, digest: _Optional[str] = ..., baseline_name: _Optional[str] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ..., starts: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., observation: _Optional[_Union[Observation, _Mapping]] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ...) -> None: ...
+    collection: bool
+    skipped: _containers.ScalarMap[str, str]
+    def __init__(self, digest: _Optional[str] = ..., baseline_name: _Optional[str] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ..., starts: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., observation: _Optional[_Union[Observation, _Mapping]] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., collection: _Optional[bool] = ..., skipped: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Part(_message.Message):
-    __slots__ = ("name", "digest", "weight")
+    __slots__ = ("name", "digest", "weight", "baseline")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
     name: str
     digest: str
     weight: float
-    def __init__(self, name: _Optional[str] = ..., digest: _Optional[str] = ..., weight: _Optional[float] = ...) -> None: ...
+    baseline: float
+    def __init__(self, name: _Optional[str] = ..., digest: _Optional[str] = ..., weight: _Optional[float] = ..., baseline: _Optional[float] = ...) -> None: ...
 
 class ApplyRequest(_message.Message):
     __slots__ = ("program", "candidate", "action_set", "actions")
@@ -170,7 +183,7 @@ class Artifact(_message.Message):
     def __init__(self, name: _Optional[str] = ..., file: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
 
 class Exported(_message.Message):
-    __slots__ = ("measurement", "check", "artifacts", "interval", "baseline", "figures")
+    __slots__ = ("measurement", "check", "artifacts", "interval", "baseline", "figures", "refused", "tested")
     class FiguresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -178,16 +191,27 @@ class Exported(_message.Message):
         key: str
         value: float
         def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class RefusedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     MEASUREMENT_FIELD_NUMBER: _ClassVar[int]
     CHECK_FIELD_NUMBER: _ClassVar[int]
     ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
     INTERVAL_FIELD_NUMBER: _ClassVar[int]
     BASELINE_FIELD_NUMBER: _ClassVar[int]
     FIGURES_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_FIELD_NUMBER: _ClassVar[int]
+    TESTED_FIELD_NUMBER: _ClassVar[int]
     measurement: Measurement
     check: str
     artifacts: _containers.RepeatedCompositeFieldContainer[Artifact]
     interval: _containers.RepeatedScalarFieldContainer[float]
     baseline: Measurement
     figures: _containers.ScalarMap[str, float]
-    def __init__(self, measurement: _Optional[_Union[Measurement, _Mapping]] = ..., check: _Optional[str] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., interval: _Optional[_Iterable[float]] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ..., figures: _Optional[_Mapping[str, float]] = ...) -> None: ...
+    refused: _containers.ScalarMap[str, str]
+    tested: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, measurement: _Optional[_Union[Measurement, _Mapping]] = ..., check: _Optional[str] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., interval: _Optional[_Iterable[float]] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ..., figures: _Optional[_Mapping[str, float]] = ..., refused: _Optional[_Mapping[str, str]] = ..., tested: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -94,6 +94,7 @@ class Part:
     name: str
     digest: str
     weight: float = 1.0
+    baseline: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,8 @@ class Opened:
     starts: tuple[Candidate, ...]
     observation: Observation
     parts: tuple[Part, ...] = ()
+    collection: bool = False
+    skipped: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not (self.digest and self.starts and self.baseline.ok):
@@ -132,6 +135,8 @@ class Exported:
     interval: tuple[float, ...] = ()
     baseline: Measurement | None = None
     figures: Mapping[str, float] = field(default_factory=dict)
+    refused: Mapping[str, str] = field(default_factory=dict)
+    tested: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.check not in CHECKS:

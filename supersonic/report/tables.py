@@ -92,6 +92,7 @@ def result(data: Json) -> None:
     for note, names in noted.items():
         if note:
             _print(f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}: {note}")
+    _print(*(f"{name} is skipped: {reason}" for name, reason in data["skipped"].items()))
     for each in data["programs"]:
         if "error" in each:
             print(f"{each['name']} failed: {each['error']}", file=sys.stderr)

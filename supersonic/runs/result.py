@@ -55,6 +55,10 @@ class Result:
     client: Mapping[str, Any] | None
     """Which client was used: its origin, folder and combination."""
     provenance: Mapping[str, Any]
+    artifacts: Mapping[str, str] = field(default_factory=dict)
+    """Those of a whole collection, such as a project's recipes."""
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    """What a collection left out, and why."""
 
     @property
     def geomean(self) -> float | None:

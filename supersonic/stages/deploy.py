@@ -1,5 +1,6 @@
 """Deploy: optimise programs with a saved client or a plain method. No Ray, and no torch but for Bert."""
 
+import contextlib
 import math
 import os
 import time
@@ -9,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from supersonic.environment.encoder import Encoder
-from supersonic.environment.evaluator import Evaluator
+from supersonic.environment.evaluator import Evaluator, Subject
 from supersonic.environment.problem import Budget
 from supersonic.policy_definition.components import Components
 from supersonic.policy_definition.programs import Names, find, listed
-from supersonic.protocol import ActionSet, BadInput, Description, MachineFault, Program, SuperSonicError
+from supersonic.protocol import ActionSet, BadInput, Candidate, Description, MachineFault, Program, SuperSonicError
 from supersonic.protocol.errors import choose
 from supersonic.protocol.values import DEFAULT_ACTIONS
 from supersonic.report.progress import Progress
@@ -22,7 +23,7 @@ from supersonic.runs.files import write_json
 from supersonic.runs.provenance import provenance
 from supersonic.runs.result import ProgramResult, Result
 from supersonic.runs.run import Run, check_free
-from supersonic.stages import methods, optimise, parts
+from supersonic.stages import members, methods, optimise, parts
 from supersonic.stages.methods import Method
 from supersonic.stages.options import Duration, check_counts, job_count, seconds, task_spec
 from supersonic.stages.threads import threads
@@ -157,24 +158,35 @@ def deploy_all(
     bars: Progress,
 ) -> Result:
     counted = math.isfinite(evals)
-    advance = bars.bar("deploy", len(programs) * (evals if counted else 1))
+    collections = _collections(evaluator, programs)
+    count = len(programs) + sum(len(each.opened.parts) - 1 for each in collections.values())
+    advance = bars.bar("deploy", count * (evals if counted else 1))
 
-    def one(program: Program, folder: str) -> ProgramResult:
-        began, deadline = time.monotonic(), time.time() + time_limit
+    def one(program: Program, folder: str, limit: float = time_limit) -> tuple[ProgramResult, Candidate | None]:
+        began, deadline = time.monotonic(), time.time() + limit
         try:
             subject = evaluator.open(program)
-            budget, seen = Budget(evals, deadline), not subject.digests.isdisjoint(guide.training)
+            budget, seen = Budget(evals, deadline, bool(program.part)), not subject.digests.isdisjoint(guide.training)
             search = evaluator, subject, guide.action_set, guide.method, budget, seed, lambda: advance(counted)
             found = parts.explore(*search) if subject.opened.parts else optimise.found_by(optimise.explore(*search))
-            result = optimise.export(evaluator, subject, found, run.folder, folder, began, seen)
+            result, chosen = optimise.export(evaluator, subject, found, run.folder, folder, began, seen)
         except (SuperSonicError, OSError) as error:
-            result = ProgramResult(program.name, error=str(error))
+            result, chosen = ProgramResult(program.part or program.name, error=str(error)), None
         advance(evals - result.evaluations if counted else 1)
         run.count(evaluator.take_counts())
-        return result
+        return result, chosen
 
+    folders = dict(zip(programs, optimise.folder_names(programs, run.folder), strict=True))
+    artifacts: dict[str, str] = {}
     with run.stage("deploy"), threads(jobs) as pool:
-        results = tuple(pool.map(one, programs, optimise.folder_names(programs, run.folder)))
+        alone = [each for each in programs if each not in collections]
+        results = [result for result, _ in pool.map(one, alone, [folders[each] for each in alone])]
+        for program, whole in collections.items():
+            folder = folders[program] if len(programs) > 1 else ""
+            gathered = members.deploy(evaluator, whole, one, pool, (time_limit, jobs * time_limit), run.folder, folder)
+            results += gathered.results
+            artifacts |= {f"{folder} {name}".strip(): path for name, path in gathered.artifacts.items()}
+    skipped = {name: why for each in collections.values() for name, why in each.opened.skipped.items()}
     description = evaluator.description
     facts = provenance(
         description,
@@ -185,6 +197,18 @@ def deploy_all(
         seed=seed,
         jobs=jobs,
     )
-    result = Result(description.name, guide.name, description.metric, results, guide.client, facts)
+    result = Result(
+        description.name, guide.name, description.metric, tuple(results), guide.client, facts, artifacts, skipped
+    )
     write_json(run.folder / "result.json", result.to_json())
     return result
+
+
+def _collections(evaluator: Evaluator, programs: Sequence[Program]) -> dict[Program, Subject]:
+    """A collection is a file that is named outright, and is of no kind that the task takes from a folder."""
+    found, suffixes = {}, evaluator.description.suffixes
+    for program in (each for each in programs if each.path and suffixes and not each.path.endswith(suffixes)):
+        with contextlib.suppress(BadInput):  # It fails in its turn, like any other.
+            if (subject := evaluator.open(program)).opened.collection:
+                found[program] = subject
+    return found

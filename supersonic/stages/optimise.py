@@ -58,7 +58,7 @@ def found_by(problem: RealProblem) -> Found:
 
 def export(
     evaluator: Evaluator, subject: Subject, found: Found, out: Path, folder: str, began: float, seen: bool
-) -> ProgramResult:
+) -> tuple[ProgramResult, Candidate | None]:
     program, opened = subject.program, subject.opened
     refusals = []
     for candidate in (*found.finalists, None):
@@ -75,8 +75,8 @@ def export(
         notes = [measurement.message] if candidate else []
         if refusals:
             notes.append(f"{len(refusals)} better candidates were refused ({refusals[0]})")
-        return ProgramResult(
-            name=program.name,
+        result = ProgramResult(
+            name=program.part or program.name,
             baseline=Baseline(opened.baseline_name, _plain(baseline.value)),
             value=_plain(value),
             ratio=ratio if candidate else 1.0,
@@ -85,11 +85,12 @@ def export(
             note="; ".join(filter(None, notes)),
             seen=seen,
             evaluations=found.evaluations,
-            artifacts=_write(exported.artifacts, out, folder),
+            artifacts=write(exported.artifacts, out, folder),
             figures=dict(sorted(exported.figures.items())),
             curve=tuple(found.curve),
             seconds=round(time.monotonic() - began, 3),
         )
+        return result, candidate
     raise SuperSonicError(f"the baseline of {program.name} cannot be exported: {refusals[-1]}")
 
 
@@ -108,14 +109,16 @@ def folder_names(programs: Sequence[Program], out: Path) -> list[str]:
     return names
 
 
-def _write(artifacts: Sequence[Artifact], out: Path, folder: str) -> dict[str, str]:
+def write(artifacts: Sequence[Artifact], out: Path, folder: str) -> dict[str, str]:
     paths: dict[str, str] = {}
     for artifact in artifacts:
         file = PurePosixPath(artifact.file)
         if file.is_absolute() or ".." in file.parts or not file.parts:
             raise SuperSonicError(f"the task named an artifact '{artifact.file}', which is not inside its folder")
+        if not folder and os.path.lexists(out / file):
+            raise SuperSonicError(f"{out / file} is already there, and is left as it is")
         write_bytes(out / folder / file, artifact.content)
-        paths[artifact.name] = f"{folder}/{file.parts[0]}"
+        paths[artifact.name] = str(PurePosixPath(folder, file.parts[0]))
     return paths
 
 

@@ -39,9 +39,9 @@ def find(clang: str) -> Toolchain:
     return pinned()
 
 
-def pinned(version: str = PINNED) -> Toolchain:
-    packages = [f"{name}=={version}" for name in ("clang", "clangxx", "llvm-tools", "lld")]
-    prefix = conda_prefix(f"llvm-{version}", packages)
+def pinned(number: str = PINNED) -> Toolchain:
+    packages = [f"{name}=={number}" for name in ("clang", "clangxx", "llvm-tools", "lld")]
+    prefix = conda_prefix(f"llvm-{number}", packages)
     # This clang brings its own sysroot. It serves only on a machine without a C library's headers.
     system = ("--no-default-config", "--sysroot=/", f"--target={platform.machine()}-linux-gnu")
     return _inspect(str(prefix / "bin/clang"), system if Path("/usr/include/stdio.h").exists() else ())
@@ -52,26 +52,27 @@ def _inspect(name: str, flags: tuple[str, ...] = ()) -> Toolchain:
     if not found:
         raise BadInput(f"--clang {name}: no such program")
     clang = os.path.abspath(found)
-    banner, version = _version(clang, "clang")
-    major = version.partition(".")[0]
-    if not version:
+    banner, number = version(clang, "clang")
+    major = number.partition(".")[0]
+    if not number:
         raise BadInput(f"--clang {name}: this is not clang")
     if int(major) < OLDEST:
-        raise BadInput(f"--clang {name} is version {version}, and {OLDEST} or newer is needed")
+        raise BadInput(f"--clang {name} is version {number}, and {OLDEST} or newer is needed")
     # A wrapper such as ccache stands elsewhere than the compiler, which says where it is installed.
     folders = [Path(clang).parent, Path(clang).resolve().parent, *re.findall(r"InstalledDir: (.+)", banner)]
     names = (f"opt-{major}", "opt")
     for choice in (*(os.path.join(folder, each) for folder in folders for each in names), *names):
         opt = shutil.which(choice)
-        if opt and _version(opt, "LLVM")[1] == version:
+        if opt and version(opt, "LLVM")[1] == number:
             sizes = [os.stat(tool).st_size for tool in (clang, opt)]
             identity = repr((re.findall(r".*version.*|Target: .*", banner), flags, sizes))
-            fingerprint = f"llvm-{version}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
-            return Toolchain(clang, os.path.abspath(opt), flags, version, fingerprint)
-    raise BadInput(f"--clang {name}: no `opt` of version {version} beside it or on PATH; install llvm-{major}")
+            fingerprint = f"llvm-{number}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+            return Toolchain(clang, os.path.abspath(opt), flags, number, fingerprint)
+    raise BadInput(f"--clang {name}: no `opt` of version {number} beside it or on PATH; install llvm-{major}")
 
 
-def _version(tool: str, product: str) -> tuple[str, str]:
+def version(tool: str, product: str) -> tuple[str, str]:
+    """Its banner, and its version if it is that product."""
     try:
         banner = limited.run([tool, "--version"], Limits(20)).stdout.decode(errors="replace")
     except OSError:

@@ -6,34 +6,24 @@ then the appended passes in their order. The empty plan is clang's own pipeline.
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from supersonic.protocol import ActionSet
 from supersonic_tasks.llvm import pipeline
-from supersonic_tasks.llvm.catalogue import PLACES, Edit
-from supersonic_tasks.llvm.pipeline import Pass, Pipeline
+from supersonic_tasks.llvm.edits import Edit, Settings, settings
+from supersonic_tasks.llvm.pipeline import Pipeline
 
 UNDO = "undo:"
 WALK_STEPS = 16
 RECENT = 6  # A pass is not appended again this soon: it would find nothing new.
 
 
-@dataclass(frozen=True)
-class Settings:
-    """A plan as arguments of the stock tools."""
-
-    passes: str
-    opt: tuple[str, ...]
-    codegen: tuple[str, ...]
-
-
 class Actions:
     def __init__(self, edits: Iterable[Edit]) -> None:
         self.edits = {edit.name: edit for edit in edits}
-        settings = [edit for edit in self.edits.values() if edit.knob]
-        undo = dict.fromkeys(UNDO + edit.knob for edit in settings)
+        knobs = [edit for edit in self.edits.values() if edit.knob]
+        undo = dict.fromkeys(UNDO + edit.knob for edit in knobs)
         self.sets = (
-            ActionSet("edit", (*(edit.name for edit in settings), *undo)),
+            ActionSet("edit", (*(edit.name for edit in knobs), *undo)),
             ActionSet("append", tuple(edit.name for edit in self.edits.values() if not edit.knob), walk=WALK_STEPS),
         )
 
@@ -68,39 +58,8 @@ class Actions:
         edits = [edit for edit in edits if not knob or edit.knob != knob]
         if action in self.edits:
             edits.append(self.edits[action])
-        settings = sorted(edit.name for edit in edits if edit.knob)
-        return "\n".join([*settings, *(edit.name for edit in edits if not edit.knob)])
+        knobs = sorted(edit.name for edit in edits if edit.knob)
+        return "\n".join([*knobs, *(edit.name for edit in edits if not edit.knob)])
 
     def settings(self, plan: str, base: Pipeline) -> Settings:
-        edits = [self.edits[name] for name in plan.split()]
-
-        def of(kind: str) -> list[Edit]:
-            return [edit for edit in edits if edit.kind == kind]
-
-        def options(kind: str) -> tuple[str, ...]:
-            return tuple(f"-{option}" for edit in of(kind) for option in edit.subject.split(","))
-
-        dropped, parameters = {edit.subject for edit in of("drop")}, of("param")
-
-        def change(each: Pass) -> Pass | None:
-            for edit in parameters:
-                if edit.subject == each.name:
-                    # LLVM reads parameters from left to right, and the last of a kind holds.
-                    each = Pass(each.name, ";".join(filter(None, [each.parameters, edit.value])))
-            return None if each.name in dropped else each
-
-        parts = []
-        for place, part in zip(PLACES, _split(base), strict=False):
-            parts.append(pipeline.render(pipeline.rewrite(part, change)))
-            parts += [edit.subject for edit in of("insert") if edit.value == place]
-        parts += [edit.subject for edit in of("append")]
-        parts.append(pipeline.render(pipeline.rewrite(_split(base)[-1], change)))
-        return Settings(",".join(filter(None, parts)), options("opt"), options("codegen"))
-
-
-def _split(base: Pipeline) -> tuple[Pipeline, ...]:
-    """Cut clang's pipeline before and after its inliner, and before its closing clean-up."""
-    names = [each.name for each in base]
-    inliner = names.index("cgscc")
-    last = len(names) - 1 - names[::-1].index("globaldce")
-    return base[:inliner], base[inliner : inliner + 1], base[inliner + 1 : last], base[last:]
+        return settings([self.edits[name] for name in plan.split()], base)

@@ -12,7 +12,7 @@ from pathlib import Path
 from supersonic.protocol import BadInput
 from supersonic_tasks.common import limited
 from supersonic_tasks.common.limited import Finished, Limits
-from supersonic_tasks.llvm.sources import CXX
+from supersonic_tasks.llvm.invocation import CXX
 from supersonic_tasks.llvm.unit import Unit
 
 MAIN_LIMITS = Limits(seconds=10)
@@ -38,11 +38,14 @@ class Expectation:
 
 
 class Behaviour:
-    def __init__(self, unit: Unit, check: str, link_flags: tuple[str, ...]) -> None:
-        self._unit, self._check, self._link_flags = unit, check, link_flags
+    def __init__(self, unit: Unit, check: str, link_flags: tuple[str, ...], alone: bool) -> None:
+        """A unit that is not `alone` is part of a project, and is checked with the rest."""
+        self._unit, self._check, self._link_flags, self._alone = unit, check, link_flags, alone
 
     @functools.cached_property
     def expected(self) -> Expectation:
+        if not self._alone:
+            return Expectation(doubt="--check does not compile it" if self._check else "no --check was given")
         if not self._check and "main" not in self._unit.baseline.defined:
             return Expectation(doubt="it has no main, and no --check was given")
         runs = []

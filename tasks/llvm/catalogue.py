@@ -1,35 +1,25 @@
 """The edits of actions.toml that one LLVM accepts."""
 
 import json
+import os
 import re
 import tomllib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from supersonic.protocol import BadInput
+from supersonic.protocol import BadInput, SuperSonicError
 from supersonic_tasks.common import limited
 from supersonic_tasks.common.home import provided
 from supersonic_tasks.common.limited import Limits
-from supersonic_tasks.common.toolchain import Toolchain
+from supersonic_tasks.common.toolchain import Toolchain, find
 from supersonic_tasks.llvm import pipeline
+from supersonic_tasks.llvm.edits import PLACES, Edit, from_ir, printed_pipeline
 
 SOURCE = Path(__file__).with_name("actions.toml")
-PLACES = ("early", "inlined", "last")
 
 Offer = dict[str, list[str]]
 """Each pass or option, with the parameters or values that its help names."""
-
-
-@dataclass(frozen=True)
-class Edit:
-    name: str
-    knob: str
-    """Edits of one knob replace each other."""
-    kind: str
-    subject: str
-    """The pass, the options with commas between them, or the pipeline that is added."""
-    value: str = ""
 
 
 def edits(toolchain: Toolchain) -> Iterator[Edit]:
@@ -58,6 +48,24 @@ def edits(toolchain: Toolchain) -> Iterator[Edit]:
             options = [each.split("=") for each in text.split(",")]
             if all(name in offers[kind] and value in (offers[kind][name] or [value]) for name, value in options):
                 yield Edit(f"{kind}:{text}", f"{kind}:{options[0][0]}", kind, text)
+
+
+def facts(clang: str, flags: Sequence[str]) -> dict[str, Any]:
+    """All that `supersonic-cc` needs to know of a compiler."""
+    try:
+        found = find(clang)
+        command = [clang, *from_ir([*flags, "-Oz"], os.devnull, os.devnull), "-mllvm", "-print-pipeline-passes"]
+        if (done := limited.run(command, Limits(60))).status:
+            raise BadInput(done.message.splitlines()[0])
+        return {
+            "version": found.version,
+            "problem": "",
+            "opt": found.opt,
+            "pipeline": printed_pipeline((done.stdout + done.stderr).decode(errors="replace")),
+            "edits": {each.name: each for each in edits(found)},
+        }
+    except (SuperSonicError, OSError) as error:
+        return {"version": "", "problem": str(error).removeprefix("--clang "), "opt": ""}
 
 
 def _offers(toolchain: Toolchain) -> dict[str, Offer]:

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 _TOKEN = re.compile(r"([^<(),]+)(?:<([^>]*)>)?|[(),]")
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(NamedTuple):
     name: str
     parameters: str | None = None
     inner: "Pipeline | None" = None
@@ -24,7 +23,7 @@ def parse(text: str) -> Pipeline:
             levels.append([])
         elif token[0] == ")":
             inner = tuple(levels.pop())
-            levels[-1][-1] = replace(levels[-1][-1], inner=inner)
+            levels[-1][-1] = levels[-1][-1]._replace(inner=inner)
         elif token[0] != ",":
             levels[-1].append(Pass(token[1], token[2]))
     return tuple(levels[0])

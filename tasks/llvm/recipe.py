@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from supersonic_tasks.common.toolchain import Toolchain
-from supersonic_tasks.llvm.actions import Settings
+from supersonic_tasks.llvm.edits import FRONT_END, Settings
 from supersonic_tasks.llvm.sources import Source
 
 FORMAT = 1
-_NO_PASSES = ("-Xclang", "-disable-llvm-passes")
 
 
 @dataclass(frozen=True)
@@ -31,21 +30,13 @@ class Commands:
         return [*self.flags, "-c", self.source.file, "-o", output]
 
     def front_end(self, output: str) -> list[str]:
-        # Passes walk a value's uses in order, and bitcode forgets that order unless asked to keep it.
-        return [*_NO_PASSES, "-Xclang", "-emit-llvm-uselists", "-emit-llvm", *self.baseline(output)]
+        return [*FRONT_END, *self.baseline(output)]
 
     def optimiser(self, settings: Settings, bitcode: str, output: str) -> list[str]:
-        flags = self.source.flags
-        users = [flags[at + 1] for at, flag in enumerate(flags[:-1]) if flag == "-mllvm"]
-        users += [flag.removeprefix("-mllvm=") for flag in flags if flag.startswith("-mllvm=")]
-        return [*users, *settings.opt, f"-passes={settings.passes}", bitcode, "-o", output]
-
-    def from_ir(self, bitcode: str, output: str) -> list[str]:
-        return [*self.flags, "-Qunused-arguments", "-c", "-x", "ir", bitcode, "-o", output]
+        return settings.optimiser(self.flags, bitcode, output)
 
     def code_generator(self, settings: Settings, bitcode: str, output: str) -> list[str]:
-        options = [word for option in settings.codegen for word in ("-mllvm", option)]
-        return [*_NO_PASSES, *self.from_ir(bitcode, output), *options]
+        return settings.code_generator(self.flags, bitcode, output)
 
     def script(self, settings: Settings | None) -> list[str]:
         """Shell commands that leave the object in the current folder. `None` builds the baseline."""

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-import re
 import tempfile
 import tomllib
 from dataclasses import dataclass
@@ -12,16 +11,9 @@ from typing import Any
 
 from supersonic.protocol import BadInput, Program
 from supersonic_tasks.common.downloads import source_package
+from supersonic_tasks.llvm.invocation import CXX, refusal
 
-CXX = (".cc", ".cpp", ".cxx", ".c++", ".C")
 SUFFIXES = (".c", *CXX, ".ll", ".bc")
-_REFUSED = {
-    r"-flto(=.*)?|-emit-llvm|-S|-E|-fsyntax-only": "the task measures object code",
-    r"-o|-M+D?|-M[FTQP].*|-save-temps.*|-gsplit-dwarf.*": "the task chooses its own outputs",
-    r"-fsanitize=.*|-f(cs-)?profile-(instr-)?(generate|arcs|use|sample-use).*|--coverage|-fpass-plugin=.*": (
-        "its passes cannot be replayed with `opt`"
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -34,9 +26,8 @@ class Source:
 
 def compile_flags(flags: tuple[str, ...]) -> tuple[str, ...]:
     for flag in flags:
-        for pattern, reason in _REFUSED.items():
-            if re.fullmatch(pattern, flag):
-                raise BadInput(f"--cflags cannot hold {flag}: {reason}")
+        if reason := refusal(flag):
+            raise BadInput(f"--cflags cannot hold {flag}: {reason}")
     return flags
 
 

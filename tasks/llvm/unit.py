@@ -12,7 +12,8 @@ from supersonic.protocol import BadInput, Measurement
 from supersonic_tasks.common.limited import Finished, Limits
 from supersonic_tasks.common.warm import WarmTool
 from supersonic_tasks.llvm import features, objects, pipeline
-from supersonic_tasks.llvm.actions import Actions, Settings
+from supersonic_tasks.llvm.actions import Actions
+from supersonic_tasks.llvm.edits import Settings, from_ir, printed_pipeline
 from supersonic_tasks.llvm.recipe import Commands
 
 CACHED_MODULES = 8
@@ -50,8 +51,8 @@ class Unit:
             raise BadInput(f"{name} compiles to no code or data")
         # With the clock stopped, so that a source that uses __TIME__ keeps its digest.
         self._compile([*commands.front_end(str(self._bitcode)), "-Xclang", "-source-date-epoch", "-Xclang", "0"])
-        printed = self._compile([*commands.from_ir(str(self._bitcode), str(ir)), "-mllvm", "-print-pipeline-passes"])
-        self._pipeline = pipeline.parse(max(printed.splitlines(), key=lambda line: line.count("(")))
+        arguments = [*from_ir(commands.flags, str(self._bitcode), str(ir)), "-mllvm", "-print-pipeline-passes"]
+        self._pipeline = pipeline.parse(printed_pipeline(self._compile(arguments)))
 
         bitcode = self._bitcode.read_bytes()
         self.digest = hashlib.sha256(bitcode + repr(commands.flags).encode()).hexdigest()

@@ -1,0 +1,50 @@
+"""Deploys on a collection, such as a project: each part is a program with a result of its own."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from supersonic.environment.evaluator import Evaluator, Subject
+from supersonic.protocol import Candidate, Program, SuperSonicError
+from supersonic.runs.result import ProgramResult
+from supersonic.stages import optimise
+
+One = Callable[[Program, str, float], tuple[ProgramResult, Candidate | None]]
+"""Deploys on a program, into a folder, within a time."""
+
+
+@dataclass(frozen=True)
+class Gathered:
+    results: list[ProgramResult]
+    artifacts: dict[str, str]
+
+
+def deploy(
+    evaluator: Evaluator, whole: Subject, one: One, pool: Executor, seconds: Sequence[float], out: Path, folder: str
+) -> Gathered:
+    """`seconds` are those for the whole, and those of all jobs together, which the parts share by their baselines."""
+    programs, parts, (wall, worked) = whole.parts(), whole.opened.parts, seconds
+    named = [replace(each, name=each.part) for each in programs]
+    folders = [str(Path(folder, each)) for each in optimise.folder_names(named, out / folder)]
+    limits, left = [], sum(each.baseline for each in parts)
+    for part in parts:  # The costliest come first, and none can use more than one job's time.
+        limits.append(wall if math.isinf(wall) else min(wall, worked * part.baseline / left))
+        worked, left = worked - limits[-1], left - part.baseline
+    done = list(pool.map(one, programs, folders, limits))
+    plans = {each.part: chosen and chosen.plan for each, (_, chosen) in zip(programs, done, strict=True)}
+    exported = evaluator.connection.export(whole.program, Candidate(json.dumps(plans)))
+    if not exported.measurement.ok:
+        raise SuperSonicError(f"{whole.program.name} cannot be exported: {exported.measurement.message}")
+    results = []
+    for program, own, (result, chosen) in zip(programs, folders, done, strict=True):
+        if refusal := exported.refused.get(program.part):
+            nothing = optimise.Found((), result.evaluations, result.curve)
+            kept, _ = optimise.export(evaluator, evaluator.open(program), nothing, out, own, 0, result.seen)
+            result = replace(kept, note=refusal, seconds=result.seconds)
+        elif chosen and program.part in exported.tested:
+            result = replace(result, check=exported.check, note="")
+        results.append(result)
+    return Gathered(sorted(results, key=lambda each: each.name), optimise.write(exported.artifacts, out, folder))

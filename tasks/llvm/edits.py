@@ -1,0 +1,79 @@
+"""Edits of clang's pipeline, as arguments of the stock tools. `supersonic-cc` imports this, so it imports little."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from supersonic_tasks.llvm import pipeline
+from supersonic_tasks.llvm.pipeline import Pass, Pipeline
+
+PLACES = ("early", "inlined", "last")
+NO_PASSES = ("-Xclang", "-disable-llvm-passes")
+FRONT_END = (*NO_PASSES, "-Xclang", "-emit-llvm-uselists", "-emit-llvm")
+"""Passes walk a value's uses in order, and bitcode forgets that order unless asked to keep it."""
+
+
+class Edit(NamedTuple):
+    name: str
+    knob: str
+    """Edits of one knob replace each other."""
+    kind: str
+    subject: str
+    """The pass, the options with commas between them, or the pipeline that is added."""
+    value: str = ""
+
+
+class Settings(NamedTuple):
+    passes: str
+    opt: tuple[str, ...]
+    codegen: tuple[str, ...]
+
+    def optimiser(self, flags: Sequence[str], bitcode: str, output: str) -> list[str]:
+        users = [flags[at + 1] for at, flag in enumerate(flags[:-1]) if flag == "-mllvm"]
+        users += [flag.removeprefix("-mllvm=") for flag in flags if flag.startswith("-mllvm=")]
+        return [*users, *self.opt, f"-passes={self.passes}", bitcode, "-o", output]
+
+    def code_generator(self, flags: Sequence[str], bitcode: str, output: str) -> list[str]:
+        options = [word for option in self.codegen for word in ("-mllvm", option)]
+        return [*NO_PASSES, *from_ir(flags, bitcode, output), *options]
+
+
+def from_ir(flags: Sequence[str], bitcode: str, output: str) -> list[str]:
+    return [*flags, "-Qunused-arguments", "-c", "-x", "ir", bitcode, "-o", output]
+
+
+def printed_pipeline(printed: str) -> str:
+    """From all that clang writes for `-mllvm -print-pipeline-passes`."""
+    return max(printed.splitlines(), key=lambda line: line.count("("))
+
+
+def settings(edits: Sequence[Edit], base: Pipeline) -> Settings:
+    def of(kind: str) -> list[Edit]:
+        return [edit for edit in edits if edit.kind == kind]
+
+    def options(kind: str) -> tuple[str, ...]:
+        return tuple(f"-{option}" for edit in of(kind) for option in edit.subject.split(","))
+
+    dropped, parameters = {edit.subject for edit in of("drop")}, of("param")
+
+    def change(each: Pass) -> Pass | None:
+        for edit in parameters:
+            if edit.subject == each.name:
+                # LLVM reads parameters from left to right, and the last of a kind holds.
+                each = Pass(each.name, ";".join(filter(None, [each.parameters, edit.value])))
+        return None if each.name in dropped else each
+
+    parts = []
+    for place, part in zip(PLACES, _split(base), strict=False):
+        parts.append(pipeline.render(pipeline.rewrite(part, change)))
+        parts += [edit.subject for edit in of("insert") if edit.value == place]
+    parts += [edit.subject for edit in of("append")]
+    parts.append(pipeline.render(pipeline.rewrite(_split(base)[-1], change)))
+    return Settings(",".join(filter(None, parts)), options("opt"), options("codegen"))
+
+
+def _split(base: Pipeline) -> tuple[Pipeline, ...]:
+    """Cut clang's pipeline before and after its inliner, and before its closing clean-up."""
+    names = [each.name for each in base]
+    inliner = names.index("cgscc")
+    last = len(names) - 1 - names[::-1].index("globaldce")
+    return base[:inliner], base[inliner : inliner + 1], base[inliner + 1 : last], base[last:]
