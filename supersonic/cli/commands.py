@@ -1,7 +1,7 @@
 """The commands. Each is the Python verb of the same name, and imports it only when it runs."""
 
 import json
-import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -150,7 +150,8 @@ def serve(as_json: bool, **arguments: Any) -> None:
 
     with serving(**arguments) as address:
         click.echo(json.dumps({"address": str(address)}) if as_json else address)
-        threading.Event().wait()
+        while True:  # A signal that reaches one of gRPC's threads is handled only when this one wakes.
+            time.sleep(0.2)
 
 
 @supersonic.command("check-task", cls=TaskCommand)

@@ -15,6 +15,8 @@ from supersonic.protocol.connection import Connection
 from supersonic.protocol.process import private_folder
 from supersonic.stages.options import task_spec
 
+STOP_SECONDS = 2
+
 
 @contextlib.contextmanager
 def serving(
@@ -46,7 +48,7 @@ def serving(
             with address.leaving(token):
                 yield address
         finally:
-            running.stop(None).wait()
+            running.stop(None).wait(STOP_SECONDS)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

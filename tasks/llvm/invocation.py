@@ -58,7 +58,8 @@ def read(command: Sequence[str], directory: str) -> Invocation:
     compiler = next((each for each in words if os.path.basename(each) not in WRAPPERS), "")
     flags: list[str] = []
     dependencies: list[str] = []
-    sources, output, compiles = [], "", False
+    sources: list[str] = []
+    output, compiles = "", False
     for word in words:
         given = [word, next(words, "")] if word in _WITH_VALUE else [word]
         if word == "-c":

@@ -91,7 +91,7 @@ def _replay(asked: Invocation, opt: str, settings: edits.Settings) -> bool:
     return True
 
 
-def _run(command: Sequence[str], errors: int) -> int:
+def _run(command: list[str], errors: int) -> int:
     try:
         child = os.posix_spawnp(command[0], command, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, errors, 2)])
     except OSError:

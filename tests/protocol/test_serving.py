@@ -31,6 +31,10 @@ def served(*flags):
             yield json.loads(process.stdout.readline())["address"], psutil.Process(process.pid)
         finally:
             process.terminate()
+            try:
+                assert process.wait(30) == 130
+            finally:
+                process.kill()
 
 
 def name_at(address):

@@ -91,4 +91,4 @@ def test_files_already_in_the_folder_are_kept(unseen_locks, tmp_path):
 @pytest.mark.parametrize("file", ["../outside", "/outside", ""])
 def test_an_artifact_stays_inside_its_folder(file, tmp_path):
     with pytest.raises(SuperSonicError, match="not inside its folder"):
-        optimise._write([Artifact("a", file, b"")], tmp_path, "program")
+        optimise.write([Artifact("a", file, b"")], tmp_path, "program")
