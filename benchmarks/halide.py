@@ -89,7 +89,7 @@ def main() -> None:
     parser.add_argument("--evals", type=int)
     options = parser.parse_args()
     if options.what == "methods":
-        methods(options.out, options.methods.split(","), options.evals or 80)
+        methods(options.out, options.methods.split(","), options.evals or 20)
     elif options.what == "self":
         against_itself(HalideTask())
     else:
