@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test test-slow test-all lint llvm-client stoke-client halide-client tvm-client protocol
+.PHONY: setup demo test test-slow test-all lint llvm-client llvm-speed-client stoke-client halide-client tvm-client flags-clients protocol
 
 setup: $(READY)
 	@$(BIN)/supersonic list llvm > /dev/null  # Finds or installs the toolchain.
@@ -44,6 +44,13 @@ llvm-client: setup
 	rm -rf tasks/llvm/client
 	cp -r runs/llvm-client/client tasks/llvm/client
 
+llvm-speed-client: setup
+	$(BIN)/supersonic search llvm --objective speed --out runs/llvm-speed-client \
+	    --states Features --rewards relative_measure --algorithms PPO \
+	    --survey 1100 --validation 2 --steps 12000 --evals 20
+	rm -rf tasks/llvm/speed-client
+	cp -r runs/llvm-speed-client/client tasks/llvm/speed-client
+
 stoke-client: setup
 	$(BIN)/supersonic search stoke --out runs/stoke-client \
 	    --states Features,Actionhistory --rewards relative_measure,func --algorithms PPO \
@@ -64,6 +71,17 @@ tvm-client: setup
 	    --survey 7000 --validation 12 --steps 30000 --evals 20
 	rm -rf tasks/tvm/client
 	cp -r runs/tvm-client/client tasks/tvm/client
+
+flags-clients: setup
+	$(BIN)/supersonic search flags --out runs/flags-speed-client \
+	    --states Features --rewards relative_measure --algorithms PPO \
+	    --survey 1100 --validation 2 --steps 12000 --evals 20
+	$(BIN)/supersonic search flags --objective size --out runs/flags-size-client \
+	    --states Features --rewards relative_measure --algorithms PPO \
+	    --survey 4000 --validation 4 --steps 12000 --evals 30
+	rm -rf tasks/flags/speed-client tasks/flags/size-client
+	cp -r runs/flags-speed-client/client tasks/flags/speed-client
+	cp -r runs/flags-size-client/client tasks/flags/size-client
 
 protocol: $(READY)
 	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. supersonic/protocol/task.proto

@@ -7,6 +7,7 @@ It prints the milliseconds of each as JSON. Every library must give ONNX Runtime
 
 import functools
 import json
+import os
 import random
 import statistics
 import sys
@@ -41,6 +42,9 @@ def main(name: str, threads: str, *libraries: str) -> None:
     if name in catalogue.OPERATORS and model.graph.node[0].op_type == "MatMul":
         a, b = [*inputs.values(), *map(onnx.numpy_helper.to_array, model.graph.initializer)][:2]
         runtimes.append({"OpenBLAS": functools.partial(np.matmul, a, b, out=expected.copy())})
+    # The yardsticks' workers get cores of their own, as TVM's do.
+    for thread in set(map(int, os.listdir("/proc/self/task"))) - {os.getpid()}:
+        os.sched_setaffinity(thread, sorted(os.sched_getaffinity(0))[1:] or os.sched_getaffinity(0))
     harness.pin_threads()
     for file in libraries:
         run = functools.partial(relax.VirtualMachine(tvm.runtime.load_module(file), tvm.cpu())["main"], *tensors)

@@ -27,6 +27,7 @@ import supersonic
 from benchmarks.tables import row
 from supersonic.protocol import Program
 from supersonic.protocol.connection import Connection, TaskSpec
+from supersonic_tasks.common.processor import Processor
 from supersonic_tasks.tvm.benchmarks import catalogue
 
 PEER, THREADS = "MetaSchedule", len(os.sched_getaffinity(0))
@@ -107,6 +108,8 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+")
     options = parser.parse_args()
     os.environ["TVM_NUM_THREADS"] = str(THREADS)
+    if "avx512vl" in Processor.here().features:  # OpenBLAS gives a processor that it does not know its AVX2 kernels.
+        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
     if options.what == "operators":
         methods = options.methods or ("client", QUICK, "random", "untrained", PEER)
         compare(options.out, catalogue.OPERATORS, methods, options.evals or 64, 16, options.seeds or 3)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from supersonic.protocol import BadInput, Program
 from supersonic.protocol.errors import suggestion
+from supersonic.protocol.values import FOLDERS
 
 Names = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -20,7 +21,9 @@ def find(names: Sequence[str], suffixes: Sequence[str] = (), benchmarks: Sequenc
     """A name is a path if one exists, and else a benchmark or a project of benchmarks. Repeats are dropped."""
     found: dict[str, Program] = {}
     for name in names:
-        if os.path.isdir(name):
+        if os.path.isdir(name) and FOLDERS in suffixes:
+            programs = [_file(name, os.path.basename(os.path.abspath(name)), os.path.abspath(name))]
+        elif os.path.isdir(name):
             programs = list(_in_folder(name, tuple(suffixes), several=len(names) > 1))
             if not programs:
                 kinds = f" (files that end in {', '.join(suffixes)})" if suffixes else ""

@@ -185,8 +185,10 @@ class _Trial:
             self._exported(Candidate("{}"))
             return
         for candidate in [each for each, measurement in self._measured.items() if measurement.ok][-1:]:
-            exported = self._exported(candidate)
-            self._agree(self._measured[candidate], exported.measurement, "a plan exports otherwise than it measures")
+            measured, exported = self._measured[candidate], self._exported(candidate).measurement
+            # An export may tidy the plan, as by dropping what does not pay.
+            if self.description.ratio(measured.value, exported.value) < 1:
+                self._agree(measured, exported, "a plan exports worse than it measures")
 
     def restart(self) -> None:
         """A new service, which has opened nothing, must answer as the old one did."""

@@ -86,6 +86,8 @@ class Connection:
         path = Path(self.spec.directory, program.path)
         if self._address.local:
             return replace(program, path=str(path))
+        if path.is_dir():
+            raise BadInput(f"{program.name} is a folder, which cannot be sent to a service on another machine")
         return replace(program, path="", content=path.read_bytes())
 
     def _call(self, method: str, request: Any) -> Any:

@@ -10,6 +10,8 @@ OUTCOMES = ("ok", "invalid", "wrong-output", "crash", "timeout", "memory")
 CHECKS = ("proved", "tested", "unchecked")
 COSTS = ("time", "memory", "size")
 DEFAULT_ACTIONS = "init"
+FOLDERS = "/"
+"""As a suffix, it makes a named folder one program."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import hashlib
 import math
 import os
 import statistics
@@ -9,13 +10,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from supersonic_tasks.common.home import home
+from supersonic_tasks.common.home import home, provided
 
 BLOCKS = 8
 BUILDS = 4
 """Where every build of the same code runs a little differently, a block is a build, in a process of its own."""
 STUDENT = {BUILDS: 3.182, BLOCKS: 2.365}
 """The 97.5% point of Student's t for so many blocks."""
+DISTURBED = 2
 
 
 @contextlib.contextmanager
@@ -46,6 +48,20 @@ def alone() -> Iterator[None]:
     """Wait for this user's work and timings, in any process, to end, and keep new ones waiting."""
     with _held("queue", fcntl.LOCK_EX), _held("machine", fcntl.LOCK_EX):
         yield
+
+
+def anchor(identity: str, milliseconds: float) -> float:
+    """The time of a reference that candidates are timed beside.
+
+    The first reading on this machine stands, so that every process gives a candidate the same time, unless it was
+    plainly disturbed.
+    """
+    key = hashlib.sha256(identity.encode()).hexdigest()[:24]
+    while True:
+        kept = provided(f"anchors/{key}", lambda new: (new / "ms").write_text(f"{milliseconds:.5g}"))
+        if (first := float((kept / "ms").read_text())) < DISTURBED * milliseconds:
+            return first
+        key += "+"
 
 
 @dataclass(frozen=True)

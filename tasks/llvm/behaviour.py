@@ -2,8 +2,6 @@
 
 import errno
 import functools
-import re
-import shlex
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,8 +9,8 @@ from pathlib import Path
 
 from supersonic.protocol import BadInput
 from supersonic_tasks.common import limited
+from supersonic_tasks.common.executable import PROGRAM, filled
 from supersonic_tasks.common.limited import Finished, Limits
-from supersonic_tasks.llvm.invocation import CXX
 from supersonic_tasks.llvm.unit import Unit
 
 MAIN_LIMITS = Limits(seconds=10)
@@ -77,7 +75,8 @@ class Behaviour:
             built, program = Path(folder, f"{self._unit.commands.stem}.o"), Path(folder, "program")
             if content is not None:
                 built.write_bytes(content)
-                if (not self._check or "{program}" in self._check) and (failure := self._link(built, program)):
+                linked = not self._check or PROGRAM in self._check
+                if linked and (failure := self._unit.link(built, program, self._link_flags)):
                     return failure
             if not self._check:
                 try:
@@ -86,20 +85,7 @@ class Behaviour:
                     if error.errno != errno.ENOEXEC:
                         raise
                     return "it is built for another kind of machine"
-            slots = {"{object}": built, "{program}": program}
-            command = re.sub("|".join(map(re.escape, slots)), lambda m: shlex.quote(str(slots[m[0]])), self._check)
+            command = filled(self._check, {"{object}": built, PROGRAM: program})
             done = limited.run(["sh", "-c", command], CHECK_LIMITS, variables={"SUPERSONIC_OBJECT": str(built)})
             # The folder's name differs on every run, and a check may well print it.
             return Finished(done.status, done.stdout.replace(folder.encode(), b""), done.stderr)
-
-    def _link(self, built: Path, program: Path) -> str:
-        commands = self._unit.commands
-        needed = self._unit.baseline.needed
-        cxx = commands.source.file.endswith(CXX) or any(name.startswith(("_Z", "__cxa")) for name in needed)
-        driver = [commands.toolchain.clang, *(["--driver-mode=g++"] if cxx else []), *commands.flags]
-        inputs = ["-Qunused-arguments", "-x", "none", str(built), *self._link_flags, "-lm"]
-        done = limited.run([*driver, *inputs, "-o", program], Limits(), commands.source.directory)
-        if done.outcome() == "ok":
-            return ""
-        cause = re.search(r"undefined.*|$", done.message)
-        return f"it does not link (see --ldflags): {(cause and cause[0]) or done.message.splitlines()[0]}"

@@ -1,4 +1,4 @@
-"""The edits of actions.toml that one LLVM accepts."""
+"""The edits of an objective's table that one LLVM accepts."""
 
 import json
 import os
@@ -16,14 +16,14 @@ from supersonic_tasks.common.toolchain import Toolchain, find
 from supersonic_tasks.llvm import pipeline
 from supersonic_tasks.llvm.edits import PLACES, Edit, from_ir, printed_pipeline
 
-SOURCE = Path(__file__).with_name("actions.toml")
+TABLES = {"size": "actions.toml", "speed": "speed.toml"}
 
 Offer = dict[str, list[str]]
 """Each pass or option, with the parameters or values that its help names."""
 
 
-def edits(toolchain: Toolchain) -> Iterator[Edit]:
-    table = tomllib.loads(SOURCE.read_text())
+def edits(toolchain: Toolchain, objective: str) -> Iterator[Edit]:
+    table = tomllib.loads(Path(__file__).with_name(TABLES[objective]).read_text())
     offers = _offers(toolchain)
     passes = offers["passes"]
     for name in table["drop"]:
@@ -62,7 +62,7 @@ def facts(clang: str, flags: Sequence[str]) -> dict[str, Any]:
             "problem": "",
             "opt": found.opt,
             "pipeline": printed_pipeline((done.stdout + done.stderr).decode(errors="replace")),
-            "edits": {each.name: each for each in edits(found)},
+            "edits": {each.name: each for each in edits(found, "size")},
         }
     except (SuperSonicError, OSError) as error:
         return {"version": "", "problem": str(error).removeprefix("--clang "), "opt": ""}

@@ -1,11 +1,11 @@
-"""What a client sees of a program: its IR after -Oz, and numbers that do not grow with its length."""
+"""What a client sees of a program: its IR after clang's own pipeline, and numbers that do not grow with its length."""
 
 import math
 import re
 from collections import Counter
 
 from supersonic.protocol import Observation
-from supersonic_tasks.llvm.objects import Object
+from supersonic_tasks.common.objects import Object
 
 TEXT_LIMIT = 1 << 20
 _OPCODES = (

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from supersonic.protocol import Artifact, BadInput, Candidate, Exported, Measurement, Observation, Opened, Part
 from supersonic_tasks.common import toolchain
+from supersonic_tasks.common.sources import Source
 from supersonic_tasks.common.toolchain import Toolchain
 from supersonic_tasks.llvm import database, features, recipes
 from supersonic_tasks.llvm.rebuild import Rebuild
 from supersonic_tasks.llvm.recipes import Recipe, Recipes
-from supersonic_tasks.llvm.sources import Source
 from supersonic_tasks.llvm.unit import Unit
 
 

@@ -3,13 +3,12 @@
 import json
 import os
 import shlex
-import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import limited
+from supersonic_tasks.common import limited, trees
 from supersonic_tasks.common.limited import Limits
 from supersonic_tasks.common.toolchain import Toolchain
 from supersonic_tasks.llvm import launcher
@@ -17,9 +16,6 @@ from supersonic_tasks.llvm.database import Database, driver_flags
 from supersonic_tasks.llvm.recipes import Recipes
 
 LIMITS = Limits(seconds=3600, memory=1 << 46)
-LARGEST_TREE = 4 << 30
-_BUILD_MARKS = ("CMakeCache.txt", "meson-private")
-_ELSEWHERE = {".git", ".hg", ".svn"}
 
 
 class Rebuild:
@@ -47,7 +43,7 @@ class Rebuild:
                 Path(scratch, "replayed"),
                 Path(scratch, "recipes"),
             )
-            self._copy(tree)
+            trees.copy(self._root, tree, lambda path: str(path) in self._objects)  # So that all is compiled again.
             log.touch()
             file.write_text(recipes.text())
             variables = self._compilers(Path(scratch, "bin")) | {
@@ -62,29 +58,6 @@ class Rebuild:
             said = (done.stderr.strip() or done.stdout).decode(errors="replace").strip().splitlines()[-2:]
             failure = f"exit status {done.status}. {' '.join(said)[-300:]}".strip() if done.status else ""
             return failure, set(map(json.loads, log.read_text().splitlines()))
-
-    def _copy(self, tree: Path) -> None:
-        """Without objects, so that all is compiled again, and without build folders, which name the original."""
-        size = 0
-
-        def ignored(folder: str, names: list[str]) -> list[str]:
-            return [name for name in names if stale(Path(folder, name))]
-
-        def stale(path: Path) -> bool:
-            nonlocal size
-            if path.is_dir() and not path.is_symlink():
-                built = any((path / mark).exists() for mark in _BUILD_MARKS)
-                return built or path.name in _ELSEWHERE or tree.is_relative_to(path)
-            if (size := size + path.lstat().st_size) > LARGEST_TREE:
-                raise BadInput(f"--check runs in a copy of {self._root}, which holds over {LARGEST_TREE >> 30} GB")
-            special = not (path.is_symlink() or path.is_file())
-            return special or str(path) in self._objects or path.name in _BUILD_MARKS
-
-        shutil.copytree(self._root, tree, symlinks=True, ignore=ignored)
-        for link in (each for each in tree.rglob("*") if each.is_symlink()):
-            if (target := link.readlink()).is_relative_to(self._root):  # Writing through it would reach the original.
-                link.unlink()
-                link.symlink_to(tree / target.relative_to(self._root))
 
     def _compilers(self, folder: Path) -> dict[str, str]:
         """Stand-ins on PATH serve a build that names its compiler, and CC and CXX one that asks."""

@@ -6,9 +6,9 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from supersonic_tasks.common.sources import Source
 from supersonic_tasks.common.toolchain import Toolchain
 from supersonic_tasks.llvm.edits import FRONT_END, Settings
-from supersonic_tasks.llvm.sources import Source
 
 FORMAT = 1
 
@@ -17,10 +17,11 @@ FORMAT = 1
 class Commands:
     toolchain: Toolchain
     source: Source
+    level: str
 
     @property
     def flags(self) -> list[str]:
-        return [*self.toolchain.flags, *self.source.flags, "-Oz"]
+        return [*self.toolchain.flags, *self.source.flags, self.level]
 
     @property
     def stem(self) -> str:

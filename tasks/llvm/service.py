@@ -1,5 +1,6 @@
-"""The `llvm` task: object bytes against `clang -Oz`."""
+"""The `llvm` task: object bytes against `clang -Oz`, or run time against `clang -O3`."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -21,24 +22,33 @@ from supersonic.protocol import (
     Program,
     Task,
 )
-from supersonic_tasks.common import limited, toolchain
+from supersonic.protocol.errors import choose
+from supersonic_tasks.common import limited, sources, timing, toolchain
+from supersonic_tasks.common.executable import require_slot
 from supersonic_tasks.common.limited import Limits
 from supersonic_tasks.common.options import count, words
 from supersonic_tasks.common.warm import WarmTool, build_shim
-from supersonic_tasks.llvm import catalogue, features, sources
+from supersonic_tasks.llvm import catalogue, features
 from supersonic_tasks.llvm.actions import Actions
 from supersonic_tasks.llvm.behaviour import Behaviour
+from supersonic_tasks.llvm.invocation import CXX, refusal
 from supersonic_tasks.llvm.project import Project
 from supersonic_tasks.llvm.recipe import Commands
+from supersonic_tasks.llvm.speed import Speed
 from supersonic_tasks.llvm.unit import Tools, Unit
 
 OPEN_UNITS = 128
+SUFFIXES = (".c", *CXX, ".ll", ".bc")
+LEVELS = {"size": "-Oz", "speed": "-O3"}
 CLIENT = Path(__file__).with_name("client")
+SPEED_CLIENT = Path(__file__).with_name("speed-client")
 UNKNOWN = Measurement(outcome="invalid", message="the plan holds an unknown edit")
 
 
 class LlvmTask(Task):
     options = (
+        Option("objective", "What to improve: size, against -Oz, or speed, against -O3.", "size"),
+        Option("run", "For speed: a shell command that runs the linked {program}. Default: the program alone."),
         Option("clang", "The clang to use. Default: a suitable one on PATH, else a pinned one is installed."),
         Option("cflags", "Flags for the baseline and every candidate, such as '-Iinclude -DNDEBUG'."),
         Option("ldflags", "What a program with a main needs to link, to be run as a check."),
@@ -49,13 +59,21 @@ class LlvmTask(Task):
 
     def __init__(self, settings: Mapping[str, str] | None = None) -> None:
         super().__init__(settings)
-        self._flags = sources.compile_flags(words(self.settings, "cflags"))
+        objective = choose("objective", self.settings["objective"], LEVELS)
+        self._timed, self._level = objective == "speed", LEVELS[objective]
+        unused, instead = ("check", "run") if self._timed else ("run", "check")
+        if self.settings[unused]:
+            raise BadInput(f"--objective {objective} takes --{instead}, and not --{unused}")
+        require_slot(self.settings["run"])
+        self._flags = words(self.settings, "cflags")
+        for flag in filter(refusal, self._flags):
+            raise BadInput(f"--cflags cannot hold {flag}: {refusal(flag)}")
         self._flags += (f"--target={self.settings['target']}",) * bool(self.settings["target"])
         self._link_flags = words(self.settings, "ldflags")
         seconds = count(self.settings, "compile-seconds")
         found = self._toolchain = toolchain.find(self.settings["clang"])
         shim = build_shim([found.clang, *found.flags])
-        self._actions = Actions(catalogue.edits(found))
+        self._actions = Actions(catalogue.edits(found, objective))
         self._tools = Tools(WarmTool(found.clang, shim), WarmTool(found.opt, shim), self._actions, seconds)
         self._cached = functools.lru_cache(OPEN_UNITS)(self._load)
         self._project = functools.cache(self._load_project)
@@ -66,21 +84,24 @@ class LlvmTask(Task):
         meaning = hashlib.sha256(repr((added, self._tools.seconds)).encode()).hexdigest()[:8]
         return Description(
             name="llvm",
-            metric="bytes",
+            metric="ms" if self._timed else "bytes",
             action_sets=self._actions.sets,
             toolchain=f"{self._toolchain.fingerprint}-{meaning}",
             features=features.NAMES,
-            suffixes=sources.SUFFIXES,
-            benchmarks=sources.benchmarks(),
-            client=str(CLIENT),
+            suffixes=SUFFIXES,
+            benchmarks=sources.workloads() if self._timed else sources.benchmarks(),
+            timed=self._timed,
+            client=str(SPEED_CLIENT if self._timed else CLIENT),
         )
 
     def open(self, program: Program) -> Opened:
         if _is_project(program):
             return self._project(program.path).opened
-        unit, behaviour = self._opened(program)
+        unit, judge = self._opened(program)
+        if isinstance(judge, Speed):
+            return Opened(judge.digest, "clang -O3", judge.baseline, (Candidate(""),), unit.observation)
         if self.settings["check"]:
-            _ = behaviour.expected  # A check that fails on the baseline is reported before any search.
+            _ = judge.expected  # A check that fails on the baseline is reported before any search.
         size = unit.baseline.size
         baseline = Measurement(size, costs={"size": size})
         return Opened(unit.digest, "clang -Oz", baseline, (Candidate(""),), unit.observation)
@@ -98,7 +119,8 @@ class LlvmTask(Task):
             return self.export(program, candidate).measurement
         if not self._actions.knows(candidate.plan):
             return UNKNOWN
-        return self._opened(program)[0].measure(candidate.plan)
+        unit, judge = self._opened(program)
+        return (judge if isinstance(judge, Speed) else unit).measure(candidate.plan)
 
     def export(self, program: Program, candidate: Candidate | None) -> Exported:
         """Run the recipe's own text in a shell, so that what is reported is what the user can rebuild."""
@@ -107,13 +129,13 @@ class LlvmTask(Task):
             if not all(self._actions.knows(plan or "") for plan in chosen.values()):
                 return Exported(UNKNOWN)
             return self._project(program.path).export(chosen)
-        unit, behaviour = self._opened(program)
+        unit, judge = self._opened(program)
         plan = candidate.plan if candidate else ""
         if not self._actions.knows(plan):
             return Exported(self.measure(program, Candidate(plan)))
         settings = unit.settings(plan) if candidate else None
         file = f"{unit.commands.stem}.o"
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, self._working():
             done = limited.run(["sh", "-c", " && ".join(unit.commands.script(settings))], Limits(), folder)
             if done.status:
                 return Exported(Measurement(outcome=done.outcome(), message=done.message[:500]))
@@ -123,30 +145,42 @@ class LlvmTask(Task):
             Artifact("object", file, content),
             Artifact("recipe", "recipe.json", unit.commands.recipe(plan, settings)),
         )
+        if isinstance(judge, Speed):
+            timed = Exported(judge.baseline) if candidate is None else judge.final(content)
+            return replace(timed, artifacts=artifacts) if measurement.ok else Exported(measurement)
         if candidate is None or not measurement.ok:
             return Exported(measurement, artifacts=artifacts)
-        if difference := behaviour.difference(content):
+        if difference := judge.difference(content):
             return Exported(Measurement(outcome="wrong-output", message=difference))
-        doubt = behaviour.expected.doubt
+        doubt = judge.expected.doubt
         return Exported(replace(measurement, message=doubt), "unchecked" if doubt else "tested", artifacts)
 
-    def _opened(self, program: Program) -> tuple[Unit, Behaviour]:
-        unit, behaviour = self._cached(
+    def _working(self) -> contextlib.AbstractContextManager[None]:
+        return timing.working() if self._timed else contextlib.nullcontext()
+
+    def _opened(self, program: Program) -> tuple[Unit, Behaviour | Speed]:
+        unit, judge = self._cached(
             Program(program.part or program.name, program.path, program.content, part=program.part)
         )
-        if program.digest and program.digest != unit.digest:
+        if program.digest and program.digest != (judge if isinstance(judge, Speed) else unit).digest:
             raise BadInput(f"{program.name} has changed since it was opened")
-        return unit, behaviour
+        return unit, judge
 
-    def _load(self, program: Program) -> tuple[Unit, Behaviour]:
+    def _load(self, program: Program) -> tuple[Unit, Behaviour | Speed]:
         if program.part:
             source = self._project(program.path).source(program.part, self._flags)
         else:
-            source = sources.locate(program, self._flags)
-        unit = Unit(program.name, Commands(self._toolchain, source), self._tools)
+            source = sources.locate(program, self._flags, SUFFIXES)
+        with self._working():
+            unit = Unit(program.name, Commands(self._toolchain, source, self._level), self._tools)
+        if self._timed:
+            return unit, Speed(unit, self.settings["run"], self._link_flags)
         return unit, Behaviour(unit, self.settings["check"], self._link_flags, alone=not program.part)
 
     def _load_project(self, path: str) -> Project:
+        if self._timed:
+            raise BadInput("a whole project is tuned for size. For its speed, give its build to the flags task")
+
         def unit(name: str) -> Unit:
             return self._opened(Program(name, path, part=name))[0]
 

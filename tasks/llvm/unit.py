@@ -2,18 +2,22 @@
 
 import functools
 import hashlib
+import re
 import shutil
 import tempfile
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from supersonic.protocol import BadInput, Measurement
-from supersonic_tasks.common.limited import Finished, Limits
+from supersonic_tasks.common import limited, objects
+from supersonic_tasks.common.limited import Failed, Limits
 from supersonic_tasks.common.warm import WarmTool
-from supersonic_tasks.llvm import features, objects, pipeline
+from supersonic_tasks.llvm import features, pipeline
 from supersonic_tasks.llvm.actions import Actions
 from supersonic_tasks.llvm.edits import Settings, from_ir, printed_pipeline
+from supersonic_tasks.llvm.invocation import CXX
 from supersonic_tasks.llvm.recipe import Commands
 
 CACHED_MODULES = 8
@@ -27,11 +31,6 @@ class Tools:
     actions: Actions
     seconds: int
     """Processor seconds for each step of a candidate of a small unit."""
-
-
-class _Failed(Exception):
-    def __init__(self, done: Finished) -> None:
-        self.measurement = Measurement(outcome=done.outcome(), message=done.message[:500])
 
 
 class Unit:
@@ -83,9 +82,25 @@ class Unit:
                 if len(self._sizes) >= CACHED_SIZES:
                     self._sizes.clear()
                 measurement = self._sizes[key] = self.judge(self._generate(module, settings))
-        except _Failed as failed:
+        except Failed as failed:
             return failed.measurement
         return measurement
+
+    def build(self, plan: str) -> bytes:
+        settings = self.settings(plan)
+        return self._generate(self._optimise(Settings(settings.passes, settings.opt, ())), settings)
+
+    def link(self, built: Path, program: Path, link_flags: Sequence[str]) -> str:
+        """Say why an object of this unit does not link, or nothing if it does."""
+        commands, needed = self.commands, self.baseline.needed
+        cxx = commands.source.file.endswith(CXX) or any(name.startswith(("_Z", "__cxa")) for name in needed)
+        driver = [commands.toolchain.clang, *(["--driver-mode=g++"] if cxx else []), *commands.flags]
+        inputs = ["-Qunused-arguments", "-x", "none", str(built), *link_flags, "-lm"]
+        done = limited.run([*driver, *inputs, "-o", program], Limits(), commands.source.directory)
+        if done.outcome() == "ok":
+            return ""
+        cause = re.search(r"undefined.*|$", done.message)
+        return f"it does not link (see --ldflags): {(cause and cause[0]) or done.message.splitlines()[0]}"
 
     def judge(self, content: bytes) -> Measurement:
         built = objects.read(content)
@@ -109,7 +124,7 @@ class Unit:
     def _step(self, tool: WarmTool, arguments: list[str]) -> None:
         done = tool.run(arguments, self.limits, self._folder)
         if done.status:
-            raise _Failed(done)
+            raise Failed(done.outcome(), done.message)
 
     def _compile(self, arguments: list[str], tool: WarmTool | None = None) -> str:
         done = (tool or self._tools.clang).run(arguments, Limits(), self.commands.source.directory)

@@ -1,6 +1,5 @@
 """One distinct operator: its schedules, its untuned build, and the start that its candidates are timed against."""
 
-import hashlib
 import math
 import tempfile
 import threading
@@ -11,7 +10,6 @@ from typing import Any
 
 from supersonic.protocol import Measurement
 from supersonic_tasks.common import timing
-from supersonic_tasks.common.home import provided
 from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.tvm.bench import Bench, Reference
 from supersonic_tasks.tvm.decisions import Plan, Sketch
@@ -20,7 +18,6 @@ from supersonic_tasks.tvm.tiles import Machine
 
 SECONDS, ROUNDS = 0.04, (5, 60)
 """Of one candidate's timing."""
-DISTURBED = 2
 
 
 @dataclass(frozen=True)
@@ -83,11 +80,5 @@ class Workload:
             anchor = Reference(file, min(self._race(self.space.starts(1)[0], file, untuned, (), 0)[0]))
         except Failed:
             anchor = untuned
-        # The first reading on this machine stands, so that every process gives a candidate the same time,
-        # unless it was plainly disturbed.
-        key = hashlib.sha256(repr((self.digest, self._bench.context, anchor is untuned)).encode()).hexdigest()[:24]
-        while True:
-            kept = provided(f"tvm-anchors/{key}", lambda new: (new / "ms").write_text(f"{anchor.milliseconds:.5g}"))
-            if (milliseconds := float((kept / "ms").read_text())) < DISTURBED * anchor.milliseconds:
-                return Prepared(untuned, replace(anchor, milliseconds=milliseconds))
-            key += "+"
+        identity = repr((self.digest, self._bench.context, anchor is untuned))
+        return Prepared(untuned, replace(anchor, milliseconds=timing.anchor(identity, anchor.milliseconds)))

@@ -9,12 +9,12 @@ import supersonic
     [
         *(("locks", each) for each in ("keys", "walk", "sites")),
         *(("llvm", each) for each in ("init", "append")),
-        *((each, "init") for each in ("stoke", "halide", "tvm")),
+        *((each, "init") for each in ("stoke", "halide", "tvm", "flags")),
     ],
 )
 def test_every_task_passes_gymnasiums_checker(task, actions, unseen_locks):
     benchmarks = {"llvm": ["zopfli/cache.c", "zopfli/hash.c"], "stoke": "mix", "halide": "generated-35"}
-    benchmarks["tvm"] = "generated-15"
+    benchmarks |= {"tvm": "generated-15", "flags": "lzma-sdk/heapsort"}
     programs = benchmarks.get(task, unseen_locks)
     with supersonic.make_env(task, programs, actions=actions, evals=4) as env:
         check_env(env, skip_render_check=True)

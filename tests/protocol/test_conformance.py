@@ -16,10 +16,19 @@ def broken(checks):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("task", "program"), [("llvm", "zopfli/cache.c"), ("stoke", "mix"), ("halide", "generated-35"), ("tvm", None)]
+    ("task", "program", "options"),
+    [
+        ("llvm", "zopfli/cache.c", {}),
+        ("llvm", "lzma-sdk/heapsort", {"objective": "speed"}),
+        ("stoke", "mix", {}),
+        ("halide", "generated-35", {}),
+        ("tvm", None, {}),
+        ("flags", "lzma-sdk/heapsort", {}),
+        ("flags", "zopfli/cache.c", {"objective": "size"}),
+    ],
 )
-def test_the_built_in_tasks_pass(task, program):
-    assert not broken(supersonic.check_task(task, program))
+def test_the_built_in_tasks_pass(task, program, options):
+    assert not broken(supersonic.check_task(task, program, **options))
 
 
 def test_a_sound_task_passes_every_check(tmp_path):

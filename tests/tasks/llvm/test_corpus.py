@@ -7,8 +7,7 @@ import pytest
 import supersonic
 from supersonic.protocol import Program
 from supersonic.runs.client import Client
-from supersonic_tasks.common import toolchain
-from supersonic_tasks.llvm import sources
+from supersonic_tasks.common import sources, toolchain
 from supersonic_tasks.llvm.service import CLIENT, LlvmTask
 
 
@@ -63,7 +62,7 @@ print(words[1], words[1500], table.concat({table.unpack(words, 10, 12)}, "|"))
 @pytest.mark.slow
 def test_a_lua_built_from_tuned_objects_behaves_as_the_baseline(tmp_path):
     """Library files cannot be run one by one, so this links a whole project and runs that."""
-    found, source = toolchain.find(""), sources.locate(Program("lua/lvm.c"), ())
+    found, source = toolchain.find(""), sources.locate(Program("lua/lvm.c"), (), ())
     files = sorted(set(Path(source.directory).glob("l*.c")) - {Path(source.directory, "ltests.c")})
     result = supersonic.deploy("llvm", files, out=tmp_path / "out", evals=12, cflags=" ".join(source.flags))
     assert result.geomean > 1.02

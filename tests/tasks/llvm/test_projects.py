@@ -10,9 +10,9 @@ import pytest
 
 import supersonic
 from supersonic.protocol import BadInput, Candidate, Program
-from supersonic_tasks.common import toolchain
+from supersonic_tasks.common import objects, toolchain
 from supersonic_tasks.common.downloads import conda_prefix
-from supersonic_tasks.llvm import database, objects
+from supersonic_tasks.llvm import database
 from supersonic_tasks.llvm.service import LlvmTask
 
 LAUNCHER = str(Path(sys.executable).with_name("supersonic-cc"))

@@ -1,0 +1,78 @@
+"""A built program, and one timed run of it."""
+
+import functools
+import hashlib
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from supersonic.protocol import BadInput
+from supersonic_tasks.common import limited, toolchain
+from supersonic_tasks.common.home import provided
+from supersonic_tasks.common.limited import Failed, Limits
+
+PROGRAM = "{program}"
+_STOPWATCH = Path(__file__).with_name("stopwatch.c")
+
+
+@dataclass(frozen=True)
+class Run:
+    milliseconds: float
+    memory: int
+    """Peak resident bytes of its largest process."""
+    checksum: bytes
+    """Of its standard output. Empty if there is none."""
+
+
+@dataclass(frozen=True)
+class Executable:
+    folder: Path
+    """Where it was built."""
+    command: tuple[str, ...]
+    directory: Path
+    """Where it runs."""
+    size: int
+    """Bytes of code and data, or 0 if they are not known."""
+    digest: bytes
+    """Equal for builds that came out the same. Empty if that is not known."""
+
+    @classmethod
+    def of(cls, file: Path, run: str, size: int) -> Self:
+        """A linked file that runs by the user's command in the current folder, or else alone in its own."""
+        command = ("sh", "-c", filled(run, {PROGRAM: file})) if run else (f"./{file.name}",)
+        directory = Path.cwd() if run else file.parent
+        return cls(file.parent, command, directory, size, hashlib.sha256(file.read_bytes()).digest())
+
+    def run(self, seconds: int) -> Run:
+        with tempfile.NamedTemporaryFile() as report:
+            done = limited.run([_stopwatch(), report.name, *self.command], Limits(seconds, 1 << 46), self.directory)
+            if (outcome := done.outcome()) != "ok":
+                raise Failed("wrong-output" if outcome == "invalid" else outcome, done.message)
+            nanoseconds, kilobytes = map(int, report.read().split())
+        printed = done.stdout.replace(bytes(self.folder), b"")  # Every build has another folder, and may print it.
+        return Run(nanoseconds / 1e6, 1024 * kilobytes, printed and hashlib.sha256(printed).digest())
+
+
+def filled(command: str, slots: Mapping[str, object]) -> str:
+    """A shell command with its slots filled in, quoted."""
+    return re.sub("|".join(map(re.escape, slots)), lambda slot: shlex.quote(str(slots[slot[0]])), command)
+
+
+def require_slot(run: str) -> None:
+    if run and PROGRAM not in run:
+        raise BadInput(f"--run needs {PROGRAM} where the built program goes, as in '{PROGRAM} input.txt'")
+
+
+@functools.cache
+def _stopwatch() -> Path:
+    def build(folder: Path) -> None:
+        compiler = ["cc"] if shutil.which("cc") else [(found := toolchain.find("")).clang, *found.flags]
+        if (done := limited.run([*compiler, "-O1", _STOPWATCH, "-o", "stopwatch"], Limits(), folder)).outcome() != "ok":
+            raise BadInput(f"timing needs a C compiler for this machine, and {compiler[0]} fails: {done.message}")
+
+    return provided(f"built/stopwatch-{hashlib.sha256(_STOPWATCH.read_bytes()).hexdigest()[:16]}", build) / "stopwatch"

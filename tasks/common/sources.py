@@ -1,0 +1,77 @@
+"""Turns a program into a file, its flags and the folder to compile it in."""
+
+import functools
+import hashlib
+import os
+import tempfile
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from supersonic.protocol import BadInput, Program
+from supersonic_tasks.common.downloads import source_package
+
+DRIVERS = Path(__file__).with_name("workloads")
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str
+    """As the user wrote it, since `__FILE__` is part of the object."""
+    flags: tuple[str, ...]
+    directory: str
+
+
+@functools.cache
+def _corpus() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("corpus.toml").read_text())
+
+
+def benchmarks() -> tuple[Program, ...]:
+    """Library files, to be made small."""
+    return tuple(
+        Program(f"{name}/{file}", project=name, split=project["split"])
+        for name, project in _corpus()["projects"].items()
+        for file in project["files"]
+    )
+
+
+def workloads() -> tuple[Program, ...]:
+    """Whole programs, to be made fast."""
+    return tuple(
+        Program(name, project=name.partition("/")[0], split=split)
+        for split, names in _corpus()["workloads"].items()
+        for name in names
+    )
+
+
+def project_folder(name: str) -> Path:
+    project = _corpus()["projects"][name]
+    return source_package(project["package"], **_corpus()["packages"][project["package"]]) / project["folder"]
+
+
+def locate(program: Program, flags: tuple[str, ...], suffixes: tuple[str, ...]) -> Source:
+    if not (program.path or program.content):
+        return _benchmark(program.name, flags)
+    file, directory = program.path, os.getcwd()
+    if program.content:
+        file = Path(program.name).name
+        directory = os.path.join(tempfile.gettempdir(), hashlib.sha256(program.content).hexdigest())
+        os.makedirs(directory, exist_ok=True)
+        Path(directory, file).write_bytes(program.content)
+    if not file.endswith(suffixes):
+        kinds = "C, C++ or LLVM IR" if ".ll" in suffixes else "C or C++"
+        raise BadInput(f"{program.name}: not {kinds} (a name must end in {', '.join(suffixes)})")
+    # A compiler would read these as an option and as a file of options.
+    return Source(f"./{file}" if file.startswith(("-", "@")) else file, flags, directory)
+
+
+def _benchmark(title: str, flags: tuple[str, ...]) -> Source:
+    name, _, file = title.partition("/")
+    project = _corpus()["projects"].get(name)
+    if any(title in names for names in _corpus()["workloads"].values()):
+        file, flags = str(DRIVERS / f"{name}-{file}.c"), ("-iquote", ".", *flags)
+    elif not project or file not in project["files"]:
+        raise BadInput(f"{title}: no such benchmark")
+    return Source(file, (*project["flags"], *flags), str(project_folder(name)))

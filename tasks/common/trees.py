@@ -1,0 +1,35 @@
+"""Copies a user's source tree, so that a build never changes the original."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from supersonic.protocol import BadInput
+
+LARGEST = 4 << 30
+_BUILD_MARKS = ("CMakeCache.txt", "meson-private")
+_RUN_MARK = "run.sqlite"
+_ELSEWHERE = {".git", ".hg", ".svn"}
+
+
+def copy(root: Path, tree: Path, unwanted: Callable[[Path], bool]) -> None:
+    """Without version control and SuperSonic's runs, and without build folders, which name the original."""
+    size = 0
+
+    def ignored(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if unwanted(Path(folder, name)) or stale(Path(folder, name))]
+
+    def stale(path: Path) -> bool:
+        nonlocal size
+        if path.is_dir() and not path.is_symlink():
+            built = any((path / mark).exists() for mark in (*_BUILD_MARKS, _RUN_MARK))
+            return built or path.name in _ELSEWHERE or tree.is_relative_to(path)
+        if (size := size + path.lstat().st_size) > LARGEST:
+            raise BadInput(f"builds run in a copy of {root}, which holds over {LARGEST >> 30} GB")
+        return not (path.is_symlink() or path.is_file()) or path.name in _BUILD_MARKS
+
+    shutil.copytree(root, tree, symlinks=True, ignore=ignored)
+    for link in (each for each in tree.rglob("*") if each.is_symlink()):
+        if (target := link.readlink()).is_relative_to(root):  # Writing through it would reach the original.
+            link.unlink()
+            link.symlink_to(tree / target.relative_to(root))

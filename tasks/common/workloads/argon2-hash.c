@@ -1,0 +1,15 @@
+#define ARGON2_NO_THREADS
+#include "argon2.c"
+#include "core.c"
+#include "encoding.c"
+#include "ref.c"
+#undef G
+#include "blake2/blake2b.c"
+#include "workload.h"
+
+int main(void) {
+    char hash[32];
+    if (argon2id_hash_raw(120, 256, 1, PLAIN(24), 24, PLAIN(16), 16, hash, sizeof hash) != ARGON2_OK) return 1;
+    note_bytes(hash, sizeof hash);
+    return report();
+}

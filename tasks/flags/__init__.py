@@ -1,0 +1,1 @@
+"""Compiler flags for gcc, clang or any build that uses one of them."""

@@ -1,0 +1,108 @@
+"""A gcc or clang, and the flags of flags.toml that it accepts."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from supersonic.protocol import BadInput
+from supersonic_tasks.common import limited, timing, toolchain
+from supersonic_tasks.common.home import provided
+from supersonic_tasks.common.limited import Finished, Limits
+
+TABLE = Path(__file__).with_name("flags.toml")
+_NAMED = re.compile(r"(?<![^\s=\"';&(])(?:[^\s=\"';&(]*[/-])?(?:gcc|g\+\+|clang\+\+|clang)(?:-[\d.]+)?(?![^\s\"';&)])")
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    family: str
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Offer:
+    levels: Mapping[str, Sequence[str]]
+    """Each level, with the flags that would change nothing at it."""
+    flags: Sequence[str]
+    bundles: Mapping[str, Sequence[str]]
+
+
+def spelled(flags: Sequence[str]) -> list[str]:
+    return [word for flag in flags for word in (flag.split("=", 1) if flag.startswith("-mllvm=") else [flag])]
+
+
+def find(name: str, build: str) -> Compiler:
+    """The one that is named, else the one that the build command names, else gcc, else a clang."""
+    name = name or next(filter(shutil.which, [*_NAMED.findall(build), "gcc"]), "")
+    if not name:
+        clang = toolchain.find("")
+        command = (clang.clang, *clang.flags)
+    elif found := shutil.which(name):
+        command = (os.path.abspath(found),)
+    else:
+        raise BadInput(f"--cc {name}: no such program")
+    try:
+        macros = _ask([*command, "-dM", "-E"]).stdout
+    except OSError as error:
+        raise BadInput(f"--cc {name}: {error.strerror}") from None
+    if b"__GNUC__" not in macros:
+        raise BadInput(f"--cc {name}: this is neither gcc nor clang")
+    family = "clang" if b"__clang__" in macros else "gcc"
+    version = re.search(rb"__VERSION__ \D*([\d.]*)|$", macros)
+    identity = hashlib.sha256(repr((sorted(macros.splitlines()), os.stat(command[0]).st_size)).encode()).hexdigest()
+    return Compiler(command, family, f"{family}-{((version and version[1]) or b'').decode()}-{identity[:12]}")
+
+
+def offer(compiler: Compiler, objective: str, own: Sequence[str]) -> Offer:
+    """`own` are the user's flags. Those among them that choose a target decide what is accepted."""
+    target = [
+        word
+        for before, word in zip(["", *own], own, strict=False)
+        if (word.startswith(("-m", "--target=", "-target")) and word != "-mllvm") or before == "-target"
+    ]
+    command, text = [*compiler.command, *target], TABLE.read_text()
+
+    def accepted(flags: Sequence[str]) -> bool:
+        return _ask([*command, "-O2", *spelled(flags), "-Werror", "-S", "-o", "-"]).outcome() == "ok"
+
+    def idle(level: str, flags: Sequence[str]) -> list[str]:
+        printed = _ask([*command, level, "-Q", "--help=optimizers", "-S", "-o", os.devnull]).stdout.decode()
+        states = re.findall(r"^ +-f([\w-]+)\s+\[(en|dis)abled\]", printed, re.M) if compiler.family == "gcc" else []
+        return sorted({f"-f{name}" if state == "en" else f"-fno-{name}" for name, state in states}.intersection(flags))
+
+    def ask(folder: Path) -> None:
+        if (done := _ask([*command, "-S", "-o", "-"])).outcome() != "ok":
+            raise BadInput(f"{Path(command[0]).name} refuses {' '.join(target)}: {done.message.splitlines()[0]}")
+        table = tomllib.loads(text)
+        tables = table[compiler.family], table[compiler.family][objective]
+        flags = [flag for each in tables for flag in _listed(each)]
+        bundles = {name: each.split() for name, each in tables[1]["bundles"].items()}
+        with timing.working(), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            flags = [flag for flag, ok in zip(flags, pool.map(accepted, zip(flags)), strict=True) if ok]
+            levels = {level: idle(level, flags) for level in table["levels"][objective] if accepted([level])}
+            bundles = {name: each for name, each in bundles.items() if accepted(each)}
+        flags = [flag for flag in flags if not all(flag in each for each in levels.values())]
+        (folder / "offer.json").write_text(json.dumps({"levels": levels, "flags": flags, "bundles": bundles}))
+
+    key = hashlib.sha256(repr((text, objective, target)).encode()).hexdigest()[:12]
+    return Offer(**json.loads((provided(f"built/{compiler.fingerprint}-{key}", ask) / "offer.json").read_text()))
+
+
+def _listed(table: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    for name in table.get("switches", ()):
+        yield from (f"-f{name}", f"-fno-{name}")
+    for flag in table["flags"]:
+        stem, _, values = flag.removesuffix("}").partition("{")
+        yield from (stem + value for value in values.split(","))
+
+
+def _ask(command: Sequence[str]) -> Finished:
+    return limited.run([*command, "-x", "c", os.devnull], Limits(60), variables={"LC_ALL": "C"})

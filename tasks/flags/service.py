@@ -1,0 +1,142 @@
+"""The `flags` task: run time against -O3, or bytes against the compiler's best size level."""
+
+import functools
+import re
+import shlex
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from supersonic.protocol import (
+    ActionSet,
+    BadInput,
+    Candidate,
+    Description,
+    Exported,
+    Measurement,
+    Opened,
+    Option,
+    Program,
+    Task,
+)
+from supersonic.protocol.errors import choose
+from supersonic.protocol.values import FOLDERS
+from supersonic_tasks.common import sources
+from supersonic_tasks.common.executable import require_slot
+from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.options import words
+from supersonic_tasks.flags import builds, compiler, features
+from supersonic_tasks.flags.actions import Actions
+from supersonic_tasks.flags.builds import Builder, Commands, FileBuilder, TreeBuilder
+from supersonic_tasks.flags.jobs import Job, SizeJob, SpeedJob
+
+OPEN_PROGRAMS = 128
+HERE = Program(".", split="test")
+"""What `--build` builds if no program is named."""
+UNKNOWN = Measurement(outcome="invalid", message="the plan holds an unknown flag")
+
+
+class FlagsTask(Task):
+    options = (
+        Option("objective", "What to improve: speed or size.", "speed"),
+        Option("cc", "The gcc or clang to use. Default: the one that --build names, else gcc, else a clang."),
+        Option("cflags", "Flags for the baseline and every candidate of a source file, such as '-Iinclude'."),
+        Option("ldflags", "What a source file needs to link."),
+        Option("march", "The instruction set, for the baseline and every candidate."),
+        Option("build", "A shell command with a {flags} slot. It runs in a copy of the program's folder."),
+        Option("run", "A shell command that runs the build, or a source file's {program}, and prints its results."),
+        Option("binary", "The file of --build whose size counts. Default: all that it links."),
+    )
+
+    def __init__(self, settings: Mapping[str, str] | None = None) -> None:
+        super().__init__(settings)
+        self._objective = choose("objective", self.settings["objective"], ("speed", "size"))
+        self._build, self._run, march = (self.settings[name] for name in ("build", "run", "march"))
+        self._flags, self._link_flags = words(self.settings, "cflags"), words(self.settings, "ldflags")
+        if not re.fullmatch(r"[\w.+-]*", march, re.ASCII):
+            raise BadInput(f"--march {march}: this is not the name of an instruction set")
+        self._fixed = (f"-march={march}",) * bool(march)
+        self._require_fitting_options()
+        self._compiler = compiler.find(self.settings["cc"], self._build)
+        offer = compiler.offer(self._compiler, self._objective, [*self._flags, *self._fixed])
+        self._actions = Actions(offer, [*self._flags, *re.split(r"[\s\"']+|(?<=FLAGS)=", self._build)])
+        self._cached = functools.lru_cache(OPEN_PROGRAMS)(self._load)
+        self._loading: dict[Program, threading.Lock] = {}
+
+    def _require_fitting_options(self) -> None:
+        if not self._build:
+            require_slot(self._run)
+            if self.settings["binary"]:
+                raise BadInput("--binary names a file that --build writes, and there is no --build")
+        elif builds.FLAGS not in self._build:
+            raise BadInput("--build needs {flags} where the flags go, as in: make CFLAGS='{flags}'")
+        elif self._flags or self._link_flags:
+            raise BadInput("with --build, put your own flags in its command, and not in --cflags or --ldflags")
+        elif self._objective == "speed" and not self._run:
+            raise BadInput("--build needs --run, the command to time, unless the objective is size")
+
+    def describe(self) -> Description:
+        timed = self._objective == "speed"
+        return Description(
+            name="flags",
+            metric="ms" if timed else "bytes",
+            action_sets=(self._actions.set,),
+            toolchain=f"{self._compiler.fingerprint}-{self._objective}",
+            features=features.NAMES,
+            suffixes=(FOLDERS,) if self._build else builds.SUFFIXES,
+            benchmarks=(HERE,) if self._build else sources.workloads() if timed else sources.benchmarks(),
+            timed=timed,
+            client=str(Path(__file__).with_name(f"{self._objective}-client")),
+        )
+
+    def open(self, program: Program) -> Opened:
+        job = self._job(program)
+        name, seen = (
+            f"{self._compiler.family} {job.level}",
+            features.observe(job.builder.text, job.kept.executable.size),
+        )
+        return Opened(job.digest, name, job.baseline, (Candidate(job.level),), seen)
+
+    def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
+        return self._actions.mask(candidate.plan, self._job(program).level)
+
+    def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
+        return Candidate(self._actions.apply(candidate.plan, action, self._job(program).level))
+
+    def measure(self, program: Program, candidate: Candidate) -> Measurement:
+        try:
+            return self._job(program).measure(candidate.plan) if self._actions.knows(candidate.plan) else UNKNOWN
+        except Failed as failure:
+            return failure.measurement
+
+    def export(self, program: Program, candidate: Candidate | None) -> Exported:
+        if candidate and not self._actions.knows(candidate.plan):
+            return Exported(UNKNOWN)
+        try:
+            return self._job(program).export(candidate.plan if candidate else None)
+        except Failed as failure:
+            return Exported(failure.measurement)
+
+    def _job(self, program: Program) -> Job:
+        bare = Program(program.name, program.path, program.content)
+        with self._loading.setdefault(bare, threading.Lock()):
+            job = self._cached(bare)
+        if program.digest and program.digest != job.digest:
+            raise BadInput(f"{program.name} has changed since it was opened")
+        return job
+
+    def _load(self, program: Program) -> Job:
+        builder = functools.partial(self._builder, program)
+        if self._objective == "speed":
+            return SpeedJob(program.name, builder, self._fixed)
+        return SizeJob(program.name, builder, self._fixed, self._actions.levels, bool(self._run))
+
+    def _builder(self, program: Program, scratch: Path) -> Builder:
+        if not self._build:
+            source = sources.locate(program, self._flags, builds.SUFFIXES)
+            return FileBuilder(self._compiler.command, source, self._link_flags, self._run)
+        if not (program.path or program.name == HERE.name):
+            raise BadInput(f"{program.name}: with --build, a program is a file or a folder of the service's machine")
+        cc = shlex.join(self._compiler.command) if self.settings["cc"] else ""
+        commands = Commands(self._build, self._run, self.settings["binary"], cc)
+        return TreeBuilder(*builds.root_of(program.path or "."), commands, scratch)

@@ -1,0 +1,59 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import supersonic
+from supersonic.protocol import BadInput, Candidate, Program
+from supersonic_tasks.llvm.service import LlvmTask
+
+# Without its tail call this overflows the stack.
+DEEP = "long deep(long n, long s) { return n ? deep(n - 1, s * 3 % 1009 + n) : s; }\n"
+MAIN = (
+    "#include <stdio.h>\n#include <stdlib.h>\nlong deep(long, long);\n"
+    'int main(int count, char **words) { printf("%ld\\n", deep(atol(words[1]), 1)); }\n'
+)
+SPEED = {"objective": "speed", "ldflags": "main.c", "run": "{program} 2000000"}
+UNIT = Program("deep.c", "deep.c")
+
+
+@pytest.fixture(autouse=True)
+def _sources(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("deep.c").write_text(DEEP)
+    Path("main.c").write_text(MAIN)
+
+
+def test_every_candidate_is_run_and_a_recipe_rebuilds_it(settings):
+    task = LlvmTask(settings | SPEED)
+    opened = task.open(UNIT)
+    assert (opened.baseline_name, opened.baseline.costs.keys()) == ("clang -O3", {"time", "memory", "size"})
+    assert task.measure(UNIT, Candidate("drop:tailcallelim")).outcome == "crash"
+    exported = task.export(UNIT, Candidate("codegen:align-all-functions=6"))
+    built, recipe = (each.content for each in exported.artifacts)
+    assert (exported.check, len(exported.interval)) == ("tested", 2)
+    commands = json.loads(recipe)["commands"]
+    subprocess.run(" && ".join(commands), shell=True, check=True)
+    assert Path("deep.o").read_bytes() == built
+    assert " -O3 " in commands[0]
+
+
+def test_the_shipped_client_deploys():
+    result = supersonic.deploy("llvm", "deep.c", out="out", evals=4, progress=False, **SPEED)
+    assert (result.metric, result.programs[0].evaluations) == ("ms", 4)
+    assert result.programs[0].check in ("tested", "baseline")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"ldflags": ""}, "does not link"),
+        ({"run": "{program} $$"}, "differs from run to run"),
+        ({"check": "true"}, "takes --run"),
+        ({"objective": "size"}, "takes --check"),
+    ],
+)
+def test_what_cannot_be_timed_is_refused(change, cause):
+    with pytest.raises(BadInput, match=cause):
+        LlvmTask(SPEED | change).open(UNIT)
