@@ -15,7 +15,7 @@ class Actions:
         taken = {_knob(word.strip("\"'")) for word in own} | {_knob(f"-mllvm={word}") for word in own}
         taken |= {_knob(f"--param={word}") for word in own}
         self._idle = {level: set(flags) for level, flags in offer.levels.items()}
-        self._flags = {f"switch:{flag}": (flag,) for flag in offer.flags}
+        self._flags: dict[str, tuple[str, ...]] = {f"switch:{flag}": (flag,) for flag in offer.flags}
         self._flags |= {f"bundle:{name}": tuple(flags) for name, flags in offer.bundles.items()}
         self._flags = {name: flags for name, flags in self._flags.items() if taken.isdisjoint(map(_knob, flags))}
         self._known = {flag for flags in self._flags.values() for flag in flags}

@@ -81,7 +81,7 @@ def test_a_build_that_misbehaves_costs_one_evaluation(folder, fault, outcome):
 
 
 def test_time_memory_and_size_are_the_programs_own(folder):
-    task, subject = FlagsTask(), program("char *volatile p = malloc(64 << 20); memset(p, 1, 64 << 20)")
+    task, subject = FlagsTask(), program("static char *volatile p; memset(p = malloc(64 << 20), 1, 64 << 20)")
     before, after = task.open(subject).baseline, task.measure(subject, Candidate("-Os"))
     assert before.costs.keys() == after.costs.keys() == {"time", "memory", "size"}
     assert before.costs["memory"] < 8 << 20 < 64 << 20 < after.costs["memory"]
