@@ -47,7 +47,7 @@ llvm-client: setup
 llvm-speed-client: setup
 	$(BIN)/supersonic search llvm --objective speed --out runs/llvm-speed-client \
 	    --states Features --rewards relative_measure --algorithms PPO \
-	    --survey 1100 --validation 2 --steps 12000 --evals 20
+	    --survey 700 --validation 2 --steps 12000 --evals 20
 	rm -rf tasks/llvm/speed-client
 	cp -r runs/llvm-speed-client/client tasks/llvm/speed-client
 
