@@ -52,6 +52,7 @@ class Peer:
         tasks, weights = ms.relax_integration.extracted_tasks_to_tune_contexts(
             ms.relax_integration.extract_tasks(module, self._target), str(out), num_threads=self._threads, seed=seed + 1
         )
+        batch = min(batch, trials // len(tasks))  # Or the trials would run out before the last operators.
         database = ms.tune_tasks(
             tasks=tasks,
             task_weights=weights,
