@@ -11,11 +11,17 @@ from supersonic_tasks.common import timing
 from supersonic_tasks.common.executable import Executable, Run
 from supersonic_tasks.common.limited import Failed
 
+Pairs = list[tuple[Run, Run]]
+
 BASELINE_RUNS, BASELINE_SECONDS = 3, 600
 GLANCE = 120
 """Milliseconds of runs for a first reading."""
 SLOWER = 1.15
-"""A first pair of runs that is this much over the record is not repeated."""
+"""A candidate is given up if each of its first two pairs of runs is this much over the record."""
+PRECISE = 0.01
+"""The standard error at which a reading stands. A noisy machine takes more runs to reach it."""
+PATIENCE = 24
+"""The most runs of one reading, in first readings."""
 LEAST = 0.02
 """What the placement of one file in memory is worth, against that of a copy."""
 
@@ -60,11 +66,11 @@ class Contest:
         if built.digest in self._known:
             return self._known[built.digest]
         with timing.alone():
-            pairs = self._pairs(built, self._baseline, 1)
-            if _ratio(pairs) < SLOWER * self._record:
-                pairs += self._pairs(built, self._baseline, self._rounds)
+            pairs = self._pairs(built, self._baseline, 2)
+            if min(_ratio([pair]) for pair in pairs) < SLOWER * self._record:
+                pairs = self._settled(built, self._baseline, pairs, PATIENCE // 3, self._record)
             if _ratio(pairs) < self._record:  # A lucky reading would hide every true gain after it.
-                pairs = self._pairs(built, self._baseline, 4 * self._rounds)
+                pairs = self._settled(built, self._baseline, self._pairs(built, self._baseline, 3 * self._rounds))
             self._record = min(self._record, _ratio(pairs))
         measurement = _measurement(_ratio(pairs) * self.baseline.value, pairs[0][0].memory, built.size)
         return self._known.setdefault(built.digest, measurement) if built.digest else measurement
@@ -73,12 +79,15 @@ class Contest:
         if built.digest and built.digest == other.digest:
             return 1.0
         with timing.alone():
-            return _ratio(self._pairs(built, other, 4 * self._rounds))
+            return _ratio(self._settled(built, other, self._pairs(built, other, 3 * self._rounds)))
 
     def final(self, built: Executable) -> Exported:
         """A fresh comparison with the baseline, and its interval."""
         with timing.alone():
-            blocks = [self._pairs(built, self._baseline, 2 * self._rounds) for _ in range(timing.BLOCKS)]
+            trial = self._pairs(built, self._baseline, 4 * self._rounds)  # Only to learn how noisy the machine is.
+            needed = math.ceil(len(trial) * (_error(trial) / (PRECISE / 2)) ** 2 / timing.BLOCKS)
+            rounds = min(max(needed, 2 * self._rounds), PATIENCE // 2 * self._rounds)
+            blocks = [self._pairs(built, self._baseline, rounds) for _ in range(timing.BLOCKS)]
         races = [[[run.milliseconds for run in side] for side in zip(*block, strict=True)] for block in blocks]
         ours, theirs = timing.block_medians(races)
         found, (own, other) = timing.compare(theirs, ours, LEAST), blocks[0][0]
@@ -89,7 +98,16 @@ class Contest:
             baseline=_measurement(found.baseline, other.memory, self._baseline.size),
         )
 
-    def _pairs(self, built: Executable, other: Executable, rounds: int) -> list[tuple[Run, Run]]:
+    def _settled(
+        self, built: Executable, other: Executable, pairs: Pairs, most: int = PATIENCE, record: float = math.inf
+    ) -> Pairs:
+        """Add runs until the reading is precise, or is unlikely to beat the record."""
+        while len(pairs := pairs + self._pairs(built, other, self._rounds)) < most * self._rounds:
+            if _error(pairs) < PRECISE or _ratio(pairs) * (1 + PRECISE - _error(pairs)) > record:
+                break
+        return pairs
+
+    def _pairs(self, built: Executable, other: Executable, rounds: int) -> Pairs:
         pairs = []
         for _ in range(rounds):
             runs = {side: self.check((built, other)[side]) for side in random.sample((0, 1), 2)}
@@ -97,7 +115,13 @@ class Contest:
         return pairs
 
 
-def _ratio(pairs: list[tuple[Run, Run]]) -> float:
+def _error(pairs: Pairs) -> float:
+    """The relative standard error of `_ratio`, from the quartiles, so that a few disturbed runs do not count."""
+    low, _, high = statistics.quantiles(math.log(_ratio([pair])) for pair in pairs)
+    return 0.93 * (high - low) / math.sqrt(len(pairs))
+
+
+def _ratio(pairs: Pairs) -> float:
     return statistics.median(own.milliseconds / other.milliseconds for own, other in pairs)
 
 
