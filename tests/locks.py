@@ -47,7 +47,7 @@ def write_programs(folder, count, first=0):
 class Locks(Task):
     options = (
         Option("direction", "lower or higher is better", "lower"),
-        Option("fault", "die or unavailable: what measuring does while the file --fuse exists"),
+        Option("fault", "die or unavailable: what measuring does while the file --fuse exists. jam: it fails"),
         Option("fuse", "removed by the first fault, unless it says 'always'"),
         Option("refuse", "an action whose candidates fail their check"),
         Option("doubt", "the lower bound of every export's interval, as a timed task gives one"),
@@ -91,6 +91,8 @@ class Locks(Task):
 
     def measure(self, program, candidate):
         fuse = Path(self.settings["fuse"])
+        if self.settings["fault"] == "jam":
+            return Measurement(outcome="crash", message="jammed")
         if self.settings["fault"] and fuse.exists():
             if fuse.read_text() != "always":
                 fuse.unlink()
@@ -108,6 +110,8 @@ class Locks(Task):
         plan = candidate.plan if candidate else ""
         if self.settings["refuse"] in plan.split():
             return Exported(Measurement(outcome="wrong-output", message="refused"))
+        if self.settings["fault"] == "jam":
+            return Exported(self._measured(1.0))
         if parts := self.open(program).parts:
             plans = json.loads(plan or "{}")
             values = [self.measure(replace(program, part=p.name), Candidate(plans.get(p.name) or "")) for p in parts]

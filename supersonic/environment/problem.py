@@ -50,6 +50,8 @@ class RealProblem:
         self.free = np.array([name in action_set.free for name in self.actions])
         self.evaluations = 0
         self.measured: dict[str, tuple[Gain, Place]] = {}
+        self.failure = ""
+        """Why the first candidate that failed did."""
         self.best = 1.0
         self.curve: list[tuple[int, float]] = []
         """The evaluations at which the best ratio rose, and what it rose to."""
@@ -80,6 +82,7 @@ class RealProblem:
         self.evaluations += 1
         self._on_evaluation()
         if not measurement.ok:
+            self.failure = self.failure or f"{measurement.outcome}: {measurement.message}".splitlines()[0]
             return None
         baseline = self.subject.opened.baseline
         costs = {

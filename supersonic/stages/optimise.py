@@ -27,6 +27,8 @@ class Found:
     """The best first."""
     evaluations: int
     curve: Sequence[tuple[int, float]]
+    failure: str = ""
+    """The first cause, if every candidate failed."""
 
 
 def explore(
@@ -53,7 +55,7 @@ def found_by(problem: RealProblem) -> Found:
     better.sort(key=lambda each: -each[0])
     timed = problem.searches or problem.evaluator.description.timed
     finalists = [candidate for _, candidate in better[: FINALISTS if timed else None]]
-    return Found(finalists, problem.evaluations, problem.curve)
+    return Found(finalists, problem.evaluations, problem.curve, "" if problem.measured else problem.failure)
 
 
 def export(
@@ -73,6 +75,8 @@ def export(
             continue
         value = measurement.value if candidate else baseline.value
         notes = [measurement.message] if candidate else []
+        if found.failure:
+            notes.append(f"every candidate failed ({found.failure})")
         if refusals:
             notes.append(f"{len(refusals)} better candidates were refused ({refusals[0]})")
         result = ProgramResult(

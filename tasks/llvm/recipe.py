@@ -18,6 +18,8 @@ class Commands:
     toolchain: Toolchain
     source: Source
     level: str
+    reads_files: bool = False
+    """Its inline assembly names files, which every step then looks for in the source's folder."""
 
     @property
     def flags(self) -> list[str]:
@@ -43,15 +45,22 @@ class Commands:
         """Shell commands that leave the object in the current folder. `None` builds the baseline."""
         clang, opt, stem = self.toolchain.clang, self.toolchain.opt, self.stem
 
-        def beside_source(arguments: list[str], output: str) -> str:
-            place = shlex.quote(self.source.directory)
-            return f"(cd {place} && {shlex.join([clang, *arguments])}) > {shlex.quote(output)}"
+        def beside_source(command: list[str], output: str, piped: str = "") -> str:
+            place, reading = shlex.quote(self.source.directory), f" < {shlex.quote(piped)}" * bool(piped)
+            return f"(cd {place} && {shlex.join(command)}){reading} > {shlex.quote(output)}"
 
         if settings is None:
-            return [beside_source(self.baseline("-"), f"{stem}.o")]
+            return [beside_source([clang, *self.baseline("-")], f"{stem}.o")]
         before, after = f"{stem}.front.bc", f"{stem}.tuned.bc"
+        front = beside_source([clang, *self.front_end("-")], before)
+        if self.reads_files:
+            return [
+                front,
+                beside_source([opt, *self.optimiser(settings, "-", "-")], after, before),
+                beside_source([clang, *self.code_generator(settings, "-", "-")], f"{stem}.o", after),
+            ]
         return [
-            beside_source(self.front_end("-"), before),
+            front,
             shlex.join([opt, *self.optimiser(settings, before, after)]),
             shlex.join([clang, *self.code_generator(settings, after, f"{stem}.o")]),
         ]

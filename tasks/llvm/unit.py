@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from supersonic.protocol import BadInput, Measurement
@@ -61,6 +61,10 @@ class Unit:
         self._compile([*arguments, "-S"], tools.opt)
         text = ir.read_text(errors="replace")
         ir.unlink()
+        if re.search(r"\basm\b.*\.(incbin|include)\b", text):
+            self.commands = replace(commands, reads_files=True)
+            # The bitcode does not hold those files.
+            self.digest = hashlib.sha256(self.digest.encode() + self.baseline_file.read_bytes()).hexdigest()
         self.observation = features.observe(text, self.baseline)
         self.excluded = tools.actions.excluded(self._pipeline, text, commands.flags)
 
@@ -122,7 +126,8 @@ class Unit:
             return output.read_bytes()
 
     def _step(self, tool: WarmTool, arguments: list[str]) -> None:
-        done = tool.run(arguments, self.limits, self._folder)
+        folder = self.commands.source.directory if self.commands.reads_files else self._folder
+        done = tool.run(arguments, self.limits, folder)
         if done.status:
             raise Failed(done.outcome(), done.message)
 

@@ -92,3 +92,9 @@ def test_files_already_in_the_folder_are_kept(unseen_locks, tmp_path):
 def test_an_artifact_stays_inside_its_folder(file, tmp_path):
     with pytest.raises(SuperSonicError, match="not inside its folder"):
         optimise.write([Artifact("a", file, b"")], tmp_path, "program")
+
+
+def test_a_search_whose_candidates_all_fail_says_why(tmp_path):
+    (lock := tmp_path / "rusted.lock").write_text("red lock that has rusted through")
+    (program,) = deploy(lock, tmp_path / "out", method="random", fault="jam").programs
+    assert (program.check, program.note) == ("baseline", "every candidate failed (crash: jammed)")

@@ -57,3 +57,16 @@ def test_the_shipped_client_deploys():
 def test_what_cannot_be_timed_is_refused(change, cause):
     with pytest.raises(BadInput, match=cause):
         LlvmTask(SPEED | change).open(UNIT)
+
+
+def test_inline_assembly_finds_its_files():
+    Path("data").mkdir()
+    Path("deep.c").write_text(f'{DEEP}__asm__(".pushsection .rodata; .incbin \\"data/blob\\"; .popsection");\n')
+    digests = set()
+    for content in (b"one blob", b"another blob"):
+        Path("data/blob").write_bytes(content)
+        task = LlvmTask()
+        digests.add(task.open(UNIT).digest)
+        assert task.measure(UNIT, Candidate("")).ok
+        assert content in task.export(UNIT, Candidate("")).artifacts[0].content
+    assert len(digests) == 2
