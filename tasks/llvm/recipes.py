@@ -46,7 +46,7 @@ def read(file: str) -> Recipes:
         data = json.load(stream)
     try:
         if data["format"] != FORMAT:
-            raise ValueError(f"it has format {data['format']}, and this SuperSonic reads {FORMAT}: upgrade it")
+            raise ValueError(f"it has format {data['format']!r}, and this SuperSonic reads {FORMAT}: upgrade it")
         units = {name: Recipe(each["level"], each["edits"]) for name, each in data["units"].items()}
         if all(isinstance(name, str) for each in units.values() for name in each.edits):
             return Recipes(str(data["llvm"]), units)
