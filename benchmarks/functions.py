@@ -18,7 +18,8 @@ from supersonic.environment.problem import Budget
 from supersonic.policy_definition.components import Components
 from supersonic.protocol import Program
 from supersonic.protocol.connection import TaskSpec
-from supersonic.stages import deploy, optimise
+from supersonic.stages import optimise
+from supersonic.stages.guide import prepare
 from supersonic.stages.threads import threads
 from supersonic_tasks.llvm.service import LlvmTask
 
@@ -50,7 +51,7 @@ def main() -> None:
         return baseline / whole, baseline / (whole - saved[0]), baseline / (whole - saved[1])
 
     with Evaluator(TaskSpec("llvm")) as evaluator, threads(2) as pool:
-        guide = deploy.prepare(evaluator, "client", None, None, Components.of(()), 0)
+        guide = prepare(evaluator, "client", None, None, Components.of(()), 0)
         found = list(pool.map(ratios, UNITS))
     row("unit", "one plan", "per function, from one module", "per function, from any", heading=True)
     for name, each in (*zip(UNITS, found, strict=True), ("geomean", map(geometric_mean, zip(*found, strict=True)))):

@@ -19,7 +19,8 @@ from supersonic.environment.problem import Budget
 from supersonic.policy_definition.components import Components
 from supersonic.protocol import Program
 from supersonic.protocol.connection import TaskSpec
-from supersonic.stages import deploy, optimise
+from supersonic.stages import optimise
+from supersonic.stages.guide import prepare
 from supersonic_tasks.stoke.plan import Plan, run_chunk
 from supersonic_tasks.stoke.service import StokeTask
 from supersonic_tasks.stoke.settings import SETTINGS
@@ -59,7 +60,7 @@ def steering(task: StokeTask, programs: Sequence[Program], chunks: int, seeds: i
         return np.log(curve)
 
     with Evaluator(TaskSpec("stoke", task.settings)) as evaluator, ThreadPoolExecutor(2) as pool:
-        guide = deploy.prepare(evaluator, "client", None, None, Components(), 0)
+        guide = prepare(evaluator, "client", None, None, Components(), 0)
 
         def guided(program: Program, seed: int) -> Curve:
             budget = Budget(chunks + 1)  # The first evaluation is the start, which makes no proposal.

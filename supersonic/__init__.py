@@ -16,12 +16,18 @@ if TYPE_CHECKING:
     from supersonic.protocol import BadInput as BadInput
     from supersonic.protocol import SuperSonicError as SuperSonicError
     from supersonic.protocol import Task as Task
+    from supersonic.stages.audit import audit as audit
+    from supersonic.stages.clean import clean as clean
     from supersonic.stages.deploy import deploy as deploy
+    from supersonic.stages.doctor import doctor as doctor
     from supersonic.stages.listing import list as list
+    from supersonic.stages.promote import promote as promote
+    from supersonic.stages.resume import resume as resume
     from supersonic.stages.search import search as search
     from supersonic.stages.services import check_task as check_task
     from supersonic.stages.status import status as status
     from supersonic.stages.tune import tune as tune
+    from supersonic.stages.verify import verify as verify
     from supersonic.stages.whole import run as run
 
 _HOMES = {
@@ -32,14 +38,20 @@ _HOMES = {
     "SuperOptimizer": "policy_definition.policy_define",
     "SuperSonicError": "protocol",
     "Task": "protocol",
+    "audit": "stages.audit",
     "check_task": "stages.services",
+    "clean": "stages.clean",
     "deploy": "stages.deploy",
+    "doctor": "stages.doctor",
     "list": "stages.listing",
     "make_env": "environment.make",
+    "promote": "stages.promote",
+    "resume": "stages.resume",
     "run": "stages.whole",
     "search": "stages.search",
     "status": "stages.status",
     "tune": "stages.tune",
+    "verify": "stages.verify",
 }
 __all__ = [name for name in _HOMES if name != "list"]  # A star import must not hide the built-in.
 

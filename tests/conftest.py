@@ -1,5 +1,8 @@
 import os
+import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,6 +12,7 @@ from supersonic.protocol.connection import TaskSpec
 from tests import locks
 
 ROOT = Path(__file__).parent.parent
+ISOLATED = ["unshare", "--map-root-user", "--net", "--mount", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -24,6 +28,22 @@ def _installed_plugin(tmp_path_factory):
         patch.setenv("PYTHONPATH", os.pathsep.join([str(site), str(ROOT)]))
         patch.setenv("SUPERSONIC_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def isolated():
+    """The start of a command that has loopback alone, and mounts of its own."""
+    if not (shutil.which("strace") and subprocess.run([*ISOLATED, "true"]).returncode == 0):
+        assert not os.environ.get("CI"), "CI must be able to run this"
+        pytest.skip("needs strace, ip and user namespaces")
+    return ISOLATED
+
+
+@pytest.fixture
+def scratch():
+    """Short enough for Ray's sockets, which pytest's own folders are not."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
 
 
 @pytest.fixture

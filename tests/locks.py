@@ -5,11 +5,13 @@ to it, and `oil` takes a little off where it is not masked. Only the observation
 A file of several lines has a lock on each as its parts, which count as often as their numbers say.
 """
 
+import contextlib
 import hashlib
 import json
 import os
 import signal
 import statistics
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,8 +49,12 @@ def write_programs(folder, count, first=0):
 class Locks(Task):
     options = (
         Option("direction", "lower or higher is better", "lower"),
-        Option("fault", "die or unavailable: what measuring does while the file --fuse exists. jam: it fails"),
-        Option("fuse", "removed by the first fault, unless it says 'always'"),
+        Option("fault", "die, unavailable, kill-worker or fill: what measuring does while --fuse exists; or jam"),
+        Option("fuse", "removed by the first fault, unless it says 'always'. 'N trials': N faults, in trials alone"),
+        Option("log", "a file that gets a line for each measurement"),
+        Option("pause", "seconds that a measurement takes", "0"),
+        Option("skew", "what the stock tools multiply a cost by", "1"),
+        Option("target", "only names a target"),
         Option("refuse", "an action whose candidates fail their check"),
         Option("doubt", "the lower bound of every export's interval, as a timed task gives one"),
     )
@@ -67,6 +73,7 @@ class Locks(Task):
             toolchain=self.settings["direction"],
             features=COLOURS,
             suffixes=(".lock",),
+            target=self.settings["target"],
             higher_is_better=self.settings["direction"] == "higher",
         )
 
@@ -90,15 +97,40 @@ class Locks(Task):
         return Candidate(" ".join(sorted([*candidate.plan.split(), action])), candidate.focus)
 
     def measure(self, program, candidate):
-        fuse = Path(self.settings["fuse"])
         if self.settings["fault"] == "jam":
             return Measurement(outcome="crash", message="jammed")
-        if self.settings["fault"] and fuse.exists():
-            if fuse.read_text() != "always":
-                fuse.unlink()
-            if self.settings["fault"] == "die":
-                os.kill(os.getpid(), signal.SIGKILL)
-            raise MachineFault("the disk is full")
+        if self.settings["fault"] and self._blown():
+            self._fail()
+        time.sleep(float(self.settings["pause"]))
+        if self.settings["log"]:
+            with open(self.settings["log"], "a") as log:
+                print(json.dumps([os.environ["SUPERSONIC_CACHE"], self._text(program), candidate.plan]), file=log)
+        return self._cost(program, candidate)
+
+    def _blown(self):
+        fuse = Path(self.settings["fuse"])
+        if not fuse.exists():
+            return False
+        if (text := fuse.read_text()).endswith(" trials"):
+            left = int(text.split()[0]) * ("SUPERSONIC_STARTED_IN" in os.environ)
+            return left and fuse.write_text(f"{left - 1} trials")
+        if text != "always":
+            fuse.unlink()
+        return True
+
+    def _fail(self):
+        if self.settings["fault"] == "fill":
+            with contextlib.suppress(OSError), open("small/filler", "wb", buffering=0) as filler:
+                while filler.write(bytes(4096)):
+                    pass
+            return
+        if self.settings["fault"] == "kill-worker":
+            os.kill(os.getppid(), signal.SIGKILL)
+        if self.settings["fault"] != "unavailable":
+            os.kill(os.getpid(), signal.SIGKILL)
+        raise MachineFault("the disk is full")
+
+    def _cost(self, program, candidate):
         cost, colour = 1.0, self._text(program).split()[0]
         for action in candidate.plan.split():
             if action == "jam":
@@ -111,15 +143,16 @@ class Locks(Task):
         if self.settings["refuse"] in plan.split():
             return Exported(Measurement(outcome="wrong-output", message="refused"))
         if self.settings["fault"] == "jam":
-            return Exported(self._measured(1.0))
+            return Exported(self.measure(program, candidate) if candidate else self._measured(1.0))
         if parts := self.open(program).parts:
             plans = json.loads(plan or "{}")
-            values = [self.measure(replace(program, part=p.name), Candidate(plans.get(p.name) or "")) for p in parts]
+            values = [self._cost(replace(program, part=p.name), Candidate(plans.get(p.name) or "")) for p in parts]
             value = statistics.fmean([each.value for each in values], [each.weight for each in parts])
             return Exported(Measurement(value), "tested", (Artifact("plan", "plan.txt", plan.encode()),))
         interval = (float(self.settings["doubt"]), 2.0) if self.settings["doubt"] else ()
         artifacts = (Artifact("plan", "plan.txt", plan.encode()),)
-        return Exported(self.measure(program, Candidate(plan)), "tested", artifacts, interval)
+        found = self._cost(program, Candidate(plan))
+        return Exported(replace(found, value=found.value * float(self.settings["skew"])), "tested", artifacts, interval)
 
     def _measured(self, cost):
         value = BASELINE / cost if self.settings["direction"] == "higher" else BASELINE * cost

@@ -1,5 +1,7 @@
 """What several test files do: run the command, and watch processes."""
 
+import ipaddress
+import re
 import subprocess
 import sys
 import time
@@ -7,6 +9,7 @@ import time
 import psutil
 
 COMMAND = [sys.executable, "-m", "supersonic"]
+STRACE = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto,sendmsg,sendmmsg,bind", "-o"]
 SMALL = {"survey": 500, "steps": 1200, "evals": 3, "validation": 6, "progress": False}
 
 
@@ -21,6 +24,11 @@ def eventually(condition, seconds=90):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return found
+
+
+def addresses(trace):
+    found = re.findall(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"', trace)
+    return {ipaddress.ip_address((four or six).removeprefix("::ffff:")) for four, six in found}
 
 
 def alive(process):

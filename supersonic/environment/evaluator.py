@@ -10,8 +10,12 @@ from typing import Self
 
 from supersonic.protocol import Candidate, Measurement, Opened, Program
 from supersonic.protocol.connection import Connection, TaskSpec
+from supersonic.runs.journal import Evaluation
 from supersonic.runs.provenance import processor
 from supersonic.runs.store import Store, key
+
+UNJUDGED = "unjudged: "
+"""What the name of a count begins with, before its cause."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class Subject:
 class Evaluator:
     """Safe to use from several threads."""
 
-    def __init__(self, spec: TaskSpec, cache: Path | None = None) -> None:
+    def __init__(self, spec: TaskSpec, cache: Path | None = None, logged: bool = True) -> None:
+        """If it is `logged`, it keeps each evaluation until `take_log`."""
         self.connection = Connection(spec)
         try:
             self.description = self.connection.describe()
@@ -45,7 +50,9 @@ class Evaluator:
         machine = f"{platform.node()} {processor()}" if self.description.timed else ""
         self._context = self.description.name, self.description.toolchain, machine
         self._counts: Counter[str] = Counter()
-        self._unjudged = 0
+        self._logged, self._log = logged, list[Evaluation]()
+        self.halted = False
+        """Set this, and every search ends at its next evaluation, as if its budget were spent."""
         self._lock = threading.Lock()
 
     def open(self, program: Program) -> Subject:
@@ -63,6 +70,9 @@ class Evaluator:
             self.store.add_measurement(address, measurement)
         with self._lock:
             self._counts.update(counts | {measurement.outcome: 1})
+            if self._logged:
+                found = measurement.outcome, measurement.value, bool(counts["cached"])
+                self._log.append(Evaluation(time.time(), program.part or program.name, address, *found))
         return measurement
 
     def key(self, program: Program, what: str) -> bytes:
@@ -70,11 +80,16 @@ class Evaluator:
 
     def take_counts(self) -> Counter[str]:
         """Since the last call: evaluations, those cached, each outcome, calls unjudged, and time in the task."""
+        causes = self.connection.take_unjudged()
         with self._lock:
-            unjudged = self.connection.unjudged
-            counts = self._counts + Counter(unjudged=unjudged - self._unjudged)
-            self._counts, self._unjudged = Counter(), unjudged
-        return counts
+            counts, self._counts = self._counts, Counter()
+        unjudged = {UNJUDGED + cause: count for cause, count in causes.items()} | {"unjudged": causes.total()}
+        return counts + Counter(unjudged)
+
+    def take_log(self) -> list[Evaluation]:
+        with self._lock:
+            log, self._log = self._log, []
+        return log
 
     def __enter__(self) -> Self:
         return self

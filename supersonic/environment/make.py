@@ -35,7 +35,7 @@ def make_env(
     check_counts(evals=evals)
     policy = SuperOptimizer([state], [reward])
     with contextlib.ExitStack() as stack:
-        evaluator = stack.enter_context(Evaluator(task_spec(task, options)))
+        evaluator = stack.enter_context(Evaluator(task_spec(task, options), logged=False))
         description = evaluator.description
         action_set = description.action_set(actions)
         subjects = [

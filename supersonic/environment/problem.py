@@ -76,7 +76,8 @@ class RealProblem:
         return self._apply(place.candidate, place.path, (self.actions[action],))
 
     def judge(self, place: Place) -> Gain | None:
-        if self.left <= 0 or (time.time() >= self.budget.deadline and self.evaluations >= self.budget.least):
+        late = time.time() >= self.budget.deadline and self.evaluations >= self.budget.least
+        if self.left <= 0 or late or self.evaluator.halted:
             raise BudgetSpent
         measurement = self.evaluator.measure(self.subject.program, place.candidate)
         self.evaluations += 1

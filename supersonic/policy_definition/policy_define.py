@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
+from supersonic import limits
 from supersonic.policy_definition import programs
 from supersonic.policy_definition.components import Component, Components, name_of
 from supersonic.policy_definition.folds import Fold, folds
@@ -58,6 +59,9 @@ class SuperOptimizer:
         self.ActionFunctions = list(dict.fromkeys(_listed("action set", ActionFunctions)))
         if not all(isinstance(each, str) for each in self.ActionFunctions):
             raise BadInput("action sets belong to the task, and are given by name")
+        lists = self.StateFunctions, self.RewardFunctions, self.RLAlgorithms, self.ActionFunctions
+        if (count := math.prod(map(len, lists))) > limits.COMBINATIONS:
+            raise BadInput(f"these make {count:,} combinations, and a search may have up to {limits.COMBINATIONS:,}")
         self._components = Components.of(each for components in given.values() for each in components)
         names = [each.__name__ for each in set(self._components.own)]
         if len(set(names)) < len(names):

@@ -1,9 +1,11 @@
 """Turns what the user names (files, folders and benchmarks) into programs."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from supersonic import limits
 from supersonic.protocol import BadInput, Program
 from supersonic.protocol.errors import suggestion
 from supersonic.protocol.values import FOLDERS
@@ -24,7 +26,8 @@ def find(names: Sequence[str], suffixes: Sequence[str] = (), benchmarks: Sequenc
         if os.path.isdir(name) and FOLDERS in suffixes:
             programs = [_file(name, os.path.basename(os.path.abspath(name)), os.path.abspath(name))]
         elif os.path.isdir(name):
-            programs = list(_in_folder(name, tuple(suffixes), several=len(names) > 1))
+            inside = _in_folder(name, tuple(suffixes), several=len(names) > 1)
+            programs = list(itertools.islice(inside, limits.PROGRAMS + 1))
             if not programs:
                 kinds = f" (files that end in {', '.join(suffixes)})" if suffixes else ""
                 raise BadInput(f"the folder {name} holds no programs{kinds}")
@@ -35,6 +38,8 @@ def find(names: Sequence[str], suffixes: Sequence[str] = (), benchmarks: Sequenc
             if not programs:
                 near = suggestion(name, [word for each in benchmarks for word in (each.name, each.project)])
                 raise BadInput(f"{name}: no such file, folder or benchmark.{near}")
+        if len(found) + len(programs) > limits.PROGRAMS:
+            raise BadInput(f"with {name} there are more than {limits.PROGRAMS:,} programs, the most for one command")
         for program in programs:
             found.setdefault(os.path.realpath(program.path) if program.path else program.name, program)
     return _named_apart(list(found.values()))
@@ -57,6 +62,8 @@ def _file(path: str, name: str, project: str) -> Program:
         (path + project).encode()
     except UnicodeEncodeError:
         raise BadInput(f"the path {path!a} is not valid UTF-8: rename it") from None
+    if (size := os.path.getsize(path)) > limits.FILE_BYTES:
+        raise BadInput(f"{path} has {size:,} bytes, and a program may have up to 1 GiB")
     return Program(name, path, project=project)
 
 

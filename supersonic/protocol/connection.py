@@ -1,8 +1,10 @@
 """The learning side's end of the protocol. It starts the service, and starts it again if it dies."""
 
 import os
+import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -28,6 +30,7 @@ from supersonic.protocol.values import (
 
 ATTEMPTS = 3
 PAUSE_SECONDS = 0.1
+_LOST = re.compile(r"^$|socket|connect|stream|channel|cancel|goaway|broken pipe|end of tcp|sendmsg|recvmsg", re.I)
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,13 @@ class TaskSpec:
     directory: str = field(default_factory=os.getcwd)
 
 
+def _cause(reason: str) -> str:
+    """Without the paths and numbers that would make every fault a cause of its own."""
+    return "the service was lost" if _LOST.search(reason) else re.sub(r"\S*/\S*|\d{3,}", "...", reason)[:100]
+
+
 class Connection:
-    """Safe to call from several threads. `unjudged` counts the calls that the machine failed."""
+    """Safe to call from several threads."""
 
     def __init__(self, spec: TaskSpec) -> None:
         self._address = access.Address.parse(spec.task) if registry.is_address(spec.task) else None
@@ -51,7 +59,7 @@ class Connection:
         # gRPC's fork handlers abort about one child in fifty before it can exec, Ray's among them.
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
         self.spec = spec
-        self.unjudged = 0
+        self._unjudged: Counter[str] = Counter()
         self.service: ServiceProcess | None = None
         self._channel: grpc.Channel | None = None
         self._token = self._address.token() if self._address else ""
@@ -72,6 +80,12 @@ class Connection:
 
     def export(self, program: Program, candidate: Candidate | None) -> Exported:
         return self._call("Export", CandidateRequest(self._reachable(program), candidate))
+
+    def take_unjudged(self) -> Counter[str]:
+        """The calls that the machine failed since this was last asked, by cause."""
+        with self._lock:
+            unjudged, self._unjudged = self._unjudged, Counter()
+        return unjudged
 
     def close(self) -> None:
         """End the service. Calls under way in other threads fail at once."""
@@ -114,7 +128,7 @@ class Connection:
                 except ValueError as error:
                     raise SuperSonicError(f"task '{self.spec.task}' answered {method} badly: {error}") from None
             with self._lock:
-                self.unjudged += 1
+                self._unjudged[_cause(reason)] += 1
         raise MachineFault(f"task '{self.spec.task}' failed {ATTEMPTS} times in {method}: {reason}")
 
     def channel(self) -> grpc.Channel:

@@ -14,6 +14,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -23,12 +24,35 @@ from supersonic.protocol.errors import MachineFault
 SOCKET_PATH_LIMIT = 107
 _SOCKET = "task.sock"
 _LOG = "service.log"
+_OWNER = "owner"
 
 
 def private_folder(prefix: str, room: int) -> Path:
     """Make a folder for this user alone, in which a socket's path may add `room` characters."""
     fits = len(os.fsencode(tempfile.gettempdir())) + len(prefix) + 10 + room <= SOCKET_PATH_LIMIT
-    return Path(tempfile.mkdtemp(prefix=prefix, dir=None if fits else "/tmp"))
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=None if fits else "/tmp"))
+    (folder / _OWNER).symlink_to(f"{_place()} {os.getpid()}")  # A link is made whole, and even on a full disk.
+    return folder
+
+
+def remove_abandoned() -> int:
+    """Remove the private folders that a reboot left, or a kill of all their processes at once. Returns how many."""
+    host, boot, space = _place().split()
+    removed = 0
+    for link in {each for root in (tempfile.gettempdir(), "/tmp") for each in Path(root).glob("supersonic-*")}:
+        with contextlib.suppress(OSError, ValueError):
+            its_host, its_boot, its_space, pid = os.readlink(link / _OWNER).split()
+            ended = its_boot != boot or (its_space == space and not os.path.exists(f"/proc/{pid}"))
+            if ended and its_host == host and link.lstat().st_uid == os.getuid():
+                shutil.rmtree(link)
+                removed += 1
+    return removed
+
+
+def _place() -> str:
+    """Where a process id means something: this machine, since it last started, in this namespace."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+    return f"{zlib.crc32(os.uname().nodename.encode())} {boot} {os.stat('/proc/self/ns/pid').st_ino}"
 
 
 def end_session(leader: int) -> None:

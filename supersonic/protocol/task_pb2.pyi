@@ -11,7 +11,7 @@ class DescribeRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("name", "metric", "action_sets", "toolchain", "features", "suffixes", "benchmarks", "higher_is_better", "timed", "client")
+    __slots__ = ("name", "metric", "action_sets", "toolchain", "features", "suffixes", "benchmarks", "higher_is_better", "timed", "client", "target")
     NAME_FIELD_NUMBER: _ClassVar[int]
     METRIC_FIELD_NUMBER: _ClassVar[int]
     ACTION_SETS_FIELD_NUMBER: _ClassVar[int]
@@ -22,6 +22,7 @@ class Description(_message.Message):
     HIGHER_IS_BETTER_FIELD_NUMBER: _ClassVar[int]
     TIMED_FIELD_NUMBER: _ClassVar[int]
     CLIENT_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
     name: str
     metric: str
     action_sets: _containers.RepeatedCompositeFieldContainer[ActionSet]
@@ -32,7 +33,8 @@ class Description(_message.Message):
     higher_is_better: bool
     timed: bool
     client: str
-    def __init__(self, name: _Optional[str] = ..., metric: _Optional[str] = ..., action_sets: _Optional[_Iterable[_Union[ActionSet, _Mapping]]] = ..., toolchain: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., suffixes: _Optional[_Iterable[str]] = ..., benchmarks: _Optional[_Iterable[_Union[Program, _Mapping]]] = ..., higher_is_better: _Optional[bool] = ..., timed: _Optional[bool] = ..., client: _Optional[str] = ...) -> None: ...
+    target: str
+    def __init__(self, name: _Optional[str] = ..., metric: _Optional[str] = ..., action_sets: _Optional[_Iterable[_Union[ActionSet, _Mapping]]] = ..., toolchain: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., suffixes: _Optional[_Iterable[str]] = ..., benchmarks: _Optional[_Iterable[_Union[Program, _Mapping]]] = ..., higher_is_better: _Optional[bool] = ..., timed: _Optional[bool] = ..., client: _Optional[str] = ..., target: _Optional[str] = ...) -> None: ...
 
 class ActionSet(_message.Message):
     __slots__ = ("name", "actions", "free", "walk", "searches")

@@ -50,6 +50,7 @@ class Description:
     higher_is_better: bool = False
     timed: bool = False
     client: str = ""
+    target: str = ""
 
     def action_set(self, name: str) -> ActionSet:
         sets = {DEFAULT_ACTIONS: self.action_sets[0]} | {each.name: each for each in self.action_sets}

@@ -6,6 +6,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from supersonic.protocol import task_pb2, values
+from supersonic.protocol.errors import BadInput
 
 SERVICE = task_pb2.DESCRIPTOR.services_by_name["Task"]
 MESSAGE_LIMIT = (2 << 30) - 1
@@ -14,11 +15,22 @@ CHANNEL_OPTIONS = (("grpc.max_receive_message_length", MESSAGE_LIMIT), ("grpc.ma
 
 
 def encode(value: Any) -> bytes:
+    if (size := _bulk(value)) > MESSAGE_LIMIT:
+        raise BadInput(f"the {type(value).__name__} message would have {size:,} bytes, and one may have up to 2 GB")
     return bytes(_message(value).SerializeToString())
 
 
 def decode(name: str, data: bytes) -> Any:
     return _value(getattr(task_pb2, name).FromString(data))
+
+
+def _bulk(value: Any) -> int:
+    """The bytes of its files and texts, which is quick to know."""
+    if isinstance(value, bytes | str):
+        return len(value)
+    if isinstance(value, tuple | list):
+        return sum(map(_bulk, value)) if value and dataclasses.is_dataclass(value[0]) else 0
+    return sum(map(_bulk, vars(value).values())) if dataclasses.is_dataclass(value) else 0
 
 
 def _message(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import statistics
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
 from rich import box
@@ -51,7 +52,8 @@ def result(data: Json) -> None:
     client = data["client"]
     who = f"Method: {data['method']}."
     if client:
-        where = "that ships with the task" if client["origin"] == "shipped" else f"in {client['folder']}"
+        origins = {"shipped": "that ships with the task", "promoted": f"that you promoted, in {client['folder']}"}
+        where = origins.get(client["origin"], f"in {client['folder']}")
         who = (
             "" if data["method"] == "client" else f"{who} "
         ) + f"Client: the one {where} ({_policy(client['policy'])})."
@@ -139,15 +141,25 @@ def tuning(data: Json) -> None:
 def status(data: Json) -> None:
     stage = f", at stage {data['stage']}" if data["stage"] and data["state"] != "finished" else ""
     _print(f"{data['task']}: {data['state']}{stage}, after {data['evaluations']} evaluations.")
+    if data["progress"] and data["state"] != "finished":
+        left = data["seconds_left"]
+        rest = "" if left is None else f", with about {timedelta(seconds=round(left))} left"
+        _print(f"The stage is {data['progress']['done'] / max(data['progress']['total'], 1):.0%} done{rest}.")
+    if leader := data["leader"]:
+        _print(f"Leader: {_policy(leader['policy'])}, with {leader['score']:.4f} in trial {leader['number']}.")
+    if deployed := data["deployed"]:
+        _print(f"Deployed on {deployed['programs']} programs, with a geomean of {deployed['geomean']:.3f}.")
     if data["error"]:
         _print(data["error"])
+    if data["state"] in ("interrupted", "failed"):
+        _print("`supersonic resume` carries it on.")
     if data["trials"]:
         rows = (
             (
                 str(each["number"]),
                 each["stage"],
                 _policy(each["policy"]),
-                each["status"],
+                "contaminated" if each["contaminated"] else each["status"],
                 _ratio(each["score"], digits=4),
                 each["error"],
             )
@@ -159,6 +171,51 @@ def status(data: Json) -> None:
 def checks(data: Json) -> None:
     rows = ((each["name"], "ok" if each["ok"] else "BROKEN", each["message"]) for each in data["checks"])
     _print(_table(("check", "", ""), rows))
+
+
+def findings(data: Json) -> None:
+    def verdict(check: Json) -> str:
+        return "ok" if check["ok"] else "FAILED" if check["required"] else "warning"
+
+    rows = ((each["name"], verdict(each), each["expected"], each["actual"]) for each in data["checks"])
+    _print(_table(("check", "", "expected", "actual"), rows))
+    _print(*(f"{each['name']}: {each['remedy']}" for each in data["checks"] if not each["ok"]))
+
+
+def audit(data: Json) -> None:
+    def causes(each: Json) -> str:
+        return "; ".join(f"{count}: {cause}" for cause, count in each["unjudged"].items()) or "none"
+
+    def verdict(trial: Json) -> str:
+        again = "not run again" if trial["replaced_by"] is None else f"run again as trial {trial['replaced_by']}"
+        return f"contaminated, {again}" if trial["contaminated"] else ""
+
+    stages = ((name, str(each["evaluations"]), causes(each)) for name, each in data["stages"].items())
+    _print(_table(("stage", ">evaluations", "unjudged"), stages))
+    rows = [
+        (str(t["number"]), _policy(t["policy"]), str(t["evaluations"]), causes(t), f"{t['share']:.1%}", verdict(t))
+        for t in data["trials"]
+        if t["unjudged"] or t["contaminated"]
+    ]
+    if rows:
+        _print(_table((">trial", "combination", ">evaluations", "unjudged", ">share", ""), rows))
+    spoilt = sum(each["contaminated"] for each in data["trials"])
+    _print(
+        f"{spoilt} of {len(data['trials'])} trials are contaminated, and left out. The limit is {data['limit']:.0%}."
+    )
+
+
+def promotion(data: Json) -> None:
+    _print(f"{'Promoted' if data['promoted'] else 'Not promoted'}: {data['reason']}.")
+    if data["promoted"]:
+        _print(f"Deploy now uses it, until you remove {data['folder']}")
+
+
+def cleaning(data: Json) -> None:
+    how = "could not be used, and was removed" if data["removed"] else f"now has {data['after'] / 1e6:.1f} MB"
+    _print(f"The store in {data['store']} had {data['before'] / 1e6:.1f} MB, and {how}.")
+    if data["scratch"]:
+        _print(f"{data['scratch']} abandoned scratch folders were removed.")
 
 
 def listing(data: Json) -> None:

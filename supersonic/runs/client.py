@@ -57,6 +57,7 @@ class Client:
             "state": self.state.config,
             "policy": {"sha256": digest, "lookahead": self.policy.lookahead and asdict(self.policy.lookahead)},
         }
+        manifest["files"] = {_weights_file(folder, digest).name: digest, MANIFEST: manifest_digest(manifest)}
         write_bytes(_weights_file(folder, digest), weights)
         write_bytes(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
         for stale in set(folder.glob("weights-*.safetensors")) - {_weights_file(folder, digest)}:
@@ -64,8 +65,7 @@ class Client:
 
     @classmethod
     def load(cls, folder: Path) -> "Client":
-        if not (folder / MANIFEST).exists() and (folder / "client" / MANIFEST).exists():
-            folder /= "client"  # A run's folder will do.
+        folder = located(folder)
         data = read_json(folder / MANIFEST, "client", FORMAT)
         try:
             file = _weights_file(folder, data["policy"]["sha256"])
@@ -92,6 +92,17 @@ class Client:
         except (OSError, LookupError, TypeError, ValueError) as error:
             reason = f"{error} is missing" if isinstance(error, KeyError) else error
             raise BadInput(f"the client in {folder} is damaged: {reason}") from None
+
+
+def located(folder: Path) -> Path:
+    """A run's folder will do for its client's."""
+    return folder / "client" if not (folder / MANIFEST).exists() and (folder / "client" / MANIFEST).exists() else folder
+
+
+def manifest_digest(manifest: Mapping[str, Any]) -> str:
+    """Of all that it says but the hashes of the files, however it is laid out."""
+    plain = json.loads(json.dumps({name: value for name, value in manifest.items() if name != "files"}))
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
 
 def _weights_file(folder: Path, digest: str) -> Path:

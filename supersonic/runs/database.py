@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,10 @@ class Database:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
         except (OSError, sqlite3.Error) as error:
-            raise self._fault(error) from error
+            raise self.fault(error) from error
         found = self.query("PRAGMA user_version")[0][0]
         check_format(path, found, version)
-        if not found:
+        if found < version:  # Each format so far only adds tables, so its schema is its migration too.
             # Changing the journal mode does not wait for other connections as a write does.
             with FileLock(f"{path}.lock"):
                 self.query("PRAGMA journal_mode = WAL")
@@ -35,11 +36,21 @@ class Database:
             with self._lock:
                 return self._db.execute(statement, values).fetchall()
         except sqlite3.Error as error:
-            raise self._fault(error) from error
+            raise self.fault(error) from error
+
+    def each(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Run a statement for all of the rows, or for none."""
+        try:
+            with self._lock, self._db:
+                if rows:
+                    self._db.execute("BEGIN IMMEDIATE")
+                    self._db.executemany(statement, rows)
+        except sqlite3.Error as error:
+            raise self.fault(error) from error
 
     def close(self) -> None:
         with self._lock:
             self._db.close()
 
-    def _fault(self, error: Exception) -> MachineFault:
+    def fault(self, error: Exception) -> MachineFault:
         return MachineFault(f"{self._path} cannot be used: {error}. {self._advice}".strip())

@@ -1,7 +1,9 @@
 """Versioned JSON files, written whole or not at all."""
 
+import hashlib
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,19 @@ def write_bytes(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial(run: Path) -> None:
+    """Remove what a killed command was writing."""
+    for folder in run.glob("checkpoints/.*.partial"):
+        shutil.rmtree(folder)
+    for file in list(run.rglob(".*.[0-9]*.partial")):
+        if not os.path.exists(f"/proc/{file.suffixes[-2][1:]}"):  # Another run may lie within this one's folder.
+            file.unlink()
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> None:

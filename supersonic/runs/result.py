@@ -3,9 +3,10 @@
 import statistics
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Self
 
 FORMAT = 1
+FILE = "result.json"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,19 @@ class ProgramResult:
     error: str | None = None
     figures: Mapping[str, float] = field(default_factory=dict)
     """Whatever else the task measured, such as each baseline's own time."""
+    refused: tuple[str, ...] = ()
+    """The outcome of each better candidate that failed its check."""
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        """Of a program that did not fail."""
+        parts = {
+            "baseline": Baseline(**data["baseline"]),
+            "interval": data["interval"] and tuple(data["interval"]),
+            "curve": tuple(map(tuple, data["curve"])),
+            "refused": tuple(data["refused"]),
+        }
+        return cls(**{**data, **parts})
 
     def to_json(self) -> dict[str, Any]:
         if self.error:
@@ -59,6 +73,8 @@ class Result:
     """Those of a whole collection, such as a project's recipes."""
     skipped: Mapping[str, str] = field(default_factory=dict)
     """What a collection left out, and why."""
+    interrupted: bool = False
+    """Whether this is only the best so far, of the programs that had begun."""
 
     @property
     def geomean(self) -> float | None:

@@ -1,4 +1,4 @@
-"""The one place that starts Ray.
+"""The one place that starts Ray, or joins a cluster.
 
 Left to itself Ray asks cloud metadata addresses what machine it is on, finds its own address through a
 socket toward a public one, listens on every interface without a token, and writes to the home folder.
@@ -8,13 +8,16 @@ pinned and a test watches every system call that could send a packet.
 
 import contextlib
 import functools
+import ipaddress
 import logging
 import os
 import secrets
+import socket
 import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from supersonic.protocol import BadInput, MachineFault
@@ -22,11 +25,10 @@ from supersonic.stages import sweeper
 
 _SOCKET_ROOM = len("/session_2000-01-01_00-00-00_000000_4194304/sockets/plasma_store")
 _ATTEMPTS = 2  # If the user's process set up gRPC before we could, its fork handlers may abort a start.
+_REACH_SECONDS = 5
 _OBJECT_STORE_BYTES = 200 << 20
 _SETTINGS = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this holds Ray to loopback on Linux too.
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_AUTH_MODE": "token",
     "RAY_ENABLE_AUTO_CONNECT": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
@@ -35,6 +37,7 @@ _SETTINGS = {
     "TUNE_DISABLE_AUTO_INIT": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # A trial reports between its scores too.
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # The run's database is the record, not Tune's pickles.
     "TUNE_FORCE_TRIAL_CLEANUP_S": "1",  # At a deadline, do not wait for the trials under way.
     "OMP_NUM_THREADS": "1",
@@ -51,10 +54,11 @@ def _token() -> str:
 
 
 @contextlib.contextmanager
-def local_ray(jobs: int) -> Iterator[Path]:
-    """Run a private Ray on this machine, and yield a scratch folder that ends with it."""
+def _tamed(loopback: bool, **variables: str) -> Iterator[None]:
+    # Despite its name, this holds Ray to loopback on Linux too.
+    variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = str(int(not loopback))
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, _SETTINGS | {"RAY_AUTH_TOKEN": _token()}))
+        stack.enter_context(mock.patch.dict(os.environ, _SETTINGS | variables))
         stack.enter_context(warnings.catch_warnings(action="ignore"))
 
         import ray
@@ -62,10 +66,19 @@ def local_ray(jobs: int) -> Iterator[Path]:
         if ray.is_initialized():
             raise BadInput("Ray is already running in this process: call ray.shutdown() first")
         # These two were read from the environment at import, which may have happened before.
-        stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", not loopback))
         stack.enter_context(mock.patch("ray._private.auto_init_hook.enable_auto_connect", False))
         # Even without a dashboard, the API server runs the module that asks for cloud metadata.
         stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+        yield
+
+
+@contextlib.contextmanager
+def local_ray(jobs: int) -> Iterator[Path]:
+    """Run a private Ray on this machine, and yield a scratch folder that ends with it."""
+    with _tamed(True, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=_token()):
+        import ray
+
         for _ in range(_ATTEMPTS):
             with sweeper.swept_folder(_SOCKET_ROOM) as folder:
                 try:
@@ -78,18 +91,69 @@ def local_ray(jobs: int) -> Iterator[Path]:
         raise MachineFault(f"Ray did not start: {reason}")
 
 
-def _start(folder: Path, jobs: int) -> str:
-    """Return why Ray did not start, or nothing if it did."""
-    import ray
+@contextlib.contextmanager
+def local_node(address: str, jobs: int) -> Iterator[None]:
+    """Add a node to a private Ray of this machine, whose token is in the environment. It is how clusters are tested."""
+    with _tamed(True), sweeper.swept_folder(_SOCKET_ROOM) as folder:
+        from ray._private.node import Node
+        from ray._private.parameter import RayParams
 
-    inherited = sweeper.mark(folder) | {
+        sizes: dict[str, Any] = {"num_cpus": jobs, "num_gpus": 0, "object_store_memory": _OBJECT_STORE_BYTES}
+        ports: dict[str, Any] = {"min_worker_port": 0, "max_worker_port": 0, "node_manager_port": 0}
+        with mock.patch.dict(os.environ, _inherited(folder)):
+            wanted = RayParams(gcs_address=address, temp_dir=str(folder), include_log_monitor=False, **sizes, **ports)
+            wanted.dashboard_agent_listen_port = None
+            _running = Node(wanted, head=False, shutdown_at_exit=False, spawn_reaper=False)
+        yield
+
+
+def _reach(address: str) -> str:
+    """This machine's own address on the way to a cluster. Ray would wait minutes for one that does not answer."""
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
+        raise BadInput(f"--ray-address takes the HOST:PORT of a cluster's head, not '{address}'")
+    try:
+        with socket.create_connection((host.strip("[]"), int(port)), _REACH_SECONDS) as connection:
+            return connection.getsockname()[0]
+    except OSError as error:
+        raise BadInput(f"--ray-address {address}: no Ray cluster answers there ({error})") from None
+
+
+@contextlib.contextmanager
+def existing_ray(address: str) -> Iterator[Path]:
+    """Join a cluster that this machine is a node of, and yield a scratch folder. Its token is the user's to set."""
+    own = _reach(address)
+    with _tamed(ipaddress.ip_address(own).is_loopback), sweeper.swept_folder(0) as folder:
+        import ray
+
+        try:
+            try:
+                ray.init(address=address, _node_ip_address=own, log_to_driver=False, logging_level=logging.CRITICAL)
+            except Exception as error:
+                raise BadInput(
+                    f"the Ray cluster at {address} cannot be joined. Run this on one of its nodes, with its "
+                    f"RAY_AUTH_MODE and RAY_AUTH_TOKEN if it has them. Ray says: {str(error)[:300]}"
+                ) from None
+            yield folder
+        finally:
+            ray.shutdown()
+
+
+def _inherited(folder: Path) -> dict[str, str]:
+    return sweeper.mark(folder) | {
         "RAY_TMPDIR": str(folder),
         "TMPDIR": str(folder),
         # Workers must find the modules that the user's own components come from.
         "PYTHONPATH": os.pathsep.join(os.path.abspath(each) for each in sys.path if each),
     }
+
+
+def _start(folder: Path, jobs: int) -> str:
+    """Return why Ray did not start, or nothing if it did."""
+    import ray
+
     try:
-        with mock.patch.dict(os.environ, inherited):
+        with mock.patch.dict(os.environ, _inherited(folder)):
             ray.init(
                 address="local",
                 num_cpus=jobs,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supersonic.policy_definition.policy_define import Combination
-from supersonic.runs.run import Trial
+from supersonic.runs.journal import Trial
 
 FORMAT = 1
 FILE = "search.json"
@@ -65,7 +65,9 @@ def interval(logs: Logs) -> Interval:
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:
-    return sorted((each for each in trials if each.score), key=lambda each: (-(each.score or 0), each.number))
+    return sorted(
+        (each for each in trials if each.score), key=lambda each: (-(each.score or 0), each.ticket, each.number)
+    )
 
 
 def judge(trials: Sequence[Trial], rescores: Sequence[Trial], cost: Callable[[Combination], int]) -> Leaderboard:
@@ -98,7 +100,7 @@ def judge(trials: Sequence[Trial], rescores: Sequence[Trial], cost: Callable[[Co
 
 def _pooled(leaders: Sequence[Trial], rescores: Sequence[Trial]) -> dict[Combination, Logs]:
     """Each leader's log ratios, on the folds that all were scored on. One that failed on any is out."""
-    failed = [each.policy for each in rescores if each.error]
+    failed = [each.policy for each in rescores if each.error and not each.contaminated]
     leaders = [each for each in leaders if each.policy not in failed] or leaders
     by_fold = [
         {each.fold: each.ratios for each in (leader, *rescores) if each.policy == leader.policy and each.score}

@@ -6,7 +6,7 @@ from typing import Any
 from supersonic.environment.evaluator import Evaluator
 from supersonic.policy_definition.components import known
 from supersonic.protocol import registry
-from supersonic.stages.deploy import METHODS
+from supersonic.stages.guide import METHODS
 from supersonic.stages.options import task_spec
 from supersonic.stages.strategies import STRATEGIES
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from supersonic.environment.evaluator import Evaluator, Subject
 from supersonic.protocol import Candidate, Program, SuperSonicError
 from supersonic.runs.result import ProgramResult
+from supersonic.runs.run import Run
 from supersonic.stages import optimise
 
 One = Callable[[Program, str, float], tuple[ProgramResult, Candidate | None]]
@@ -22,13 +23,23 @@ class Gathered:
     artifacts: dict[str, str]
 
 
+def settled_folders(run: Run, inside: str, programs: Sequence[Program]) -> list[str]:
+    """The folder of each program's artifacts, which is the same when the run is resumed."""
+    memory = f"folders in /{inside}"
+    known = run.journal.recall(memory, {})
+    new = {each.name: each for each in programs if each.name not in known}
+    known |= zip(new, optimise.folder_names(list(new.values()), run.folder / inside, known.values()), strict=True)
+    run.journal.remember(memory, known)
+    return [known[each.name] for each in programs]
+
+
 def deploy(
-    evaluator: Evaluator, whole: Subject, one: One, pool: Executor, seconds: Sequence[float], out: Path, folder: str
+    evaluator: Evaluator, whole: Subject, one: One, pool: Executor, seconds: Sequence[float], run: Run, folder: str
 ) -> Gathered:
     """`seconds` are those for the whole, and those of all jobs together, which the parts share by their baselines."""
     programs, parts, (wall, worked) = whole.parts(), whole.opened.parts, seconds
     named = [replace(each, name=each.part) for each in programs]
-    folders = [str(Path(folder, each)) for each in optimise.folder_names(named, out / folder)]
+    out, folders = run.folder, [str(Path(folder, each)) for each in settled_folders(run, folder, named)]
     limits, left = [], sum(each.baseline for each in parts)
     for part in parts:  # The costliest come first, and none can use more than one job's time.
         limits.append(wall if math.isinf(wall) else min(wall, worked * part.baseline / left))
@@ -43,7 +54,7 @@ def deploy(
         if refusal := exported.refused.get(program.part):
             nothing = optimise.Found((), result.evaluations, result.curve)
             kept, _ = optimise.export(evaluator, evaluator.open(program), nothing, out, own, 0, result.seen)
-            result = replace(kept, note=refusal, seconds=result.seconds)
+            result = replace(kept, note=refusal, seconds=result.seconds, refused=("wrong-output",))
         elif chosen and program.part in exported.tested:
             result = replace(result, check=exported.check, note="")
         results.append(result)

@@ -3,7 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -62,12 +63,13 @@ def export(
     evaluator: Evaluator, subject: Subject, found: Found, out: Path, folder: str, began: float, seen: bool
 ) -> tuple[ProgramResult, Candidate | None]:
     program, opened = subject.program, subject.opened
-    refusals = []
+    refusals, failed = [], []
     for candidate in (*found.finalists, None):
         exported = evaluator.connection.export(program, candidate)
         measurement, baseline = exported.measurement, exported.baseline or opened.baseline
         if not measurement.ok:
             refusals.append(f"{measurement.outcome}: {measurement.message}")
+            failed.append(measurement.outcome)
             continue
         ratio = evaluator.description.ratio(baseline.value, measurement.value)
         if candidate and min([ratio, *exported.interval[:1]]) <= 1:
@@ -91,6 +93,7 @@ def export(
             evaluations=found.evaluations,
             artifacts=write(exported.artifacts, out, folder),
             figures=dict(sorted(exported.figures.items())),
+            refused=tuple(failed),
             curve=tuple(found.curve),
             seconds=round(time.monotonic() - began, 3),
         )
@@ -98,16 +101,16 @@ def export(
     raise SuperSonicError(f"the baseline of {program.name} cannot be exported: {refusals[-1]}")
 
 
-def folder_names(programs: Sequence[Program], out: Path) -> list[str]:
+def folder_names(programs: Sequence[Program], out: Path, promised: Iterable[str] = ()) -> list[str]:
     """A folder for each program's artifacts, named after it, that is neither another's nor already there."""
-    taken = {name.casefold() for name in (*RESERVED, *(os.listdir(out) if out.is_dir() else ()))}
-    names = []
+    taken = {name.casefold() for name in (*RESERVED, *promised, *(os.listdir(out) if out.is_dir() else ()))}
+    names, numbers = [], Counter[str]()
     for program in programs:
         stem = re.sub(r"[/\\]+", "-", os.path.splitext(program.name)[0]).lstrip(".-")[-60:] or "program"
-        name, number = stem, 1
+        name = stem
         while name.casefold() in taken:
-            number += 1
-            name = f"{stem}-{number}"
+            numbers[stem] += 1
+            name = f"{stem}-{numbers[stem] + 1}"
         taken.add(name.casefold())
         names.append(name)
     return names
@@ -119,11 +122,15 @@ def write(artifacts: Sequence[Artifact], out: Path, folder: str) -> dict[str, st
         file = PurePosixPath(artifact.file)
         if file.is_absolute() or ".." in file.parts or not file.parts:
             raise SuperSonicError(f"the task named an artifact '{artifact.file}', which is not inside its folder")
-        if not folder and os.path.lexists(out / file):
+        if not folder and os.path.lexists(out / file) and not _holds(out / file, artifact.content):
             raise SuperSonicError(f"{out / file} is already there, and is left as it is")
         write_bytes(out / folder / file, artifact.content)
         paths[artifact.name] = str(PurePosixPath(folder, file.parts[0]))
     return paths
+
+
+def _holds(file: Path, content: bytes) -> bool:
+    return file.is_file() and file.read_bytes() == content
 
 
 def _plain(value: float) -> float:

@@ -10,7 +10,6 @@ from typing import Any
 from supersonic.protocol import BadInput, registry
 from supersonic.protocol.connection import TaskSpec
 from supersonic.protocol.errors import choose
-from supersonic.runs.provenance import cores
 
 Duration = str | float | None
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
@@ -33,10 +32,6 @@ def check_counts(**counts: int | None) -> None:
         least = 0 if name == "seed" else 1
         if value is not None and not (isinstance(value, int) and value >= least):
             raise BadInput(f"--{name.replace('_', '-')} must be a whole number, at least {least}, not {value!r}")
-
-
-def job_count(jobs: int | None) -> int:
-    return jobs or cores()
 
 
 def task_spec(task: str, options: Mapping[str, Any]) -> TaskSpec:

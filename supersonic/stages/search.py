@@ -6,30 +6,31 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from supersonic.environment.evaluator import Evaluator
 from supersonic.environment.problem import Budget
 from supersonic.policy_definition.policy_define import Combination, SuperOptimizer, arguments, components
 from supersonic.policy_definition.programs import Names, listed
-from supersonic.protocol import BadInput, SuperSonicError
+from supersonic.protocol import BadInput, Description, MachineFault, SuperSonicError
 from supersonic.protocol.errors import choose
 from supersonic.report.progress import Progress
-from supersonic.runs.client import Client
+from supersonic.runs.checkpoints import Checkpoints
 from supersonic.runs.files import write_json
 from supersonic.runs.provenance import provenance
-from supersonic.runs.run import Run, Trial, check_free
-from supersonic.stages import leaderboard, strategies
+from supersonic.runs.run import Run, check_free
+from supersonic.stages import gate, leaderboard, sources, strategies
+from supersonic.stages.brief import Brief
+from supersonic.stages.crew import Crew
 from supersonic.stages.groundwork import Groundwork, divide, training_programs
-from supersonic.stages.launcher import local_ray
-from supersonic.stages.leaderboard import Leaderboard
-from supersonic.stages.options import Duration, check_counts, job_count, seconds, task_spec
+from supersonic.stages.leaderboard import LEADERS, Leaderboard
+from supersonic.stages.ledger import Stage
+from supersonic.stages.monitor import Monitor
+from supersonic.stages.options import Duration, check_counts, seconds, task_spec
 from supersonic.stages.survey import Surveyor, programs_for
 from supersonic.stages.threads import threads
-from supersonic.stages.trial import Brief, Order
-
-if TYPE_CHECKING:
-    from supersonic.stages.tournament import Tournament
+from supersonic.stages.tournament import Tournament
+from supersonic.stages.trial import Order
 
 SURVEY_SHARE = 0.4
 TRIALS_SHARE = 0.75
@@ -71,6 +72,7 @@ def search(
     evals: int | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    ray_address: str | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Leaderboard:
@@ -79,22 +81,23 @@ def search(
     `trials` is how many combinations to try (default: all), `survey` the evaluations that they all learn
     from, `steps` each one's training, `validation` how many programs score it, and `evals` the evaluations
     that each of those gets. With no programs, the policy's `datapath` serves, else the task's benchmarks.
-    Other keywords are the task's options.
+    `ray_address` names a cluster to run the trials on. Other keywords are the task's options.
     """
-    deadline = time.time() + seconds(budget)
+    began, total = time.time(), seconds(budget)
     check_counts(jobs=jobs)
     effort = Effort.of(
         strategy, trials=trials, survey=survey, validation=validation, steps=steps, evals=evals, seed=seed
     )
     check_free(Path(out))
     with Evaluator(task_spec(task, options)) as evaluator, Progress(progress) as bars:
-        plan = Search(evaluator, listed(programs), policy, effort, job_count(jobs), bars)
+        crew = Crew(evaluator, bars, jobs, ray_address)
+        plan = Search(crew, listed(programs), policy, effort)
+        checks = plan.admit(Path(out))
         with Run.create(Path(out), plan.request("search", budget)).working() as run:
-            brief = plan.survey(run, deadline)
-            with local_ray(plan.jobs) as scratch:
-                from supersonic.stages.tournament import Tournament
-
-                return plan.play(run, Tournament(run, brief, scratch, plan.jobs, bars), brief, deadline)
+            gate.record(run, crew, checks, "search", seed)
+            deadline = run.clock("search", began) + total
+            with Tournament(run, plan.survey(run, deadline), crew) as tournament:
+                return play(tournament, deadline)
 
 
 class Search:
@@ -102,30 +105,25 @@ class Search:
 
     def __init__(
         self,
-        evaluator: Evaluator,
+        crew: Crew,
         names: Sequence[str],
         policy: SuperOptimizer | None,
         effort: Effort,
-        jobs: int,
-        bars: Progress,
         held_out: Collection[str] = (),
     ) -> None:
         """`held_out` are the digests of test programs, which are left out if they are among the others."""
         if not isinstance(policy, SuperOptimizer | None):
             raise BadInput(f"policy must be a SuperOptimizer, not {policy!r}")
         self.policy = policy or SuperOptimizer()
-        self.effort, self.jobs, self._evaluator, self._bars = effort, jobs, evaluator, bars
+        self.effort, self._crew, evaluator = effort, crew, crew.evaluator
         description = evaluator.description
-        # `init` and the default set's own name are one set, and the first spelling stands.
-        self._action_sets: dict[str, str] = {}
-        for name in self.policy.ActionFunctions:
-            self._action_sets.setdefault(description.action_set(name).name, name.strip().lower())
+        self._action_sets = _action_sets(description, self.policy.ActionFunctions)
         self._names = list(names or listed(self.policy.datapath))
         programs = training_programs(description, self._names)
         wanted = min(programs_for(effort.survey, description.action_set(name)) for name in self._action_sets)
-        with threads(jobs) as pool:
+        with threads(crew.jobs) as pool:
             self._subjects, self._folds = divide(
-                evaluator, programs, self.policy.folds, wanted, effort.validation, held_out, pool, bars.say
+                evaluator, programs, self.policy.folds, wanted, effort.validation, held_out, pool, crew.bars.say
             )
         measured = next(iter(self._subjects.values())).opened.baseline.costs
         if "weight" in self.policy.RewardFunctions and measured and not any(map(self.policy.weights.get, measured)):
@@ -134,78 +132,74 @@ class Search:
     def request(self, command: str, budget: Duration, **more: Any) -> dict[str, Any]:
         return {
             "command": command,
-            "task": asdict(self._evaluator.connection.spec),
+            "task": asdict(self._crew.evaluator.connection.spec),
             "programs": self._names,
             "policy": arguments(self.policy),
             "effort": asdict(self.effort),
             "budget": budget,
             **more,
-            "provenance": provenance(self._evaluator.description),
+            "provenance": provenance(self._crew.evaluator.description),
         }
 
+    def admit(self, out: Path) -> list[gate.Check]:
+        programs = [each.program for each in self._subjects.values()]
+        return gate.admit(self._crew, out, programs, *models(self.policy.StateFunctions, self.policy.bert_model))
+
     def survey(self, run: Run, deadline: float) -> Brief:
-        evaluator, effort = self._evaluator, self.effort
-        advance = self._bars.bar("survey", effort.survey * len(self._action_sets))
+        evaluator, effort = self._crew.evaluator, self.effort
         training = [self._subjects[digest] for digest in self._folds[0].training]
-        each_set = (deadline - time.time()) * SURVEY_SHARE / len(self._action_sets)
-
-        def evaluated() -> None:
-            advance(1)
-            run.count(evaluator.take_counts())
-
+        allowed, count = (deadline - time.time()) * SURVEY_SHARE, len(self._action_sets)
+        monitor = Monitor(run, self._crew, "survey", effort.survey * count, time.time() + allowed)
         experience = {}
-        with run.stage("survey"), threads(self.jobs) as pool:
+        with monitor, threads(self._crew.jobs) as pool:
             for name in self._action_sets:
-                surveyor = Surveyor(evaluator, evaluator.description.action_set(name), pool, effort.seed, evaluated)
-                experience[name] = surveyor.survey(training, Budget(effort.survey, time.time() + each_set))
+                action_set = evaluator.description.action_set(name)
+                surveyor = Surveyor(evaluator, action_set, pool, effort.seed, lambda: monitor.advance(1))
+                experience[name] = surveyor.survey(training, Budget(effort.survey, time.time() + allowed / count))
         groundwork = Groundwork(self._subjects, self._folds, experience)
         groundwork.save(run.folder)
         return Brief.of(run, evaluator, groundwork, components(self.policy))
 
-    def play(self, run: Run, tournament: "Tournament", brief: Brief, deadline: float) -> Leaderboard:
-        from supersonic.stages.tournament import ListSearcher, StrategySearcher
 
-        policy, seed = self.policy, self.effort.seed
-        lists = (policy.StateFunctions, list(self._action_sets.values()), policy.RewardFunctions, policy.RLAlgorithms)
-        sizes = [len(each) for each in lists]
-        clients: dict[Combination, tuple[Trial, Client]] = {}
+def models(states: Sequence[str], bert_model: str) -> list[gate.Check]:
+    """A search can do without the model if it has other states."""
+    return [gate.model(bert_model, required=len(states) == 1)] if "Bert" in states else []
 
-        def order(config: Any) -> Order:
-            return Order(Combination(*(names[at] for names, at in zip(lists, config["choice"], strict=True))), seed)
 
-        def keep(trial: Trial, client: Client) -> None:
-            if all((trial.score or 0) > (other.score or 0) for other, _ in clients.values()):
-                brief.save_client(run, trial, client)  # So that an interrupted search leaves its leader.
-            clients[client.combination] = trial, client
+def _action_sets(description: Description, names: Sequence[str]) -> dict[str, str]:
+    """`init` and the default set's own name are one set, and the first spelling stands."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        spellings.setdefault(description.action_set(name).name, name.strip().lower())
+    return spellings
 
-        trials = tournament.play(
-            "search",
-            StrategySearcher(strategies.STRATEGIES[self.effort.strategy](sizes, seed)),
-            order,
-            min(self.effort.trials or math.prod(sizes), math.prod(sizes)),
-            RUNGS,
-            time.time() + (deadline - time.time()) * TRIALS_SHARE,
-            keep,
-        )
-        leaders = leaderboard.ranked(trials)[: leaderboard.LEADERS]
-        if not leaders:
-            raise SuperSonicError(f"every trial failed. The first: {trials[0].error}")
 
-        further = [fold for fold in range(1, len(self._folds)) if brief.groundwork.trainable(fold)]
-        again = [{"policy": tuple(each.policy.values()), "fold": fold} for fold in further for each in leaders]
-        rescores = []
-        if len(leaders) > 1 and again:
+def play(tournament: Tournament, deadline: float) -> Leaderboard:
+    run, brief = tournament.run, tournament.brief
+    policy, effort = run.request["policy"], Effort(**run.request["effort"])
+    action_sets = _action_sets(tournament.crew.evaluator.description, policy["ActionFunctions"])
+    lists = (policy["StateFunctions"], list(action_sets.values()), policy["RewardFunctions"], policy["RLAlgorithms"])
+    sizes = [len(each) for each in lists]
+    source = sources.Combinations(strategies.STRATEGIES[effort.strategy](sizes, effort.seed), lists)
+    stage = Stage("search", source, min(effort.trials or math.prod(sizes), math.prod(sizes)), RUNGS, LEADERS, 0)
+    trials = tournament.play(stage, time.time() + (deadline - time.time()) * TRIALS_SHARE, patient=True)
+    leaders = {Combination(**each.policy): each for each in leaderboard.ranked(trials)[:LEADERS]}
+    if not leaders:
+        raise SuperSonicError(f"every trial failed. The first: {trials[0].error}")
 
-            def reorder(config: Any) -> Order:
-                return Order(Combination(*config["policy"]), seed + config["fold"], config["fold"])
+    further = [fold for fold in range(1, len(brief.groundwork.folds)) if brief.groundwork.trainable(fold)]
+    rivals = run.journal.settle("leaders", list(leaders))
+    again = [Order(Combination(*each), effort.seed + fold, fold) for fold in further for each in rivals]
+    rescores = tournament.play(Stage("rescore", sources.Listed(again), len(again) * (len(rivals) > 1), (1,)), deadline)
 
-            rescores = tournament.play("rescore", ListSearcher(again), reorder, len(again), (1.0,), deadline)
+    clients = {name: client for name, each in leaders.items() if (client := Checkpoints(run).best(each))}
+    if len(clients) < len(leaders):
+        raise MachineFault(f"a leader's checkpoint in {run.folder} was damaged just now: resume the run")
 
-        def cost(combination: Combination) -> int:
-            searches = clients[combination][1].policy.lookahead is not None
-            return brief.components.state(combination.StatList).cost + searches
+    def cost(combination: Combination) -> int:
+        return brief.components.state(combination.StatList).cost + (clients[combination].policy.lookahead is not None)
 
-        board = leaderboard.judge(trials, rescores, cost)
-        brief.save_client(run, *clients[Combination(**board.winner)])
-        write_json(run.folder / leaderboard.FILE, board.to_json())
-        return board
+    board = leaderboard.judge(trials, rescores, cost)
+    clients[Combination(**board.winner)].save(run.client)
+    write_json(run.folder / leaderboard.FILE, board.to_json())
+    return board

@@ -1,60 +1,39 @@
 """One trial, as a Ray Tune worker runs it: train a client in practice, and score it on real programs."""
 
+import errno
 import functools
+import math
 import statistics
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from supersonic.environment.evaluator import Evaluator
+from supersonic.environment.evaluator import UNJUDGED
 from supersonic.environment.practice import NOISE, Practice
 from supersonic.environment.problem import Budget
+from supersonic.policy_definition.algorithms.base import packed, unpack
 from supersonic.policy_definition.components import Components
 from supersonic.policy_definition.knobs import Knob, Settings, defaults
+from supersonic.policy_definition.network import Policy
 from supersonic.policy_definition.policy_define import Combination
-from supersonic.policy_definition.states.base import State
-from supersonic.protocol import SuperSonicError
-from supersonic.protocol.connection import TaskSpec
+from supersonic.protocol import MachineFault, SuperSonicError
 from supersonic.runs.client import Client
-from supersonic.runs.run import Run, Trial
+from supersonic.runs.journal import Evaluation
 from supersonic.stages import methods, optimise
-from supersonic.stages.groundwork import Groundwork
+from supersonic.stages.brief import Bench
+from supersonic.stages.monitor import rates
 
 REWARD = "reward_"
-
-
-@dataclass(frozen=True)
-class Brief:
-    """What a worker needs for any trial of a run."""
-
-    task: TaskSpec
-    cache: Path
-    groundwork: Groundwork
-    components: Components
-    weights: Mapping[str, float]
-    bert_model: str
-    evals: int
-    steps: int
-
-    @classmethod
-    def of(cls, run: Run, evaluator: Evaluator, groundwork: Groundwork, components: Components) -> "Brief":
-        policy, effort = run.request["policy"], run.request["effort"]
-        where = evaluator.connection.spec, evaluator.store.folder
-        return cls(
-            *where, groundwork, components, policy["weights"], policy["bert_model"], effort["evals"], effort["steps"]
-        )
-
-    def save_client(self, run: Run, trial: Trial, client: Client) -> None:
-        """Make a trial's client the run's. Every program of the run had a part in choosing it."""
-        asked = {name: value for name, value in run.request.items() if name not in ("format", "task", "provenance")}
-        facts = run.request["provenance"] | asked | {"stage": trial.stage, "validation": trial.score}
-        training = {digest: each.program.name for digest, each in self.groundwork.subjects.items()}
-        replace(client, training=training, provenance=facts).save(run.client)
+SLICE_STEPS = 5000
+"""The most training between two checkpoints."""
+CONTAMINATED = 0.05
+"""A trial is, if the machine fails more than this share of the evaluations of any one scoring."""
+SHOWN_EPISODES = 8
+_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 @dataclass(frozen=True)
@@ -69,16 +48,48 @@ class Order:
 
 @dataclass(frozen=True)
 class Report:
-    """A trial after one rung of its training: a scored client, or why it failed."""
+    """A trial after one slice of its training: a client, which may have been scored, or why there is none."""
 
     client: Client | None = None
+    training: bytes = b""
+    step: int = 0
     ratios: tuple[float, ...] = ()
     error: str = ""
+    sick: bool = False
+    """Whether the error is the machine's."""
+    figures: Mapping[str, float] = field(default_factory=dict)
     counts: Mapping[str, int] = field(default_factory=dict)
+    evaluations: Sequence[Evaluation] = ()
 
     @property
     def score(self) -> float:
         return statistics.geometric_mean(self.ratios) if self.ratios else 0.0
+
+    @property
+    def unjudged(self) -> Counter[str]:
+        return causes(self.counts)
+
+    @classmethod
+    def of_error(cls, error: Exception, bench: Bench | None) -> "Report":
+        sick = isinstance(error, MachineFault) or (isinstance(error, OSError) and error.errno in _MACHINE)
+        report = cls(error=str(error) if isinstance(error, SuperSonicError) else repr(error), sick=sick)
+        if bench:
+            return replace(report, counts=bench.evaluator.take_counts(), evaluations=bench.evaluator.take_log())
+        return report
+
+
+def causes(counts: Mapping[str, int]) -> Counter[str]:
+    return Counter({name.removeprefix(UNJUDGED): n for name, n in counts.items() if name.startswith(UNJUDGED)})
+
+
+def unjudged_share(unjudged: int, evaluations: int) -> float:
+    return unjudged / max(unjudged + evaluations, 1)
+
+
+def slices(steps: int, rungs: Sequence[float]) -> tuple[float, ...]:
+    """The shares of its training at which a trial reports. It is scored at those that are rungs."""
+    count = 4 * math.ceil(steps / (4 * SLICE_STEPS))
+    return tuple(sorted({*rungs, *((each + 1) / count for each in range(count))}))
 
 
 def knobs(components: Components, combination: Combination) -> dict[str, Knob]:
@@ -88,23 +99,8 @@ def knobs(components: Components, combination: Combination) -> dict[str, Knob]:
     return space | ({"noise": NOISE} if components.state(combination.StatList).of_program else {})
 
 
-class Bench:
-    """What a worker keeps from trial to trial: its task service, and each state as fitted to each fold."""
-
-    def __init__(self, brief: Brief) -> None:
-        self.brief = brief
-        self.evaluator = Evaluator(brief.task, brief.cache)
-        self.state = functools.cache(self._fit)
-
-    def _fit(self, name: str, programs: tuple[str, ...], action_set: str) -> State:
-        groundwork = self.brief.groundwork
-        observations = groundwork.experience[action_set].only(programs).observations()
-        observations = observations or [groundwork.subjects[digest].opened.observation for digest in programs]
-        return self.brief.components.state(name).fit(observations, self.brief.bert_model, self.evaluator.store)
-
-
 class Training:
-    def __init__(self, bench: Bench, order: Order) -> None:
+    def __init__(self, bench: Bench, order: Order, checkpoint: bytes = b"") -> None:
         self._bench, self._order, self._times = bench, order, Counter[str]()
         self._clock = time.monotonic()
         brief, combination = bench.brief, order.combination
@@ -132,25 +128,55 @@ class Training:
             self._settings.get("noise", 0.0),
         )
         self._algorithm = brief.components.algorithm(combination.AlgList)(self._practice, self._settings, order.seed)
+        if checkpoint:
+            unpack(self._algorithm, checkpoint)
 
-    def advance(self, share: float) -> Report:
-        """Train until a share of the steps is done, and score the client exactly as deploy would run it."""
-        bench = self._bench
-        self._algorithm.train(round(share * bench.brief.steps))
-        client = self._client()
-        self._lap("training_ms")
-        method = methods.guided(client, self._state, self._action_set, bench.brief.components)
-        budget = Budget(bench.brief.evals)
-        ratios = tuple(
-            optimise.explore(bench.evaluator, subject, self._action_set, method, budget, self._order.seed).best
-            for subject in map(bench.brief.groundwork.subjects.__getitem__, self._fold.validation)
-        )
-        self._lap("scoring_ms")
-        counts, self._times = self._times + bench.evaluator.take_counts(), Counter()
-        return Report(client, ratios, counts=counts)
+    def advance(self, share: float, scored: bool) -> Report:
+        """Train until a share of the steps is done, and maybe score the client exactly as deploy would run it."""
+        algorithm, before, until = self._algorithm, self._algorithm.steps, round(share * self._bench.brief.steps)
+        algorithm.rng = np.random.default_rng([self._order.seed, until])  # So a checkpoint need not hold it.
+        algorithm.train(until)
+        client, seconds = self._client(), self._lap("training_ms")
+        figures = {f"losses/{name}": value for name, value in algorithm.losses.items() if math.isfinite(value)}
+        figures |= {"steps_per_second": (algorithm.steps - before) / seconds} | self._behaviour(client.policy)
+        report = Report(client, packed(algorithm), algorithm.steps, figures=figures)
+        self._lap("snapshot_ms")
+        report = self._scored(report, client) if scored else report
+        times, self._times = self._times, Counter()
+        return replace(report, counts=times + Counter(report.counts))
 
     def close(self) -> None:
         self._algorithm.close()
+
+    def _scored(self, report: Report, client: Client) -> Report:
+        bench, evaluator = self._bench, self._bench.evaluator
+        method = methods.guided(client, self._state, self._action_set, bench.brief.components)
+        budget = Budget(bench.brief.evals)
+        ratios = tuple(
+            optimise.explore(evaluator, subject, self._action_set, method, budget, self._order.seed).best
+            for subject in map(bench.subject, self._fold.validation)
+        )
+        counts, log = evaluator.take_counts(), evaluator.take_log()
+        if (share := unjudged_share(counts["unjudged"], counts["evaluations"])) > CONTAMINATED:
+            error = f"the machine failed {share:.0%} of its evaluations ({', '.join(causes(counts))})"
+            return Report(error=error, sick=True, counts=counts, evaluations=log)
+        figures = {**report.figures, **rates(counts, self._lap("scoring_ms"))}
+        figures["validation"] = statistics.geometric_mean(ratios)
+        return replace(report, ratios=ratios, figures=figures, counts=counts, evaluations=log)
+
+    def _behaviour(self, policy: Policy) -> dict[str, float]:
+        """The mean reward of an episode in practice, and each action's share. The episodes are the same every time."""
+        env = self._practice.environment(np.random.default_rng(0))
+        total, taken = 0.0, Counter[str]()
+        for _ in range(SHOWN_EPISODES):
+            observation, _ = env.reset()
+            while not env.episode.over:
+                action = policy.act(observation)
+                observation, reward, *_ = env.step(action)
+                total += reward
+                taken[env.actions[action]] += 1
+        shares = {f"actions/{name}": count / taken.total() for name, count in taken.items()}
+        return {"reward": float(total) / SHOWN_EPISODES, **shares}
 
     def _client(self) -> Client:
         policy = self._algorithm.export()
@@ -174,7 +200,7 @@ class Training:
             policy=policy,
         )
 
-    def _lap(self, name: str) -> None:
-        now = time.monotonic()
-        self._times[name] += round(1000 * (now - self._clock))
-        self._clock = now
+    def _lap(self, name: str) -> float:
+        before, self._clock = self._clock, time.monotonic()
+        self._times[name] += round(1000 * (self._clock - before))
+        return self._clock - before

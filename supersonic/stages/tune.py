@@ -1,11 +1,12 @@
 """Tune: set the hyper-parameters of the search's winner with Optuna, under AsyncHyperBand."""
 
+import contextlib
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from supersonic.environment.evaluator import Evaluator
 from supersonic.policy_definition.components import Components
@@ -15,19 +16,18 @@ from supersonic.protocol.connection import TaskSpec
 from supersonic.report.progress import Progress
 from supersonic.runs.client import Client
 from supersonic.runs.files import read_json
-from supersonic.runs.run import Run, Trial
-from supersonic.stages import leaderboard
-from supersonic.stages.groundwork import Groundwork
-from supersonic.stages.launcher import local_ray
-from supersonic.stages.options import Duration, check_counts, job_count, seconds
-from supersonic.stages.trial import Brief, Order, knobs
-
-if TYPE_CHECKING:
-    from supersonic.stages.tournament import Tournament
+from supersonic.runs.run import Run
+from supersonic.stages import gate, leaderboard, search, sources
+from supersonic.stages.brief import Brief
+from supersonic.stages.crew import Crew
+from supersonic.stages.ledger import Stage
+from supersonic.stages.options import Duration, check_counts, seconds
+from supersonic.stages.tournament import Tournament
+from supersonic.stages.trial import Order, knobs
 
 TRIALS = 10
 RUNGS = (0.25, 0.5, 1.0)
-RANDOM_TRIALS = 4
+PENDING = "tuning under way"
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ def tune(
     budget: Duration = None,
     seed: int = 0,
     jobs: int | None = None,
+    ray_address: str | None = None,
     components: Sequence[Callable[..., Any]] = (),
     progress: bool = True,
 ) -> Tuning:
@@ -61,63 +62,63 @@ def tune(
 
     `components` are your own functions and classes, if the winner uses any.
     """
-    deadline = time.time() + seconds(budget)
+    began, _ = time.time(), seconds(budget)
     check_counts(trials=trials, seed=seed, jobs=jobs)
-    opened = Run(Path(run))
-    winner = Combination(**read_json(opened.folder / leaderboard.FILE, "finished search", leaderboard.FORMAT)["winner"])
-    own = Components.of(components)
+    with contextlib.closing(Run(Path(run))) as opened:
+        _winner(opened)
+        with Evaluator(stored_task(opened)) as evaluator, Progress(progress) as bars:
+            crew = Crew(evaluator, bars, jobs, ray_address)
+            brief, checks = reopen(opened, crew, Components.of(components))
+            with opened.working():
+                asked = {"trials": trials or TRIALS, "budget": budget, "seed": seed}
+                gate.record(opened, crew, checks, "tune", seed, tune=asked)
+                opened.journal.remember("rounds", number := opened.journal.recall("rounds", 0) + 1)
+                opened.journal.remember(PENDING, asked | {"round": number})
+                return carry_on(opened, brief, crew, began)
+
+
+def stored_task(run: Run) -> TaskSpec:
+    spec = TaskSpec(**run.request["task"])
+    if not os.path.isdir(spec.directory):
+        raise BadInput(f"the run began in {spec.directory}, where its programs are looked for, and that is gone")
+    return spec
+
+
+def _winner(run: Run) -> Combination:
+    return Combination(**read_json(run.folder / leaderboard.FILE, "finished search", leaderboard.FORMAT)["winner"])
+
+
+def reopen(run: Run, crew: Crew, own: Components) -> tuple[Brief, list[gate.Check]]:
+    """Check that a finished search can be tuned here and now."""
+    winner = _winner(run)
     for kind, name in ("state", winner.StatList), ("reward", winner.RewList), ("algorithm", winner.AlgList):
         own.locate(kind, name)
-    groundwork = Groundwork.load(opened.folder)
-    spec = TaskSpec(**opened.request["task"])
-    if not os.path.isdir(spec.directory):
-        raise BadInput(f"the search ran in {spec.directory}, where its programs are looked for, and that is gone")
-    with Evaluator(spec) as evaluator, Progress(progress) as bars:
-        searched, now = opened.request["provenance"]["toolchain"], evaluator.description.toolchain
-        if searched != now:
-            raise BadInput(f"the search measured with {searched} and the task now has {now}: search again")
-        for subject in map(groundwork.subjects.__getitem__, groundwork.folds[0].validation):
-            if evaluator.open(subject.program).opened.digest != subject.opened.digest:
-                raise BadInput(f"{subject.program.name} has changed since the search: search again")
-        brief = Brief.of(opened, evaluator, groundwork, own)
-        with opened.working(), local_ray(job_count(jobs)) as scratch:
-            from supersonic.stages.tournament import Tournament
-
-            tournament = Tournament(opened, brief, scratch, job_count(jobs), bars)
-            return play(opened, tournament, brief, trials or TRIALS, seed, deadline)
+    gate.require_same_machine(run, crew.evaluator)
+    brief = Brief.reopened(run, crew.evaluator, own)
+    return brief, gate.admit(crew, run.folder, brief.scored_on(), *search.models([winner.StatList], brief.bert_model))
 
 
-def play(run: Run, tournament: "Tournament", brief: Brief, trials: int, seed: int, deadline: float) -> Tuning:
-    import optuna
-    from ray.tune.search.optuna import OptunaSearch
+def carry_on(run: Run, brief: Brief, crew: Crew, began: float) -> Tuning:
+    """Do what is left of the `tune` command that is pending."""
+    asked = run.journal.recall(PENDING)
+    deadline = run.clock(f"tune {asked['round']}", began) + seconds(asked["budget"])
+    with Tournament(run, brief, crew) as tournament:
+        tuning = play(tournament, asked["trials"], asked["seed"], deadline, asked["round"])
+    run.journal.remember(PENDING, None)
+    return tuning
 
-    held = Client.load(run.client)
-    combination, before = held.combination, held.provenance["validation"]
-    space = {name: knob.distribution() for name, knob in knobs(brief.components, combination).items()}
-    earlier = [each for each in run.trials() if each.policy == combination._asdict() and each.score and not each.fold]
-    best = before
 
-    def keep(trial: Trial, client: Client) -> None:
-        nonlocal best
-        if trial.score and trial.score > best:
-            best = trial.score
-            brief.save_client(run, trial, client)
-
+def play(tournament: Tournament, trials: int, seed: int, deadline: float, number: int = 0) -> Tuning:
+    """Round 0 is part of `run`, and does not wait for a score after its deadline as a command of its own does."""
+    run, held = tournament.run, Client.load(tournament.run.client)
+    combination, everything = held.combination, run.journal.trials()
+    first, before = run.journal.settle(f"start of tune {number}", [len(everything), held.provenance["validation"]])
+    earlier = [t for t in everything[:first] if t.policy == combination._asdict() and t.score and not t.fold]
     played = []
-    if space:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        searcher = OptunaSearch(
-            space,
-            metric="score",
-            mode="max",
-            sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed + len(earlier)),
-            points_to_evaluate=[dict(each.settings) for each in earlier],
-            evaluated_rewards=[each.score for each in earlier],
-        )
-
-        def order(config: Mapping[str, Any]) -> Order:
-            return Order(combination, seed, settings=dict(config))
-
-        played = tournament.play("tune", searcher, order, trials, RUNGS, deadline, keep)
-    settings, errors = Client.load(run.client).settings, tuple(each.error for each in played if each.error)
-    return Tuning(combination._asdict(), settings, best, before, len(played), errors, str(run.client))
+    if space := knobs(tournament.brief.components, combination):
+        source = sources.HyperParameters(Order(combination, seed), space, earlier)
+        stage = Stage("tune", source, trials, RUNGS, 1, held.provenance["validation"], number)
+        played = tournament.play(stage, deadline, patient=number > 0)
+    best, errors = Client.load(run.client), tuple(each.error for each in played if each.error)
+    score = best.provenance["validation"]
+    return Tuning(combination._asdict(), best.settings, score, before, len(played), errors, str(run.client))

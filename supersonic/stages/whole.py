@@ -14,10 +14,14 @@ from supersonic.protocol import BadInput, Program
 from supersonic.report.progress import Progress
 from supersonic.runs.result import Result
 from supersonic.runs.run import Run, check_free
-from supersonic.stages import deploy, tune
-from supersonic.stages.launcher import local_ray
-from supersonic.stages.options import Duration, check_counts, job_count, seconds, task_spec
+from supersonic.stages import deploy, gate, leaderboard, search, tune
+from supersonic.stages.batch import Batch
+from supersonic.stages.brief import Brief
+from supersonic.stages.crew import Crew
+from supersonic.stages.guide import prepare
+from supersonic.stages.options import Duration, check_counts, seconds, task_spec
 from supersonic.stages.search import Effort, Search
+from supersonic.stages.tournament import Tournament
 
 SEARCH_SHARE = 0.68
 TUNE_SHARE = 0.17
@@ -42,6 +46,7 @@ def run(
     evals: int | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    ray_address: str | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Result:
@@ -50,34 +55,44 @@ def run(
     Without `test` it deploys on the programs that were given, and marks those it trained on as seen; with
     neither, on the task's test benchmarks.
     """
-    began, total = time.time(), seconds(budget)
+    began, _ = time.time(), seconds(budget)
     check_counts(jobs=jobs, tune_trials=tune_trials)
     effort = Effort.of(
         strategy, trials=trials, survey=survey, validation=validation, steps=steps, evals=evals, seed=seed
     )
     check_free(Path(out))
     with Evaluator(task_spec(task, options)) as evaluator, Progress(progress) as bars:
+        crew = Crew(evaluator, bars, jobs, ray_address)
         own = listed(programs) or listed(getattr(policy, "datapath", None))
         tests = deploy.test_programs(evaluator.description, listed(test) or own)
         deploy.require_one(evaluator, tests)
-        held_out = _digests(evaluator, tests) if test else set()
-        plan = Search(evaluator, listed(programs), policy, effort, job_count(jobs), bars, held_out)
+        plan = Search(crew, listed(programs), policy, effort, digests(evaluator, tests) if test else set())
+        checks = plan.admit(Path(out))
         request = plan.request("run", budget, test=listed(test), tune_trials=tune_trials)
         with Run.create(Path(out), request).working() as current:
-            brief = plan.survey(current, began + total * SEARCH_SHARE)
-            with local_ray(plan.jobs) as scratch:
-                from supersonic.stages.tournament import Tournament
-
-                tournament = Tournament(current, brief, scratch, plan.jobs, bars)
-                plan.play(current, tournament, brief, began + total * SEARCH_SHARE)
-                deadline = began + total * (SEARCH_SHARE + TUNE_SHARE)
-                tune.play(current, tournament, brief, tune_trials or tune.TRIALS, seed, deadline)
-            guide = deploy.prepare(evaluator, "client", current.client, None, brief.components, seed)
-            each = max((began + total - time.time()) / math.ceil(len(tests) / plan.jobs), LEAST_DEPLOY_SECONDS)
-            return deploy.deploy_all(current, evaluator, tests, guide, effort.evals, each, seed, plan.jobs, bars)
+            gate.record(current, crew, checks, "run", seed)
+            began = current.clock("run", began)
+            return carry_on(current, plan.survey(current, began + seconds(budget) * SEARCH_SHARE), crew, tests, began)
 
 
-def _digests(evaluator: Evaluator, programs: Sequence[Program]) -> set[str]:
+def carry_on(run: Run, brief: Brief, crew: Crew, tests: Sequence[Program], began: float) -> Result:
+    """Do what is left after the survey."""
+    total, effort = seconds(run.request["budget"]), Effort(**run.request["effort"])
+    with Tournament(run, brief, crew) as tournament:
+        if not (run.folder / leaderboard.FILE).exists():
+            search.play(tournament, began + total * SEARCH_SHARE)
+        if not run.journal.recall("tuned"):
+            deadline = began + total * (SEARCH_SHARE + TUNE_SHARE)
+            tune.play(tournament, run.request["tune_trials"] or tune.TRIALS, effort.seed, deadline)
+            run.journal.remember("tuned", True)
+    guide = prepare(crew.evaluator, "client", run.client, None, brief.components, effort.seed)
+    each = max((began + total - time.time()) / math.ceil(len(tests) / crew.jobs), LEAST_DEPLOY_SECONDS)
+    return Batch(run, crew, guide, effort.evals, run.journal.settle("seconds to deploy", each), effort.seed).deploy(
+        tests
+    )
+
+
+def digests(evaluator: Evaluator, programs: Sequence[Program]) -> set[str]:
     found = set()
     for program in programs:
         try:

@@ -25,6 +25,7 @@ class Compiler:
     command: tuple[str, ...]
     family: str
     fingerprint: str
+    machine: str
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ def find(name: str, build: str) -> Compiler:
     family = "clang" if b"__clang__" in macros else "gcc"
     version = re.search(rb"__VERSION__ \D*([\d.]*)|$", macros)
     identity = hashlib.sha256(repr((sorted(macros.splitlines()), os.stat(command[0]).st_size)).encode()).hexdigest()
-    return Compiler(command, family, f"{family}-{((version and version[1]) or b'').decode()}-{identity[:12]}")
+    fingerprint = f"{family}-{((version and version[1]) or b'').decode()}-{identity[:12]}"
+    return Compiler(command, family, fingerprint, _ask([*command, "-dumpmachine"]).stdout.decode().strip())
 
 
 def offer(compiler: Compiler, objective: str, own: Sequence[str]) -> Offer:

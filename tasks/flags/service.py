@@ -82,6 +82,7 @@ class FlagsTask(Task):
             metric="ms" if timed else "bytes",
             action_sets=(self._actions.set,),
             toolchain=f"{self._compiler.fingerprint}-{self._objective}",
+            target=" ".join([self._compiler.family, self._compiler.machine, *self._fixed]),
             features=features.NAMES,
             suffixes=(FOLDERS,) if self._build else builds.SUFFIXES,
             benchmarks=(HERE,) if self._build else sources.workloads() if timed else sources.benchmarks(),

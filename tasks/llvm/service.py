@@ -87,6 +87,7 @@ class LlvmTask(Task):
             metric="ms" if self._timed else "bytes",
             action_sets=self._actions.sets,
             toolchain=f"{self._toolchain.fingerprint}-{meaning}",
+            target=" ".join(each for each in self._flags if each.startswith(("--target=", "-march=", "-mcpu="))),
             features=features.NAMES,
             suffixes=SUFFIXES,
             benchmarks=sources.workloads() if self._timed else sources.benchmarks(),

@@ -69,6 +69,7 @@ class StokeTask(Task):
             metric="cycles",
             action_sets=(ActionSet("settings", tuple(SETTINGS), walk=WALK, searches=True),),
             toolchain=f"{self._compilers.fingerprint}-{self.settings['objective']}-{self._engine.fingerprint}",
+            target=f"{self.settings['march']} {self.settings['objective']}",
             features=features.NAMES,
             suffixes=sources.SUFFIXES,
             benchmarks=sources.benchmarks(),

@@ -51,6 +51,20 @@ def test_a_newer_file_is_refused(stored, file, read):
         read(path.parent)
 
 
+def test_a_newer_journal_is_refused(stored):
+    sqlite3.connect(stored / "run/run.sqlite").execute("PRAGMA user_version = 99").connection.close()
+    with pytest.raises(BadInput, match="format 99"):
+        supersonic.status(stored / "run")
+
+
+def test_a_stored_run_is_audited_and_verified_and_has_nothing_to_resume(stored):
+    assert supersonic.audit(stored / "run")["ok"]
+    assert all(each.ok or not each.required for each in supersonic.verify(stored / "run"))
+    assert supersonic.resume(stored / "run") is None
+    for each in supersonic.status(stored / "run")["checkpoints"]:
+        assert all(check.ok for check in supersonic.verify(stored / "run" / each["folder"]))
+
+
 def test_a_newer_or_damaged_store_is_refused(tmp_path):
     sqlite3.connect(tmp_path / "evaluations.sqlite").execute("PRAGMA user_version = 99").connection.close()
     with pytest.raises(BadInput, match="format 99"):

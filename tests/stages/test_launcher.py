@@ -1,23 +1,18 @@
 """Ray stays on loopback, behind a token, out of the home folder, and ends with its driver."""
 
-import ipaddress
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import psutil
 import pytest
 
 import supersonic
 from tests.conftest import ROOT
-from tests.support import COMMAND, alive, eventually
+from tests.support import COMMAND, STRACE, addresses, alive, eventually
 
-ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 SEARCH = ["--survey", "300", "--steps", "300", "--evals", "3", "--validation", "2", "--states", "Features"]
 WITH_TOKEN = """
 import os, subprocess, sys
@@ -35,30 +30,9 @@ print("RAY_AUTH_TOKEN" in os.environ)
 """
 
 
-@pytest.fixture
-def isolated():
-    if not (shutil.which("strace") and subprocess.run([*ISOLATED, "true"]).returncode == 0):
-        assert not os.environ.get("CI"), "CI must be able to run this"
-        pytest.skip("needs strace, ip and user namespaces")
-    return ISOLATED
-
-
-@pytest.fixture
-def scratch():
-    """Short enough for Ray's sockets, which pytest's own folders are not."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        yield Path(folder)
-
-
-def addresses(trace):
-    found = re.findall(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"', trace)
-    return {ipaddress.ip_address((four or six).removeprefix("::ffff:")) for four, six in found}
-
-
 def test_a_whole_run_tries_no_outside_address_and_leaves_nothing(isolated, training_locks, tmp_path, scratch):
     home, trace = tmp_path / "home", tmp_path / "trace"
     home.mkdir()
-    strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto,sendmsg,sendmmsg,bind", "-o", trace]
     run = [
         "run",
         "locks",
@@ -73,7 +47,7 @@ def test_a_whole_run_tries_no_outside_address_and_leaves_nothing(isolated, train
     ]
     variables = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
     variables |= {"HOME": str(home), "TMPDIR": str(scratch)}
-    subprocess.run([*isolated, *strace, *COMMAND, *run], env=variables, check=True)
+    subprocess.run([*isolated, *STRACE, trace, *COMMAND, *run], env=variables, check=True)
 
     assert {each["status"] for each in supersonic.status(tmp_path / "run")["trials"]} <= {"finished", "stopped"}
     lines = trace.read_text().splitlines()

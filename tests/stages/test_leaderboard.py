@@ -3,7 +3,7 @@ import statistics
 import numpy as np
 import pytest
 
-from supersonic.runs.run import Trial
+from supersonic.runs.journal import Trial
 from supersonic.stages import leaderboard
 
 PROGRAMS = np.array([1.0, 1.3, 1.1, 1.02, 1.2, 1.05])

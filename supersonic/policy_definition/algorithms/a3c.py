@@ -62,3 +62,4 @@ class A3C(ActorCritic):
                     parameter.grad = gradient
                 self.optimiser.step()
                 self.steps += len(rollout)
+                self.losses = {"total_loss": loss.item()}

@@ -39,6 +39,8 @@ class Algorithm(ABC):
         self.rng = np.random.default_rng(seed)
         self.steps = 0
         """Steps of the environment so far."""
+        self.losses: dict[str, float] = {}
+        """The latest, by name, for the training curves."""
         self.network = self.fresh(self.prior())
 
     def prior(self) -> Vector:
@@ -68,10 +70,18 @@ class Algorithm(ABC):
         """Release threads and the like."""
 
     def save(self, path: Path) -> None:
-        arrays = {name: np.array(array, order="C") for name, array in self.checkpoint().items()}
-        write_bytes(path, safetensors.numpy.save(arrays | {"steps": np.array(self.steps)}))
+        write_bytes(path, packed(self))
 
     def load(self, path: Path) -> None:
-        arrays = safetensors.numpy.load_file(path)
-        self.steps = int(arrays.pop("steps"))
-        self.restore(arrays)
+        unpack(self, Path(path).read_bytes())
+
+
+def packed(algorithm: Algorithm) -> bytes:
+    arrays = {name: np.array(array, order="C") for name, array in algorithm.checkpoint().items()}
+    return safetensors.numpy.save(arrays | {"steps": np.array(algorithm.steps)})
+
+
+def unpack(algorithm: Algorithm, content: bytes) -> None:
+    arrays = {name: array.copy() for name, array in safetensors.numpy.load(content).items()}
+    algorithm.steps = int(arrays.pop("steps"))
+    algorithm.restore(arrays)

@@ -43,6 +43,7 @@ class MCTS(ActorCritic):
             self.optimiser.zero_grad()
             (prior + value).backward()
             self.optimiser.step()
+            self.losses = {"policy_loss": prior.item(), "value_loss": value.item()}
 
     def _play(self, env: TaskEnv, policy: Policy) -> list[tuple[Vector, Vector, float]]:
         """Search one episode. For each move: what was seen, the improved logits, and the return."""

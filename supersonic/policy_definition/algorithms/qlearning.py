@@ -20,7 +20,7 @@ class QLearning(Algorithm):
     def train(self, until: int) -> None:
         weights, biases = (part.copy() for part in self.network.layers[0])
         values = self.network = Network(((weights, biases),))
-        env = self.practice.environment(self.rng)
+        env, errors = self.practice.environment(self.rng), []
         while self.steps < until:
             observation, _ = env.reset()
             over = False
@@ -31,12 +31,13 @@ class QLearning(Algorithm):
                     action = int(values.masked(observation).argmax())
                 after, reward, over, _, _ = env.step(action)
                 target = reward if over else reward + self.settings["discount"] * values.masked(after).max()
-                features = observation[: values.inputs]
+                features, error = observation[: values.inputs], target - values(observation)[action]
+                errors.append(error)
                 # Divided by the input's length, the step suits a state of any size.
-                step = (
-                    self.settings["learning_rate"] * (target - values(observation)[action]) / (1 + features @ features)
-                )
+                step = self.settings["learning_rate"] * error / (1 + features @ features)
                 weights[action] += step * features
                 biases[action] += step
                 observation = after
                 self.steps += 1
+        if errors:
+            self.losses = {"td_loss": float(np.square(errors).mean())}

@@ -14,7 +14,7 @@ from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
-from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
+from ray.rllib.utils.metrics import LEARNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 
 from supersonic.policy_definition.algorithms import tensors
 from supersonic.policy_definition.algorithms.base import Algorithm
@@ -72,6 +72,11 @@ class _Learned(Algorithm):
     def restore(self, arrays: Mapping[str, Any]) -> None:
         tensors.restore(self.module, self._optimisers(), arrays)
 
+    def _keep_losses(self, results: Mapping[str, Any]) -> None:
+        for name, value in results.get(DEFAULT_MODULE_ID, {}).items():
+            if name.endswith("loss"):
+                self.losses[name] = float(value.peek() if hasattr(value, "peek") else value)
+
     def _optimisers(self) -> list[torch.optim.Optimizer]:
         return [optimiser for _, optimiser in self.learner.get_optimizers_for_module(DEFAULT_MODULE_ID)]
 
@@ -97,7 +102,9 @@ class Online(_Learned):
 
     def train(self, until: int) -> None:
         while self.steps < until:
-            sampled = int(self.rllib.train()[NUM_ENV_STEPS_SAMPLED_LIFETIME])
+            results = self.rllib.train()
+            self._keep_losses(results.get(LEARNER_RESULTS, {}))
+            sampled = int(results[NUM_ENV_STEPS_SAMPLED_LIFETIME])
             self.steps += sampled - self._sampled
             self._sampled = sampled
 
@@ -136,5 +143,5 @@ class Offline(_Learned):
                 )
                 episodes.append(episode.to_numpy())
                 steps += len(shown.actions)
-            self.learner.update(episodes=episodes)
+            self._keep_losses(self.learner.update(episodes=episodes))
             self.steps += steps

@@ -39,6 +39,11 @@ def _load(name: str) -> tuple[Any, Any, str] | str:
     return reason
 
 
+def problem(name: str) -> str:
+    """Why a model cannot be loaded, or nothing if it can."""
+    return loaded if isinstance(loaded := _load(name), str) else ""
+
+
 def _model(name: str) -> tuple[Any, Any, str]:
     loaded = _load(name)
     if isinstance(loaded, str):

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -73,3 +74,16 @@ def test_a_lua_built_from_tuned_objects_behaves_as_the_baseline(tmp_path):
         printed.append(subprocess.check_output([tmp_path / "lua", "-e", LUA_SCRIPT]))
     assert b"17711" in printed[0]
     assert printed[0] == printed[1]
+
+
+def test_a_deploy_is_the_same_whatever_the_jobs_and_the_store(tmp_path, cold_store):
+    def deployed(out, jobs):
+        names = ["zopfli/cache.c", "zopfli/hash.c", "zopfli/tree.c"]
+        result = supersonic.deploy("llvm", names, out=tmp_path / out, evals=12, seed=5, jobs=jobs, progress=False)
+        files = [(tmp_path / out / path).read_bytes() for each in result.programs for path in each.artifacts.values()]
+        return [each.to_json() | {"seconds": 0} for each in result.programs], files
+
+    cold, warm = deployed("cold", 2), deployed("warm", 1)
+    shutil.rmtree(tmp_path / "cache")
+    assert cold == warm == deployed("alone", 1)
+    assert supersonic.status(tmp_path / "warm")["stages"]["deploy"]["cached"] == 36

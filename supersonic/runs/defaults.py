@@ -1,0 +1,22 @@
+"""The client that deploy uses when none is named: a promoted one, else the one that ships with the task."""
+
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+from platformdirs import user_data_path
+
+from supersonic.protocol import Description
+from supersonic.runs.client import MANIFEST
+
+
+def promoted_folder(description: Description) -> Path:
+    home = Path(os.environ.get("SUPERSONIC_HOME") or user_data_path("supersonic")).absolute()
+    words = description.name, description.metric, *description.target.split()
+    return home / "clients" / "+".join(quote(word, safe="=") for word in words)
+
+
+def default_client(description: Description) -> tuple[str, Path] | None:
+    """Its origin and its folder."""
+    choices = ("promoted", promoted_folder(description)), ("shipped", description.client)
+    return next(((origin, Path(each)) for origin, each in choices if each and Path(each, MANIFEST).exists()), None)

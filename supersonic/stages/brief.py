@@ -1,0 +1,113 @@
+"""What a worker is told of a run, and what it keeps from trial to trial."""
+
+import contextlib
+import functools
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from supersonic.environment.evaluator import Evaluator, Subject
+from supersonic.policy_definition.components import Components
+from supersonic.policy_definition.states.base import State
+from supersonic.protocol import BadInput, MachineFault, Program
+from supersonic.protocol.connection import TaskSpec
+from supersonic.runs.client import Client
+from supersonic.runs.journal import Trial
+from supersonic.runs.provenance import processor
+from supersonic.runs.run import Run
+from supersonic.stages import sweeper
+from supersonic.stages.groundwork import Groundwork
+from supersonic.stages.shipment import Shipment, moved
+
+
+@dataclass(frozen=True)
+class Brief:
+    task: TaskSpec
+    groundwork: Groundwork
+    components: Components
+    weights: Mapping[str, float]
+    bert_model: str
+    evals: int
+    steps: int
+    toolchain: str
+    processor: str
+    cache: Path | None
+    """None on a cluster, where each node has its own store."""
+    shipment: Shipment | None = None
+
+    @classmethod
+    def of(cls, run: Run, evaluator: Evaluator, groundwork: Groundwork, components: Components) -> Self:
+        policy, effort = run.request["policy"], run.request["effort"]
+        asked = policy["weights"], policy["bert_model"], effort["evals"], effort["steps"]
+        where = evaluator.description.toolchain, processor(), evaluator.store.folder
+        return cls(evaluator.connection.spec, groundwork, components, *asked, *where)
+
+    @classmethod
+    def reopened(cls, run: Run, evaluator: Evaluator, components: Components) -> Self:
+        """Of a run that an earlier command surveyed."""
+        brief = cls.of(run, evaluator, Groundwork.load(run.folder), components)
+        for program in brief.scored_on():
+            if evaluator.open(replace(program, digest="")).opened.digest != program.digest:
+                raise BadInput(f"{program.name} has changed since the search: search again")
+        return brief
+
+    def scored_on(self) -> list[Program]:
+        digests = dict.fromkeys(digest for fold in self.groundwork.folds for digest in fold.validation)
+        return [self.groundwork.subjects[digest].program for digest in digests]
+
+    def for_cluster(self) -> Self:
+        return replace(self, cache=None, shipment=Shipment.of(self.scored_on(), self.task.directory))
+
+    def signed(self, run: Run, trial: Trial, client: Client) -> Client:
+        """A trial's client, with where it came from. Every program of the run had a part in choosing it."""
+        asked = {name: value for name, value in run.request.items() if name not in ("format", "task", "provenance")}
+        facts = run.request["provenance"] | asked | {"stage": trial.stage, "validation": trial.score}
+        training = {digest: each.program.name for digest, each in self.groundwork.subjects.items()}
+        return replace(client, training=training, provenance=facts)
+
+
+class Bench:
+    """A worker's task service, the programs as they open there, and each state as fitted to each fold."""
+
+    def __init__(self, brief: Brief) -> None:
+        self.brief, self._root, spec = brief, None, brief.task
+        with contextlib.ExitStack() as stack:
+            if brief.shipment and not (os.path.isdir(spec.directory) and brief.shipment.is_here()):
+                self._root = stack.enter_context(sweeper.swept_folder(0))
+                brief.shipment.unpack(self._root)
+                spec = replace(spec, directory=moved(spec.directory, self._root))
+                os.makedirs(spec.directory, exist_ok=True)
+            try:
+                self.evaluator = stack.enter_context(Evaluator(spec, brief.cache))
+            except BadInput as error:
+                raise _unfit(str(error)) from None
+            description = self.evaluator.description
+            if description.toolchain != brief.toolchain:
+                raise _unfit(f"it has {description.toolchain}, and the run {brief.toolchain}")
+            if description.timed and processor() != brief.processor:
+                raise _unfit(f"its timings are of {processor()}, and the run's of {brief.processor}")
+            self.close = stack.pop_all().close
+        self.state, self.subject = functools.cache(self._fit), functools.cache(self._open)
+
+    def _fit(self, name: str, programs: tuple[str, ...], action_set: str) -> State:
+        groundwork = self.brief.groundwork
+        observations = groundwork.experience[action_set].only(programs).observations()
+        observations = observations or [groundwork.subjects[digest].opened.observation for digest in programs]
+        return self.brief.components.state(name).fit(observations, self.brief.bert_model, self.evaluator.store)
+
+    def _open(self, digest: str) -> Subject:
+        """Afresh, so that a candidate is only ever compared with a baseline of the same machine."""
+        program = self.brief.groundwork.subjects[digest].program
+        if self.brief.shipment:  # A digest may hold a path or the machine.
+            program = replace(program, digest="", path=moved(program.path, self._root) if self._root else program.path)
+        try:
+            return self.evaluator.open(program)
+        except BadInput as error:
+            raise _unfit(str(error)) from None
+
+
+def _unfit(reason: str) -> MachineFault:
+    return MachineFault(f"a worker on {platform.node()} cannot score trials: {reason}")

@@ -1,0 +1,63 @@
+"""Makes a client or a plain method ready to deploy."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from supersonic.environment.encoder import Encoder
+from supersonic.environment.evaluator import Evaluator
+from supersonic.policy_definition.components import Components
+from supersonic.protocol import ActionSet, BadInput
+from supersonic.protocol.values import DEFAULT_ACTIONS
+from supersonic.runs.client import MANIFEST, Client, located
+from supersonic.runs.defaults import default_client
+from supersonic.runs.files import digest
+from supersonic.stages import methods
+from supersonic.stages.methods import Method
+
+PLAIN = {"random": methods.random, "greedy": methods.greedy, "genetic": methods.genetic}
+METHODS = ("client", *PLAIN, "ranked", "untrained")
+
+
+@dataclass(frozen=True)
+class Guide:
+    """A method, ready to run, and what the result says of it."""
+
+    name: str
+    method: Method
+    action_set: ActionSet
+    client: Mapping[str, Any] | None = None
+    training: Collection[str] = ()
+    model: str = ""
+    """The Bert model that it needs."""
+
+
+def prepare(
+    evaluator: Evaluator, name: str, folder: Path | None, actions: str | None, components: Components, seed: int
+) -> Guide:
+    description = evaluator.description
+    if name in PLAIN:
+        return Guide(name, Method(PLAIN[name]), description.action_set(actions or DEFAULT_ACTIONS))
+    if not (found := ("given", folder) if folder else default_client(description)):
+        raise BadInput(f"no client ships with task '{description.name}': give --client, or --method random")
+    origin, folder = found
+    client = Client.load(folder)
+    if client.task != description.name:
+        raise BadInput(f"the client in {folder} is for task '{client.task}', not '{description.name}'")
+    action_set = description.action_set(client.combination.ActList)
+    if actions and description.action_set(actions) != action_set:
+        raise BadInput(f"the client in {folder} knows the action set '{action_set.name}', not '{actions}'")
+    about = {"origin": origin, "folder": str(folder.absolute()), "policy": client.combination._asdict()}
+    about["sha256"] = digest((located(folder) / MANIFEST).read_bytes())
+    if name == "ranked":
+        return Guide(name, methods.ranked(client, action_set), action_set, about, client.training)
+    if client.combination.StatList == "Features" and client.features != description.features:
+        raise BadInput(f"the client in {folder} was trained on other features than the task now has: train it again")
+    state = components.state(client.combination.StatList)(client.state, evaluator.store)
+    if Encoder(state, len(client.actions), client.horizon).inputs != client.policy.scores.inputs:
+        raise BadInput(f"the client in {folder} is damaged: its weights do not fit its state")
+    model = client.state.config["model"] if client.combination.StatList == "Bert" else ""
+    if name == "untrained":
+        return Guide(name, methods.untrained(client, state, action_set, components, seed), action_set, about, (), model)
+    return Guide(name, methods.guided(client, state, action_set, components), action_set, about, client.training, model)

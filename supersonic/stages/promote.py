@@ -1,0 +1,120 @@
+"""Makes a run's client the user's default, if it is correct and beats the present one on held-out programs."""
+
+import contextlib
+import itertools
+import os
+import statistics
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from supersonic.environment.evaluator import Evaluator
+from supersonic.policy_definition.components import Components
+from supersonic.policy_definition.programs import Names, listed
+from supersonic.protocol import BadInput
+from supersonic.report.progress import Progress
+from supersonic.runs.client import Client
+from supersonic.runs.defaults import default_client, promoted_folder
+from supersonic.runs.files import write_json
+from supersonic.runs.provenance import provenance
+from supersonic.runs.result import Result
+from supersonic.runs.run import Run
+from supersonic.stages import deploy, gate, leaderboard, tune
+from supersonic.stages.crew import Crew
+from supersonic.stages.guide import prepare
+from supersonic.stages.options import check_counts
+from supersonic.stages.verify import verify
+
+FORMAT = 1
+FILE = "promotion.json"
+
+
+@dataclass(frozen=True)
+class Promotion:
+    promoted: bool
+    reason: str
+    against: str
+    """The default that it was compared with: "promoted", "shipped", or "baseline" if there was none."""
+    programs: int
+    ratio: float | None
+    """How many times better its results are than the default's."""
+    interval: tuple[float, float] | None
+    folder: str
+    """Where the default client of this task and target is kept."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}
+
+
+def promote(
+    run: str | os.PathLike[str],
+    programs: Names | None = None,
+    *,
+    evals: int | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: bool = True,
+) -> Promotion:
+    """Deploy the run's client and the default on `programs`, else the run's test programs, else the task's.
+
+    Programs that the client was trained or chosen on do not count.
+    """
+    check_counts(evals=evals, seed=seed, jobs=jobs)
+    with contextlib.closing(Run(Path(run))) as opened, opened.held():
+        for check in (each for each in verify(opened.client) if each.required and not each.ok):
+            raise BadInput(str(check))
+        spec, client = tune.stored_task(opened), Client.load(opened.client)
+        names = [os.path.abspath(each) if os.path.exists(each) else each for each in listed(programs)]
+        asked = {"task": asdict(spec), "programs": names or opened.request.get("test", []), "method": "client"}
+        asked |= {"command": "deploy", "evals": evals or client.horizon, "budget": None, "seed": seed}
+        folder = next(each for n in itertools.count(1) if not (each := opened.folder / f"promotions/{n}").exists())
+        with contextlib.chdir(spec.directory), Evaluator(spec) as evaluator, Progress(progress) as bars:
+            home, crew = promoted_folder(evaluator.description), Crew(evaluator, bars, jobs)
+            home.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(f"{home}.lock"):  # The default must not change between the comparison and its end.
+                against, default = default_client(evaluator.description) or ("baseline", None)
+                ours = _deployed(crew, asked, opened.client, folder / "candidate")
+                theirs = _deployed(crew, asked, default, folder / "default") if default else None
+                decision = _decide(ours, theirs, against, str(home))
+                record = decision.to_json() | {"run": str(opened.folder), "provenance": ours.provenance}
+                write_json(folder / FILE, record)
+                if decision.promoted:
+                    client.save(home)
+                    write_json(home / FILE, record)
+        opened.journal.event("promoted" if decision.promoted else "not promoted", decision.reason)
+    return decision
+
+
+def _deployed(crew: Crew, asked: dict[str, Any], client: Path, out: Path) -> Result:
+    """A default has to load by itself, so a client whose components are not installed is refused here."""
+    guide = prepare(crew.evaluator, "client", client, None, Components(), asked["seed"])
+    programs = deploy.test_programs(crew.evaluator.description, asked["programs"])
+    deploy.require_one(crew.evaluator, programs)
+    checks = deploy.admit(crew, out, programs, guide)
+    facts = {"client": guide.client, "actions": guide.action_set.name}
+    with Run.create(out, asked | facts | {"provenance": provenance(crew.evaluator.description)}).working() as run:
+        gate.record(run, crew, checks, "promote", asked["seed"])
+        return deploy.carry_on(run, crew, guide, programs)
+
+
+def _decide(ours: Result, theirs: Result | None, against: str, folder: str) -> Promotion:
+    held_out = [each for each in ours.programs if not each.seen]
+    others = {each.name: each.ratio for each in theirs.programs} if theirs else {each.name: 1.0 for each in held_out}
+    ratios = [each.ratio / other for each in held_out if each.ratio and (other := others.get(each.name))]
+    ratio, bounds = statistics.geometric_mean(ratios) if ratios else None, leaderboard.interval(np.log(ratios))
+    rival = "the baseline" if against == "baseline" else f"the {against} client"
+    if wrong := [each for each in held_out if each.error or each.refused]:
+        cause = wrong[0].error or wrong[0].note
+        promoted, reason = False, f"it is not correct on {len(wrong)} of the programs. {wrong[0].name}: {cause}"
+    elif bounds is None:
+        promoted, reason = False, f"it takes two held-out programs or more, and there are {len(ratios)}"
+    else:
+        promoted = bounds[0] > 1
+        reason = (
+            f"on {len(ratios)} held-out programs it gets {ratio:.4f} (95%: {bounds[0]:.4f}-{bounds[1]:.4f}) over "
+            f"{rival}, which is {'a gain' if promoted else 'no gain'} beyond noise"
+        )
+    return Promotion(promoted, reason, against, len(ratios), ratio, bounds, folder)
