@@ -65,6 +65,13 @@ def test_a_stored_run_is_audited_and_verified_and_has_nothing_to_resume(stored):
         assert all(check.ok for check in supersonic.verify(stored / "run" / each["folder"]))
 
 
+@pytest.mark.parametrize("stored", VERSIONS[1:], indirect=True, ids=lambda path: path.name)
+def test_a_stored_promotion_is_still_the_default(stored, monkeypatch):
+    monkeypatch.setenv("SUPERSONIC_HOME", str(stored / "home"))
+    result = supersonic.deploy("locks", stored / "unseen", out=stored / "again", evals=3, progress=False)
+    assert (result.client["origin"], result.geomean > 1.25) == ("promoted", True)
+
+
 def test_a_newer_or_damaged_store_is_refused(tmp_path):
     sqlite3.connect(tmp_path / "evaluations.sqlite").execute("PRAGMA user_version = 99").connection.close()
     with pytest.raises(BadInput, match="format 99"):
