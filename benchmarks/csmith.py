@@ -1,4 +1,4 @@
-"""Builds Csmith programs with random and with winning plans, and compares their output with the baseline's.
+"""Builds Csmith programs with random and with winning plans, and compares their output with that at -O0.
 
     python -m benchmarks.csmith COUNT DEPLOYED...
 
@@ -93,9 +93,9 @@ def trial(families: dict[str, Family], seed: int) -> Counter[tuple[str, str, str
     rng, tools = random.Random(seed), toolchain.find("")
     with tempfile.TemporaryDirectory() as folder:
         limited.run(["csmith", "--seed", str(seed), "-o", "source.c"], Limits(), folder)
-        limited.run([tools.clang, *tools.flags, *CFLAGS, "-Oz", "source.c", "-o", "program"], Limits(), folder)
+        limited.run([tools.clang, *tools.flags, *CFLAGS, "-O0", "source.c", "-o", "program"], Limits(), folder)
         if (baseline := limited.run(["./program"], Limits(1), folder)).status:
-            return counts  # Some programs never end.
+            return counts  # Some never end. An optimiser may delete such a loop, so only -O0 shows it.
         for name, family in families.items():
             plans = {"random": family.draw(rng)} | ({"winning": rng.choice(family.winners)} if family.winners else {})
             for kind, plan in plans.items():
