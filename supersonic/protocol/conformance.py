@@ -180,14 +180,16 @@ class _Trial:
                 self._agree(one, other, "a plan measures otherwise while other calls run")
 
     def export(self) -> None:
-        self._agree(self._baseline, self._exported(None).measurement, "the exported baseline is not the opened one")
+        baseline, exact = self._exported(None).measurement, self.description.exact
+        if exact:
+            self._agree(self._baseline, baseline, "the exported baseline is not the opened one")
         if self._whole.digest != self._opened.digest:
             self._exported(Candidate("{}"))
             return
         for candidate in [each for each, measurement in self._measured.items() if measurement.ok][-1:]:
             measured, exported = self._measured[candidate], self._exported(candidate).measurement
             # An export may tidy the plan, as by dropping what does not pay.
-            if self.description.ratio(measured.value, exported.value) < 1:
+            if exact and self.description.ratio(measured.value, exported.value) < 1:
                 self._agree(measured, exported, "a plan exports worse than it measures")
 
     def restart(self) -> None:

@@ -56,6 +56,11 @@ class Description:
         sets = {DEFAULT_ACTIONS: self.action_sets[0]} | {each.name: each for each in self.action_sets}
         return sets[choose("action set", name, sets)]
 
+    @property
+    def exact(self) -> bool:
+        """Whether an export must repeat the search's figure. Actions that search may go by an estimate of a time."""
+        return not (self.timed or self.action_sets[0].searches)
+
     def ratio(self, baseline: float, value: float) -> float:
         """How many times better than the baseline a value is, whichever way the metric points."""
         return value / baseline if self.higher_is_better else baseline / value

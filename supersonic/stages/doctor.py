@@ -61,7 +61,7 @@ def _task(spec: TaskSpec, names: Sequence[str]) -> Iterator[Check]:
         yield _client(description)
         programs = find(names, description.suffixes, description.benchmarks)
         programs = programs or [each for each in description.benchmarks if each.split != "test"]
-        yield from gate.agreement(evaluator, programs, 1 if description.timed else SAMPLES)
+        yield from gate.agreement(evaluator, programs, SAMPLES if description.exact else 1)
 
 
 def _client(description: Description) -> Check:

@@ -88,7 +88,9 @@ def agreement(evaluator: Evaluator, programs: Sequence[Program], samples: int = 
             if subject.opened.parts:
                 subject = evaluator.open(subject.parts()[-1])
             start = subject.opened.starts[0]
-            fast, stock = connection.measure(subject.program, start), connection.export(subject.program, start)
+            fast = connection.measure(subject.program, start)
+            # Where actions search, a start is the baseline, and holds nothing of its own to export.
+            stock = connection.export(subject.program, None if description.action_sets[0].searches else start)
         except MachineFault:
             raise
         except SuperSonicError as error:
@@ -98,7 +100,7 @@ def agreement(evaluator: Evaluator, programs: Sequence[Program], samples: int = 
             reason = f"{program.name}: {stock.measurement.message}"
             continue
         # No two timings are equal, so they need only both succeed.
-        same = fast.ok and (description.timed or fast.value == stock.measurement.value)
+        same = fast.ok and (not description.exact or fast.value == stock.measurement.value)
         expected = f"{stock.measurement.value:.10g} {description.metric}, as the stock tools give"
         actual = f"{fast.value:.10g} {description.metric}" if fast.ok else f"{fast.outcome}: {fast.message}"
         yield Check(f"agreement: {subject.program.part or program.name}", same, expected, actual, remedy)
@@ -121,7 +123,7 @@ def admit(crew: Crew, out: Path, programs: Sequence[Program], *more: Check) -> l
     checks += disks({"run": out, "store": evaluator.store.folder})
     if crew.ray_address:
         checks.append(cluster(crew.ray_address))
-    if all(each.ok or not each.required for each in checks) and not description.timed:
+    if all(each.ok or not each.required for each in checks) and description.exact:
         checks += agreement(evaluator, programs)
     for check in (each for each in checks if not each.ok):
         if check.required:
