@@ -14,7 +14,10 @@ static void segment(cpVect from, cpVect to, void *unused) { note((int64_t)(1000 
 
 int main(void) {
     for (int round = 0; round < 20; round++) {
-        for (int at = 0; at < 6; at++) centres[at] = cpv(draw(30), draw(30));
+        for (int at = 0; at < 6; at++) {
+            centres[at].x = draw(30);
+            centres[at].y = draw(30);
+        }
         (round % 2 ? cpMarchHard : cpMarchSoft)(cpBBNew(0, 0, 30, 30), 200, 200, 0.5, segment, NULL, density, NULL);
     }
     return report();
