@@ -48,7 +48,8 @@ def main() -> NoReturn:
             print(json.dumps(name), file=replayed)
     chosen = [edits.Edit(*facts["edits"][each]) for each in known.units[name].edits]
     if chosen and _replay(asked, facts["opt"], edits.settings(chosen, pipeline.parse(facts["pipeline"]))):
-        sys.exit(0)
+        sys.stderr.flush()
+        os._exit(0)  # Python's own shutdown takes several milliseconds.
     _become([asked.compiler, *asked.flags, "-Oz", *asked.dependencies, "-c", asked.source, "-o", asked.output])
 
 
