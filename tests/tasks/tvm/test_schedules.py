@@ -150,8 +150,8 @@ def test_a_bad_candidate_costs_one_evaluation(task, statement, outcome):
 
 @pytest.mark.slow
 def test_a_network_is_trained_on_by_its_operators(network, tmp_path):
-    small = {"survey": 12, "steps": 200, "evals": 3, "folds": 2, "shape": "batch=2", "progress": False}
-    policy = supersonic.SuperOptimizer(["Features"], ["relative_measure"], ["QLearning"])
+    small = {"survey": 12, "steps": 200, "evals": 3, "shape": "batch=2", "progress": False}
+    policy = supersonic.SuperOptimizer(["Features"], ["relative_measure"], ["QLearning"], folds=2)
     supersonic.search("tvm", network, policy=policy, out=tmp_path / "run", **small)
     subjects = json.loads((tmp_path / "run/survey.json").read_text())["subjects"].values()
     assert "fused_conv2d_add_relu" in {each["program"]["part"] for each in subjects}
