@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: setup demo test test-slow test-all lint llvm-client llvm-speed-client stoke-client halide-client tvm-client flags-clients protocol
 
@@ -21,10 +22,10 @@ demo: setup
 	    --survey 2400 --validation 4 --steps 2000 --evals 20 --tune-trials 4
 
 test: setup
-	$(BIN)/pytest -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
 test-slow: setup
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 test-all: test test-slow
 
