@@ -9,7 +9,9 @@
 
 int main(void) {
     char hash[32];
-    if (argon2id_hash_raw(120, 256, 1, PLAIN(24), 24, PLAIN(16), 16, hash, sizeof hash) != ARGON2_OK) return 1;
+    char *password = PLAIN(24);
+    char *salt = PLAIN(16);
+    if (argon2id_hash_raw(120, 256, 1, password, 24, salt, 16, hash, sizeof hash) != ARGON2_OK) return 1;
     note_bytes(hash, sizeof hash);
     return report();
 }
