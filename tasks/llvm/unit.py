@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from supersonic.protocol import BadInput, Measurement
@@ -21,7 +21,7 @@ from supersonic_tasks.llvm.invocation import CXX
 from supersonic_tasks.llvm.recipe import Commands
 
 CACHED_MODULES = 8
-CACHED_SIZES = 1024
+CACHED_SIZES = 2048
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Tools:
     actions: Actions
     seconds: int
     """Processor seconds for each step of a candidate of a small unit."""
+    sizes: dict[tuple[Path, bytes, tuple[str, ...]], Measurement] = field(default_factory=dict)
+    """By unit, module and code generator's options. All units share it, so that finished ones hold none for long."""
 
 
 class Unit:
@@ -71,7 +73,6 @@ class Unit:
         # An edit of the code generator reuses the module, and one that leaves the module as it was
         # reuses the size.
         self._optimise = functools.lru_cache(CACHED_MODULES)(self._run_optimiser)
-        self._sizes: dict[tuple[bytes, tuple[str, ...]], Measurement] = {}
 
     def settings(self, plan: str) -> Settings:
         return self._tools.actions.settings(plan, self._pipeline)
@@ -80,12 +81,12 @@ class Unit:
         settings = self.settings(plan)
         try:
             module = self._optimise(Settings(settings.passes, settings.opt, ()))
-            key = hashlib.sha256(module).digest(), settings.codegen
-            measurement = self._sizes.get(key)
+            key, sizes = (self._folder, hashlib.sha256(module).digest(), settings.codegen), self._tools.sizes
+            measurement = sizes.get(key)
             if measurement is None:
-                if len(self._sizes) >= CACHED_SIZES:
-                    self._sizes.clear()
-                measurement = self._sizes[key] = self.judge(self._generate(module, settings))
+                if len(sizes) >= CACHED_SIZES:
+                    sizes.clear()
+                measurement = sizes[key] = self.judge(self._generate(module, settings))
         except Failed as failed:
             return failed.measurement
         return measurement
