@@ -11,7 +11,7 @@ setup: $(READY)
 $(READY): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.txt --editable '.[dev,halide,tvm]'
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable '.[ae,dev,halide,tvm]'
 	@touch $@
 
 # A run is never overwritten, so an earlier demo is moved aside.
@@ -34,7 +34,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@mkdir -p build/lint && ln -sfn ../../tasks build/lint/supersonic_tasks
-	MYPYPATH=build/lint $(BIN)/mypy -p supersonic -p supersonic_tasks -p benchmarks
+	MYPYPATH=build/lint $(BIN)/mypy -p supersonic -p supersonic_tasks -p benchmarks -p AE
 	PYTHONPATH=build/lint $(BIN)/lint-imports
 
 # Trains the clients that ship with the tasks.

@@ -12,9 +12,13 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
 def main() -> NoReturn:
+    execute(supersonic, "supersonic")
+
+
+def execute(command: click.Command, name: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up as Ctrl-C does.
     try:
-        sys.exit(supersonic.main(prog_name="supersonic", standalone_mode=False) or 0)
+        sys.exit(command.main(prog_name=name, standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(BAD_INPUT)

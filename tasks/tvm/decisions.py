@@ -7,6 +7,8 @@ from typing import Any, Self
 
 UNROLL = (0, 16, 64, 512)
 LOCATIONS = ("inline", "root", "outer", "middle", "inner")
+TRACE = -1
+"""As a plan's sketch: its one value is a whole MetaSchedule trace. It can be measured and exported, but not edited."""
 
 
 @dataclass(frozen=True)

@@ -101,10 +101,7 @@ class TvmTask(Task):
         return workload.space.mask(Plan.parse(candidate.plan), candidate.focus)
 
     def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
-        _, workload = self._find(program)
-        if workload is None:
-            raise BadInput(f"{program.name} is edited part by part")
-        plan, focus = workload.space.apply(Plan.parse(candidate.plan), candidate.focus, action)
+        plan, focus = self.operator(program).space.apply(Plan.parse(candidate.plan), candidate.focus, action)
         return Candidate(plan.text(), focus)
 
     def observe(self, program: Program, candidate: Candidate) -> Observation | None:
@@ -136,6 +133,12 @@ class TvmTask(Task):
             return model.export(plans)
         except Failed as failure:
             return Exported(failure.measurement)
+
+    def operator(self, program: Program) -> Workload:
+        _, workload = self._find(program)
+        if workload is None:
+            raise BadInput(f"{program.name} is edited part by part")
+        return workload
 
     def _find(self, program: Program) -> tuple[Model, Workload | None]:
         """The model, and the one operator that is meant, unless a whole network is."""

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import tvm
-from tvm.s_tir import Schedule
+from tvm.s_tir import Schedule, Trace
 from tvm.s_tir import meta_schedule as ms
 
 from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.tvm.decisions import Decision, Sketch
+from supersonic_tasks.tvm.decisions import TRACE, Decision, Sketch
 
 _KINDS = {"SamplePerfectTile": "tile", "SampleCategorical": "unroll", "SampleComputeLocation": "location"}
 _TRAITS = {"RFactor": ("rfactor", 0), "ReverseComputeAt": ("cache", 1)}
@@ -28,9 +28,12 @@ class DesignSpace:
 
     def schedule(self, sketch: int, decisions: Sequence[Any]) -> Schedule:
         schedule, waiting = Schedule(self._module, seed=1), iter(decisions)
-        self._traces[sketch].apply_to_schedule(
-            schedule, True, lambda step, _, __, decided: next(waiting) if step.kind.name in _KINDS else decided
-        )
+        if sketch == TRACE:
+            Trace.apply_json_to_schedule(decisions, schedule)
+        else:
+            self._traces[sketch].apply_to_schedule(
+                schedule, True, lambda step, _, __, decided: next(waiting) if step.kind.name in _KINDS else decided
+            )
         schedule.enter_postproc()
         for postproc in self._postprocs:
             if not postproc.apply(schedule):

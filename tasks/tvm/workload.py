@@ -12,7 +12,7 @@ from supersonic.protocol import Measurement
 from supersonic_tasks.common import timing
 from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.tvm.bench import Bench, Reference
-from supersonic_tasks.tvm.decisions import Plan, Sketch
+from supersonic_tasks.tvm.decisions import TRACE, Plan, Sketch
 from supersonic_tasks.tvm.space import Space
 from supersonic_tasks.tvm.tiles import Machine
 
@@ -53,6 +53,8 @@ class Workload:
         return plan if anchor.file != untuned.file and anchor.milliseconds < untuned.milliseconds else None
 
     def for_tvm(self, plan: Plan) -> tuple[int, list[Any]]:
+        if plan.sketch == TRACE:
+            return TRACE, plan.values["trace"]
         return plan.sketch, self.space.sketches[plan.sketch].for_tvm(plan.values)
 
     def measure(self, plan: Plan) -> Measurement:
@@ -81,4 +83,5 @@ class Workload:
         except Failed:
             anchor = untuned
         identity = repr((self.digest, self._bench.context, anchor is untuned))
+        untuned = replace(untuned, milliseconds=timing.anchor(f"{identity} untuned", untuned.milliseconds))
         return Prepared(untuned, replace(anchor, milliseconds=timing.anchor(identity, anchor.milliseconds)))

@@ -1,0 +1,1 @@
+"""The artifact evaluation: the shipped clients beside other tuners, at equal budgets."""

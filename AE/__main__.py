@@ -1,0 +1,66 @@
+"""The command: `python -m AE CASE --scale SCALE`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from AE.studies import CASES, SCALES, STUDIES, Study
+from supersonic.cli.main import execute
+from supersonic.protocol import BadInput
+from supersonic.protocol.errors import choose
+
+PACKAGES = ("matplotlib", "nevergrad", "opentuner", "xgboost")
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("case", type=click.Choice([*CASES, "docs"]))
+@click.option("--scale", type=click.Choice(SCALES), default="smoke", show_default=True)
+@click.option("--out", type=Path, help="For the records, tables and figures. Default: runs/AE/SCALE.")
+@click.option("--datapath", type=Path, help="Your own folder of the classic programs. Default: $SUPERSONIC_DATAPATH.")
+@click.option("--programs", help="These in place of the scale's own, with commas between them.")
+@click.option("--methods", help="Only these, with commas between them.")
+@click.option("--client", type=Path, help="A client in place of the shipped one.")
+def evaluate(
+    case: str, scale: str, out: Path | None, datapath: Path | None, programs: str, methods: str, client: Path | None
+) -> None:
+    """Run a case study: 1 Halide, 2 TVM, 3 code size, 4 superoptimisation. Run it again to carry on.
+
+    `docs` writes docs/results.md and its figures from the committed records.
+    """
+    _require_packages()
+    from AE import evaluation, publish, records, tables
+
+    if case == "docs":
+        return publish.publish(Path("docs/results.md"), out or records.RECORDED)
+    out = out or Path("runs/AE", scale)
+    for study in _narrowed(STUDIES[CASES[case], scale], programs, methods):
+        found = evaluation.run(study, out, datapath, client, lambda line: click.echo(line, err=True))
+        for each in tables.of_study(found):
+            click.echo(f"\n{each}")
+        tables.write_csv(found, out / f"{study.name}.csv")
+        publish.draw(study.name, found, out)
+    click.echo(f"\nThe records, the figures and a table of every budget are in {out}.")
+
+
+def _narrowed(studies: list[Study], programs: str, methods: str) -> list[Study]:
+    if programs:
+        studies = [replace(each, programs=tuple(programs.split(",")), partial=False) for each in studies]
+    if methods:
+        known = dict.fromkeys(method for each in STUDIES[studies[0].task, "full"] for method in each.methods)
+        wanted = list(dict.fromkeys(choose("method", each, known) for each in methods.split(",")))
+        extra = [each for each in wanted if not any(each in study.methods for study in studies)]
+        studies = [replace(studies[0], methods=(*studies[0].methods, *extra)), *studies[1:]]
+        studies = [replace(each, methods=tuple(name for name in wanted if name in each.methods)) for each in studies]
+    return [each for each in studies if each.methods]
+
+
+def _require_packages() -> None:
+    from importlib.util import find_spec
+
+    if missing := [each for each in PACKAGES if not find_spec(each)]:
+        raise BadInput(f"the evaluation needs {', '.join(missing)}: pip install 'supersonic[ae]'")
+
+
+if __name__ == "__main__":
+    execute(evaluate, "python -m AE")

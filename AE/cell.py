@@ -1,0 +1,122 @@
+"""One method on one program with one seed. It has a service and an empty store of its own, so its clock is true."""
+
+import math
+import re
+import tempfile
+import time
+from dataclasses import dataclass
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any
+
+from AE import ablations
+from AE.peers import engine
+from AE.peers.encodings import ENCODINGS
+from AE.records import Record
+from AE.studies import ABLATIONS, AUTOSCHEDULERS, Study
+from supersonic.environment.evaluator import Evaluator, Subject
+from supersonic.environment.problem import Budget
+from supersonic.policy_definition.components import Components
+from supersonic.protocol import BadInput, Description, Program
+from supersonic.protocol.connection import TaskSpec
+from supersonic.protocol.values import DEFAULT_ACTIONS
+from supersonic.runs import provenance
+from supersonic.stages import guide, optimise
+from supersonic.stages.guide import Guide
+from supersonic.stages.methods import Method
+from supersonic_tasks.stoke.settings import SETTINGS
+
+PACKAGES = {"OpenTuner": ("opentuner",), "Nevergrad": ("nevergrad",), "MetaSchedule": ("apache-tvm", "xgboost-cpu")}
+
+
+@dataclass(frozen=True)
+class Cell:
+    study: Study
+    program: Program
+    method: str
+    seed: int
+    client: Path | None
+    """In place of the task's shipped one."""
+
+    @property
+    def budget(self) -> list[float | None]:
+        return [each if math.isfinite(each) else None for each in (self.study.evaluations, self.study.seconds)]
+
+    def guide(self, evaluator: Evaluator) -> Guide | None:
+        """If the method is one of the product's own."""
+        name = "client" if self.method in ABLATIONS else self.method
+        if name not in guide.METHODS:
+            return None
+        return guide.prepare(evaluator, name, self.client, None, Components.of([ablations.none]), self.seed)
+
+    def run(self) -> Record:
+        spec = TaskSpec(self.study.task, self.study.options)
+        with tempfile.TemporaryDirectory() as scratch, Evaluator(spec, Path(scratch), logged=False) as evaluator:
+            subject, own = evaluator.open(self.program), self.guide(evaluator)
+            if own:
+                require_unseen(subject, own)
+            method = own.method if own else self._peer(subject)
+            actions = own.action_set if own else evaluator.description.action_set(DEFAULT_ACTIONS)
+            began, times = time.monotonic(), [0.0]
+            budget = Budget(self.study.evaluations, time.time() + self.study.seconds)
+            problem = optimise.explore(
+                evaluator, subject, actions, method, budget, self.seed, lambda: times.append(time.monotonic() - began)
+            )
+            result, _ = optimise.export(evaluator, subject, optimise.found_by(problem), Path(scratch), "out", 0, False)
+            ratio = result.ratio or 1.0
+            if self.method in AUTOSCHEDULERS:
+                if self.method not in result.figures:
+                    raise BadInput(f"{self.method} gives no correct schedule of {self.program.name}")
+                ratio = 1 / result.figures[f"{self.method} ratio"]
+            return Record(
+                program=self.program.name,
+                method=self.method,
+                seed=self.seed,
+                stand_in=self.program.project == "stand-ins",
+                digest=subject.program.digest,
+                client=client_hash(own),
+                budget=self.budget,
+                metric=evaluator.description.metric,
+                baseline_name=subject.opened.baseline_name,
+                baseline=subject.opened.baseline.value,
+                evaluations=problem.evaluations,
+                seconds=round(times[-1], 2),
+                curve=[(at, round(times[at], 2), round(best, 5)) for at, best in problem.curve],
+                ratio=round(ratio, 5),
+                interval=result.interval and [round(each, 4) for each in result.interval],
+                check=result.check,
+                note=result.note,
+                figures={name: round(each, 4) for name, each in result.figures.items()},
+                provenance=self._provenance(evaluator.description),
+            )
+
+    def _peer(self, subject: Subject) -> Method:
+        """Whatever it imports or reads, it does here, before its clock starts."""
+        if self.method in AUTOSCHEDULERS:  # Every export times them.
+            return Method(lambda problem, rng: None)
+        if self.method in ("round-robin", *SETTINGS):
+            return engine.fixed([self.method] if self.method in SETTINGS else list(SETTINGS))
+        peer = import_module(f"AE.peers.{self.method.lower()}")
+        if self.method == "MetaSchedule":
+            return peer.method(subject, self.study.options)
+        return peer.method(ENCODINGS[self.study.task](subject, self.study.options))
+
+    def _provenance(self, description: Description) -> dict[str, Any]:
+        numbers = re.findall(r"^(?:cpu family|model)\s*: (\d+)", Path("/proc/cpuinfo").read_text(), re.M)
+        return provenance.provenance(
+            description,
+            family_and_model=".".join(numbers[:2]),
+            git=provenance.origin({})["git"],
+            options=dict(self.study.options),
+            packages={name: metadata.version(name) for name in PACKAGES.get(self.method, ())},
+        )
+
+
+def client_hash(own: Guide | None) -> str:
+    return own.client["sha256"][:16] if own and own.client else ""
+
+
+def require_unseen(subject: Subject, own: Guide) -> None:
+    """By content, so that a copy under another name is found too."""
+    if not subject.digests.isdisjoint(own.training):
+        raise BadInput(f"the client was trained or selected on {subject.program.name}, so it cannot be tested on it")

@@ -1,0 +1,100 @@
+"""Runs the cells of a study that have no record yet."""
+
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from AE import ablations, classics, records
+from AE.cell import Cell, client_hash
+from AE.records import Record
+from AE.studies import ABLATIONS, Study
+from supersonic.environment.evaluator import Evaluator
+from supersonic.policy_definition.programs import find
+from supersonic.protocol import BadInput, Description, Program
+from supersonic.protocol.connection import TaskSpec
+from supersonic.runs.provenance import cores
+
+Say = Callable[[str], object]
+
+
+def run(
+    study: Study, out: Path, datapath: Path | None = None, client: Path | None = None, say: Say = print
+) -> list[Record]:
+    """The records of the study's cells, old and new."""
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / f".{study.name}.lock").acquire(timeout=0)
+    except Timeout:
+        raise BadInput(f"another evaluation is writing {study.name} in {out}") from None
+    with lock:
+        done = {each.cell: each for each in records.read(out, study.name)}
+        with Evaluator(TaskSpec(study.task, study.options)) as evaluator:
+            programs = list(_programs(study, evaluator.description, datapath, say))
+            # Program by program, so that the methods on one meet the machine in the same state.
+            cells = {
+                (program.name, method, seed): Cell(study, program, method, seed, _client(method, out, client))
+                for program in programs
+                for seed in range(study.seeds)
+                for method in study.methods
+                if seed in study.seeds_of(program.name, method)
+            }
+            _require_alike(evaluator, [(cells[key], record) for key, record in done.items() if key in cells], out)
+            # A timed candidate runs on every core.
+            jobs = 1 if evaluator.description.timed else cores()
+        waiting = [cell for key, cell in cells.items() if key not in done]
+        for method in dict.fromkeys(each.method for each in waiting if each.method in ABLATIONS):
+            ablations.train(method, study.effort, out / "clients", say)
+        for count, record in enumerate(_outcomes(waiting, jobs), len(cells) - len(waiting) + 1):
+            records.append(out, study.name, record)
+            done[record.cell] = record
+            program = record.program + " (stand-in)" * record.stand_in
+            say(
+                f"{study.name} {count}/{len(cells)}: {program}, {record.method}, seed {record.seed}: {record.ratio:.3f}"
+            )
+        return [done[key] for key in cells]
+
+
+def _programs(study: Study, description: Description, datapath: Path | None, say: Say) -> Iterator[Program]:
+    known = {word for each in description.benchmarks for word in (each.name, each.project)}
+    for name in study.programs:
+        if study.task != "llvm" or name in known or (name not in classics.NAMES and Path(name).exists()):
+            yield from find([name], description.suffixes, description.benchmarks)
+            continue
+        try:
+            yield classics.find(name, datapath)
+        except classics.Missing as error:
+            if not study.partial:
+                raise
+            say(f"left out: {error}")
+
+
+def _client(method: str, out: Path, given: Path | None) -> Path | None:
+    return ablations.folder(method, out / "clients") if method in ABLATIONS else given
+
+
+def _require_alike(evaluator: Evaluator, finished: Sequence[tuple[Cell, Record]], out: Path) -> None:
+    """Records of different budgets, clients or programs would make one table of different things."""
+    clients: dict[str, str] = {}
+    for cell, record in finished:
+        if cell.method not in clients and cell.method not in ABLATIONS:
+            clients[cell.method] = client_hash(cell.guide(evaluator))
+        same = {
+            "budget": cell.budget == list(record.budget),
+            "client": clients.get(cell.method, record.client) == record.client,
+            "program": record.stand_in == (cell.program.project == "stand-ins"),
+        }
+        for what in (what for what, alike in same.items() if not alike):
+            raise BadInput(f"{out} has a record of {record.method} on {record.program} with another {what}: use --out")
+
+
+def _outcomes(cells: Sequence[Cell], jobs: int) -> Iterator[Record]:
+    """In processes, since the peers keep their random state in globals."""
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        try:
+            for future in as_completed([pool.submit(each.run) for each in cells]):
+                yield future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)

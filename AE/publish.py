@@ -1,0 +1,45 @@
+"""Writes the tables and figures of the manual from the committed records."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from AE import figures, records, tables
+from AE.records import Record
+from AE.studies import CASES, STUDIES, TITLES
+
+_PLACE = re.compile(r"(<!-- tables of ([\w-]+) -->\n).*?(<!-- end -->)", re.S)
+
+
+def recorded(name: str, folder: Path = records.RECORDED) -> list[Record]:
+    """The records of a `standard` study, in the study's own order and not the one in which they ended."""
+    study = next(each for task in CASES.values() for each in STUDIES[task, "standard"] if each.name == name)
+    found = records.read(folder, name)
+    return sorted(found, key=lambda r: (study.methods.index(r.method), study.programs.index(r.program), r.seed))
+
+
+def filled(page: str, folder: Path) -> str:
+    """Each place in the page that is marked for a study gets that study's tables."""
+    return _PLACE.sub(lambda place: f"{place[1]}{_section(place[2], recorded(place[2], folder))}{place[3]}", page)
+
+
+def publish(page: Path, folder: Path) -> None:
+    page.write_text(filled(page.read_text(), folder))
+    for study in TITLES:
+        draw(study, recorded(study, folder), page.with_name("figures"))
+
+
+def draw(study: str, found: Sequence[Record], folder: Path) -> None:
+    for label, curves in list(tables.groups(found))[:1] if study in TITLES else ():
+        if curves.searches:
+            figures.save(figures.draw(f"{TITLES[study]}, {label}", curves), folder / f"{study}.svg")
+
+
+def _section(study: str, found: Sequence[Record]) -> str:
+    facts = [each.provenance for each in found]
+    machines = {f"{f['cores']} cores of {f['processor']} (family and model {f['family_and_model']})" for f in facts}
+    packages = {f"{name} {version}" for f in facts for name, version in f["packages"].items()}
+    measured = f"{len(found)} runs, on {' and '.join(sorted(machines))}"
+    measured += f", with {', '.join(sorted(packages))}." if packages else "."
+    parts = [measured, *[f"![Best-so-far curves](figures/{study}.svg)"] * (study in TITLES), *tables.of_study(found)]
+    return "".join(f"\n{each}\n" for each in parts) + "\n"
