@@ -2,9 +2,10 @@
 
 import math
 import re
+import statistics
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
@@ -62,8 +63,11 @@ class Cell:
             problem = optimise.explore(
                 evaluator, subject, actions, method, budget, self.seed, lambda: times.append(time.monotonic() - began)
             )
-            result, _ = optimise.export(evaluator, subject, optimise.found_by(problem), Path(scratch), "out", 0, False)
-            ratio = result.ratio or 1.0
+            found, place = optimise.found_by(problem), (Path(scratch), "out", 0, False)
+            result, chosen = optimise.export(evaluator, subject, found, *place)
+            again = replace(found, finalists=[chosen] if chosen else [])
+            repeats = [optimise.export(evaluator, subject, again, *place)[0] for _ in range(self.study.timings - 1)]
+            ratio = statistics.geometric_mean(each.ratio or 1 for each in (result, *repeats))
             if self.method in AUTOSCHEDULERS:
                 if self.method not in result.figures:
                     raise BadInput(f"{self.method} gives no correct schedule of {self.program.name}")
@@ -84,7 +88,7 @@ class Cell:
                 curve=[(at, round(times[at], 2), round(best, 5)) for at, best in problem.curve],
                 ratio=round(ratio, 5),
                 interval=result.interval and [round(each, 4) for each in result.interval],
-                check=result.check,
+                check=result.check or "",
                 note=result.note,
                 figures={name: round(each, 4) for name, each in result.figures.items()},
                 provenance=self._provenance(evaluator.description),

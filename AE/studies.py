@@ -48,6 +48,8 @@ class Study:
     seeds: int = 1
     repeated: tuple[str, ...] = ()
     """If any are named, only these programs get more than one seed."""
+    timings: int = 1
+    """How often a result is exported and measured. Its ratio is the geomean."""
     partial: bool = False
     """Whether a classic that is nowhere to be found is left out, and is no error."""
     options: Mapping[str, str] = field(default_factory=dict)

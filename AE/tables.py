@@ -1,7 +1,6 @@
 """The tables of a study. In each, the first method is the one that the others are compared with."""
 
 import csv
-import html
 import itertools
 import statistics
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ import numpy as np
 from AE.curves import AXES, Curves, Estimate
 from AE.records import Record
 from AE.studies import STATES
+from supersonic.report.wording import html_table
 
 STEPS = {"evaluations": (1, 3, 10, 20, 30, 100, 300, 1000, 3000), "seconds": (0.3, 1, 3, 10, 30, 60, 300, 1200)}
 LARGE = 40_000
@@ -38,11 +38,7 @@ class Table:
         return "\n".join([f"{self.title}:", "", *(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)])
 
     def _repr_html_(self) -> str:
-        def line(tag: str, cells: Sequence[str]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(each)}</{tag}>" for each in cells) + "</tr>"
-
-        rows = line("th", self.headings) + "".join(line("td", each) for each in self.rows)
-        return f"<table><caption>{html.escape(self.title)}</caption>{rows}</table>"
+        return html_table(self.title, self.headings, self.rows)
 
 
 def groups(records: Sequence[Record]) -> Iterator[tuple[str, Curves]]:

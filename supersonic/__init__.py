@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from supersonic.protocol import Task as Task
     from supersonic.stages.audit import audit as audit
     from supersonic.stages.clean import clean as clean
+    from supersonic.stages.demo import demo_run as demo_run
     from supersonic.stages.deploy import deploy as deploy
     from supersonic.stages.doctor import doctor as doctor
     from supersonic.stages.listing import list as list
     from supersonic.stages.promote import promote as promote
+    from supersonic.stages.reporting import write_report as write_report
     from supersonic.stages.resume import resume as resume
     from supersonic.stages.search import search as search
     from supersonic.stages.services import check_task as check_task
@@ -41,6 +43,7 @@ _HOMES = {
     "audit": "stages.audit",
     "check_task": "stages.services",
     "clean": "stages.clean",
+    "demo_run": "stages.demo",
     "deploy": "stages.deploy",
     "doctor": "stages.doctor",
     "list": "stages.listing",
@@ -52,6 +55,7 @@ _HOMES = {
     "status": "stages.status",
     "tune": "stages.tune",
     "verify": "stages.verify",
+    "write_report": "stages.reporting",
 }
 __all__ = [name for name in _HOMES if name != "list"]  # A star import must not hide the built-in.
 

@@ -37,7 +37,7 @@ def fixed(settings: Sequence[str]) -> Method:
 
     def search(problem: RealProblem, rng: np.random.Generator) -> None:
         under_way = _Search(problem)
-        for setting in itertools.islice(itertools.cycle(settings), rng.integers(len(settings)), None):
+        for setting in itertools.islice(itertools.cycle(settings), int(rng.integers(len(settings))), None):
             under_way.advance(setting)
 
     return Method(search)

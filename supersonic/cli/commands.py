@@ -100,6 +100,26 @@ def serve(as_json: bool, **arguments: Any) -> None:
             time.sleep(0.2)
 
 
+@supersonic.command()
+@click.option("--ray-address", required=True, metavar="HOST:PORT", help="The cluster's head.")
+@click.option("--head", is_flag=True, help="Be that head, and listen there.")
+@count("--jobs", "Trials at a time on this node. Default: one for each core.")
+def node(ray_address: str, head: bool, jobs: int | None) -> None:
+    """Be a node of a Ray cluster until interrupted.
+
+    Every node, and every command that uses the cluster, needs the same RAY_AUTH_TOKEN.
+    """
+    from supersonic.runs.provenance import cores
+    from supersonic.stages import launcher, options
+
+    options.check_counts(jobs=jobs)
+    with launcher.cluster_node(ray_address, jobs or cores(), head) as running:
+        click.echo(f"This is {'the head' if head else 'a node'} of the cluster at {ray_address}")
+        while running():
+            time.sleep(0.2)
+    raise verbs.SuperSonicError("Ray has stopped on this node, as it does when the head is lost")
+
+
 @supersonic.command("check-task", cls=TaskCommand)
 @click.argument("task")
 @click.argument("programs", nargs=-1, metavar="[PROGRAM]...")

@@ -19,7 +19,7 @@ def show(kind: str, content: Any, as_json: bool) -> None:
 def show_result(result: Any, out: str, as_json: bool) -> int:
     show("result", result.to_json(), as_json)
     if not as_json:
-        click.echo(f"The artifacts and result.json are in {out}")
+        click.echo(f"The artifacts, report.html and result.json are in {out}")
     return int(any(program.error for program in result.programs))
 
 

@@ -1,5 +1,6 @@
 """The commands that check a machine, a run or a client, and look after what is stored."""
 
+import json
 from typing import Any
 
 import click
@@ -58,6 +59,15 @@ def audit(run: str, as_json: bool) -> int:
 
 
 @click.command()
+@_RUN
+@JSON
+def report(run: str, as_json: bool) -> None:
+    """Write a run's report, as one HTML file."""
+    file = str(verbs.write_report(run))
+    click.echo(json.dumps({"report": file}) if as_json else file)
+
+
+@click.command()
 @click.argument("client")
 @JSON
 def verify(client: str, as_json: bool) -> int:
@@ -84,4 +94,4 @@ def clean(keep: str, as_json: bool) -> None:
     show("cleaning", verbs.clean(keep), as_json)
 
 
-COMMANDS = (doctor, status, resume, audit, verify, promote, clean)
+COMMANDS = (doctor, status, resume, report, audit, verify, promote, clean)

@@ -11,7 +11,7 @@ class DescribeRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("name", "metric", "action_sets", "toolchain", "features", "suffixes", "benchmarks", "higher_is_better", "timed", "client", "target")
+    __slots__ = ("name", "metric", "action_sets", "toolchain", "features", "suffixes", "benchmarks", "higher_is_better", "timed", "client", "target", "usage")
     NAME_FIELD_NUMBER: _ClassVar[int]
     METRIC_FIELD_NUMBER: _ClassVar[int]
     ACTION_SETS_FIELD_NUMBER: _ClassVar[int]
@@ -23,6 +23,7 @@ class Description(_message.Message):
     TIMED_FIELD_NUMBER: _ClassVar[int]
     CLIENT_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
+    USAGE_FIELD_NUMBER: _ClassVar[int]
     name: str
     metric: str
     action_sets: _containers.RepeatedCompositeFieldContainer[ActionSet]
@@ -34,7 +35,8 @@ class Description(_message.Message):
     timed: bool
     client: str
     target: str
-    def __init__(self, name: _Optional[str] = ..., metric: _Optional[str] = ..., action_sets: _Optional[_Iterable[_Union[ActionSet, _Mapping]]] = ..., toolchain: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., suffixes: _Optional[_Iterable[str]] = ..., benchmarks: _Optional[_Iterable[_Union[Program, _Mapping]]] = ..., higher_is_better: _Optional[bool] = ..., timed: _Optional[bool] = ..., client: _Optional[str] = ..., target: _Optional[str] = ...) -> None: ...
+    usage: str
+    def __init__(self, name: _Optional[str] = ..., metric: _Optional[str] = ..., action_sets: _Optional[_Iterable[_Union[ActionSet, _Mapping]]] = ..., toolchain: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., suffixes: _Optional[_Iterable[str]] = ..., benchmarks: _Optional[_Iterable[_Union[Program, _Mapping]]] = ..., higher_is_better: _Optional[bool] = ..., timed: _Optional[bool] = ..., client: _Optional[str] = ..., target: _Optional[str] = ..., usage: _Optional[str] = ...) -> None: ...
 
 class ActionSet(_message.Message):
     __slots__ = ("name", "actions", "free", "walk", "searches")
@@ -185,7 +187,7 @@ class Artifact(_message.Message):
     def __init__(self, name: _Optional[str] = ..., file: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
 
 class Exported(_message.Message):
-    __slots__ = ("measurement", "check", "artifacts", "interval", "baseline", "figures", "refused", "tested")
+    __slots__ = ("measurement", "check", "artifacts", "interval", "baseline", "figures", "refused", "tested", "changes")
     class FiguresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -208,6 +210,7 @@ class Exported(_message.Message):
     FIGURES_FIELD_NUMBER: _ClassVar[int]
     REFUSED_FIELD_NUMBER: _ClassVar[int]
     TESTED_FIELD_NUMBER: _ClassVar[int]
+    CHANGES_FIELD_NUMBER: _ClassVar[int]
     measurement: Measurement
     check: str
     artifacts: _containers.RepeatedCompositeFieldContainer[Artifact]
@@ -216,4 +219,5 @@ class Exported(_message.Message):
     figures: _containers.ScalarMap[str, float]
     refused: _containers.ScalarMap[str, str]
     tested: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, measurement: _Optional[_Union[Measurement, _Mapping]] = ..., check: _Optional[str] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., interval: _Optional[_Iterable[float]] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ..., figures: _Optional[_Mapping[str, float]] = ..., refused: _Optional[_Mapping[str, str]] = ..., tested: _Optional[_Iterable[str]] = ...) -> None: ...
+    changes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, measurement: _Optional[_Union[Measurement, _Mapping]] = ..., check: _Optional[str] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., interval: _Optional[_Iterable[float]] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ..., figures: _Optional[_Mapping[str, float]] = ..., refused: _Optional[_Mapping[str, str]] = ..., tested: _Optional[_Iterable[str]] = ..., changes: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -51,6 +51,7 @@ class Description:
     timed: bool = False
     client: str = ""
     target: str = ""
+    usage: str = ""
 
     def action_set(self, name: str) -> ActionSet:
         sets = {DEFAULT_ACTIONS: self.action_sets[0]} | {each.name: each for each in self.action_sets}
@@ -145,6 +146,7 @@ class Exported:
     figures: Mapping[str, float] = field(default_factory=dict)
     refused: Mapping[str, str] = field(default_factory=dict)
     tested: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.check not in CHECKS:

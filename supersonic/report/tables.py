@@ -2,17 +2,16 @@
 
 import statistics
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-Json = Mapping[str, Any]
+from supersonic.report.wording import KINDS, Json, baseline, figure, policy, ratio, who
+
 LEADERBOARD_ROWS = 10
-_KINDS = {"StatList": "state", "ActList": "actions", "RewList": "reward", "AlgList": "algorithm"}
 
 
 def _print(*parts: Table | str) -> None:
@@ -33,38 +32,14 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     return table
 
 
-def _policy(policy: Json) -> str:
-    return " ".join(policy.values())
-
-
-def _ratio(ratio: float | None, interval: Sequence[float] | None = None, digits: int = 3) -> str:
-    if ratio is None:
-        return ""
-    return f"{ratio:.{digits}f}" + (f" ({interval[0]:.{digits}f}-{interval[1]:.{digits}f})" if interval else "")
-
-
-def _figure(value: float) -> str:
-    return str(value) if isinstance(value, int) else f"{value:.4g}"
-
-
 def result(data: Json) -> None:
     done = [each for each in data["programs"] if "error" not in each]
-    client = data["client"]
-    who = f"Method: {data['method']}."
-    if client:
-        origins = {"shipped": "that ships with the task", "promoted": f"that you promoted, in {client['folder']}"}
-        where = origins.get(client["origin"], f"in {client['folder']}")
-        who = (
-            "" if data["method"] == "client" else f"{who} "
-        ) + f"Client: the one {where} ({_policy(client['policy'])})."
-    _print(who)
+    _print(who(data))
     if done:
-        baselines = {each["baseline"]["name"] for each in done}
-        before = baselines.pop() if len(baselines) == 1 else "baseline"
         others = sorted({name for each in done for name in each.get("figures", ()) if name.endswith(" ratio")})
         headings = (
             "program",
-            f">{before} ({data['metric']})",
+            f">{baseline(done)} ({data['metric']})",
             f">after ({data['metric']})",
             ">ratio",
             *(f">{name}" for name in others),
@@ -74,17 +49,17 @@ def result(data: Json) -> None:
         rows = [
             (
                 each["name"] + " *" * each["seen"],
-                _figure(each["baseline"]["value"]),
-                _figure(each["value"]),
-                _ratio(each["ratio"], each["interval"]),
-                *(_ratio(each["figures"].get(name), digits=2) for name in others),
+                figure(each["baseline"]["value"]),
+                figure(each["value"]),
+                ratio(each["ratio"], each["interval"]),
+                *(ratio(each["figures"].get(name), digits=2) for name in others),
                 each["check"],
                 str(each["evaluations"]),
             )
             for each in done
         ]
         means = (statistics.geometric_mean(each["figures"].get(name, 1) for each in done) for name in others)
-        total = ("geomean", "", "", _ratio(data["geomean"]), *(_ratio(each, digits=2) for each in means), "", "")
+        total = ("geomean", "", "", ratio(data["geomean"]), *(ratio(each, digits=2) for each in means), "", "")
         _print(_table(headings, [*rows, total]))
     if any(each["seen"] for each in done):
         _print("* The client was trained or chosen on this program, so its gain says little of unseen ones.")
@@ -104,9 +79,9 @@ def leaderboard(data: Json) -> None:
     standings = data["standings"]
     rows = [
         (
-            _policy(each["policy"]),
-            _ratio(each["score"], each["interval"], 4),
-            _ratio(each["confirmed"], digits=4),
+            policy(each["policy"]),
+            ratio(each["score"], each["interval"], 4),
+            ratio(each["confirmed"], digits=4),
             "tied" * each["tied"],
         )
         for each in standings[:LEADERBOARD_ROWS]
@@ -116,22 +91,22 @@ def leaderboard(data: Json) -> None:
     _print(_table(("combination", ">score (95%)", ">all folds", ""), rows))
     if data["effects"]:
         effects = [
-            (_KINDS[each["kind"]], each["name"], _ratio(each["effect"], each["interval"], 4), str(each["trials"]))
+            (KINDS[each["kind"]], each["name"], ratio(each["effect"], each["interval"], 4), str(each["trials"]))
             for each in data["effects"]
         ]
         _print(_table(("component", "", ">effect (95%)", ">trials"), effects))
     failures: dict[str, list[str]] = {}
     for each in data["failures"]:
-        failures.setdefault(each["error"], []).append(_policy(each["policy"]))
+        failures.setdefault(each["error"], []).append(policy(each["policy"]))
     for error, policies in failures.items():
         _print(f"{policies[0]}{f' and {len(policies) - 1} more' if policies[1:] else ''} failed: {error}")
-    _print(f"Winner: {_policy(data['winner'])}. {data['verdict']}")
+    _print(f"Winner: {policy(data['winner'])}. {data['verdict']}")
 
 
 def tuning(data: Json) -> None:
     _print(
-        _table(("hyper-parameter", ">value"), ((name, _figure(value)) for name, value in data["settings"].items())),
-        f"{_policy(data['policy'])}: {data['before']:.4f} before and {data['score']:.4f} after "
+        _table(("hyper-parameter", ">value"), ((name, figure(value)) for name, value in data["settings"].items())),
+        f"{policy(data['policy'])}: {data['before']:.4f} before and {data['score']:.4f} after "
         f"{data['trials']} trials, on the validation programs. The client is in {data['client']}",
     )
     if data["errors"]:
@@ -146,7 +121,7 @@ def status(data: Json) -> None:
         rest = "" if left is None else f", with about {timedelta(seconds=round(left))} left"
         _print(f"The stage is {data['progress']['done'] / max(data['progress']['total'], 1):.0%} done{rest}.")
     if leader := data["leader"]:
-        _print(f"Leader: {_policy(leader['policy'])}, with {leader['score']:.4f} in trial {leader['number']}.")
+        _print(f"Leader: {policy(leader['policy'])}, with {leader['score']:.4f} in trial {leader['number']}.")
     if deployed := data["deployed"]:
         _print(f"Deployed on {deployed['programs']} programs, with a geomean of {deployed['geomean']:.3f}.")
     if data["error"]:
@@ -158,9 +133,9 @@ def status(data: Json) -> None:
             (
                 str(each["number"]),
                 each["stage"],
-                _policy(each["policy"]),
+                policy(each["policy"]),
                 "contaminated" if each["contaminated"] else each["status"],
-                _ratio(each["score"], digits=4),
+                ratio(each["score"], digits=4),
                 each["error"],
             )
             for each in data["trials"]
@@ -193,7 +168,7 @@ def audit(data: Json) -> None:
     stages = ((name, str(each["evaluations"]), causes(each)) for name, each in data["stages"].items())
     _print(_table(("stage", ">evaluations", "unjudged"), stages))
     rows = [
-        (str(t["number"]), _policy(t["policy"]), str(t["evaluations"]), causes(t), f"{t['share']:.1%}", verdict(t))
+        (str(t["number"]), policy(t["policy"]), str(t["evaluations"]), causes(t), f"{t['share']:.1%}", verdict(t))
         for t in data["trials"]
         if t["unjudged"] or t["contaminated"]
     ]

@@ -42,6 +42,8 @@ class ProgramResult:
     """Whatever else the task measured, such as each baseline's own time."""
     refused: tuple[str, ...] = ()
     """The outcome of each better candidate that failed its check."""
+    changes: tuple[str, ...] = ()
+    """What was done to the program, in the task's words."""
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -51,6 +53,7 @@ class ProgramResult:
             "interval": data["interval"] and tuple(data["interval"]),
             "curve": tuple(map(tuple, data["curve"])),
             "refused": tuple(data["refused"]),
+            "changes": tuple(data.get("changes", ())),
         }
         return cls(**{**data, **parts})
 
@@ -75,6 +78,8 @@ class Result:
     """What a collection left out, and why."""
     interrupted: bool = False
     """Whether this is only the best so far, of the programs that had begun."""
+    usage: str = ""
+    """How to put the artifacts to use."""
 
     @property
     def geomean(self) -> float | None:

@@ -15,8 +15,9 @@ from supersonic.runs.journal import Journal
 
 FORMAT = 1
 LOCK = "run.lock"
+REPORT = "report.html"
 RESERVED = (
-    "run.json", "run.sqlite", LOCK, "doctor.json", "result.json", "survey.json", "search.json",
+    "run.json", "run.sqlite", LOCK, "doctor.json", "result.json", "survey.json", "search.json", REPORT,
     "client", "checkpoints", "tensorboard", "promotions",
 )  # fmt: skip
 

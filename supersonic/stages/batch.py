@@ -130,7 +130,7 @@ class Batch:
             jobs=self._crew.jobs,
         )
         about = description.name, guide.name, description.metric
-        result = Result(*about, tuple(results), guide.client, facts, artifacts, skipped, interrupted)
+        result = Result(*about, tuple(results), guide.client, facts, artifacts, skipped, interrupted, description.usage)
         write_json(self._run.folder / FILE, result.to_json())
         return result
 

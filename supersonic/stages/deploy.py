@@ -21,6 +21,7 @@ from supersonic.stages.batch import Batch
 from supersonic.stages.crew import Crew
 from supersonic.stages.guide import METHODS, PLAIN, Guide, prepare
 from supersonic.stages.options import Duration, check_counts, seconds, task_spec
+from supersonic.stages.reporting import reported
 
 EVALS = 30
 
@@ -72,7 +73,7 @@ def deploy(
             "seed": seed,
             "provenance": provenance(evaluator.description),
         }
-        with Run.create(Path(out), request).working() as run:
+        with reported(Run.create(Path(out), request)) as run:
             gate.record(run, crew, checks, "deploy", seed)
             return carry_on(run, crew, guide, chosen)
 

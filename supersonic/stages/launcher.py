@@ -15,7 +15,7 @@ import secrets
 import socket
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -26,6 +26,7 @@ from supersonic.stages import sweeper
 _SOCKET_ROOM = len("/session_2000-01-01_00-00-00_000000_4194304/sockets/plasma_store")
 _ATTEMPTS = 2  # If the user's process set up gRPC before we could, its fork handlers may abort a start.
 _REACH_SECONDS = 5
+_TOKEN_LENGTH = 16
 _OBJECT_STORE_BYTES = 200 << 20
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -92,28 +93,57 @@ def local_ray(jobs: int) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def local_node(address: str, jobs: int) -> Iterator[None]:
-    """Add a node to a private Ray of this machine, whose token is in the environment. It is how clusters are tested."""
-    with _tamed(True), sweeper.swept_folder(_SOCKET_ROOM) as folder:
+def cluster_node(address: str, jobs: int, head: bool = False) -> Iterator[Callable[[], bool]]:
+    """Run the head of a cluster at an address, or a node that joins it. Yields a test of whether it still runs."""
+    if len(os.environ.get("RAY_AUTH_TOKEN", "")) < _TOKEN_LENGTH:
+        raise BadInput(
+            f"whoever reaches a node can run code on it: set RAY_AUTH_TOKEN to {_TOKEN_LENGTH} characters or more"
+        )
+    own = _own(address) if head else _reach(address)
+    with (
+        _tamed(ipaddress.ip_address(own).is_loopback, RAY_AUTH_MODE="token"),
+        sweeper.swept_folder(_SOCKET_ROOM) as folder,
+    ):
         from ray._private.node import Node
         from ray._private.parameter import RayParams
 
         sizes: dict[str, Any] = {"num_cpus": jobs, "num_gpus": 0, "object_store_memory": _OBJECT_STORE_BYTES}
         ports: dict[str, Any] = {"min_worker_port": 0, "max_worker_port": 0, "node_manager_port": 0}
+        ports |= {"gcs_server_port": _parts(address)[1], "no_monitor": True} if head else {"gcs_address": address}
         with mock.patch.dict(os.environ, _inherited(folder)):
-            wanted = RayParams(gcs_address=address, temp_dir=str(folder), include_log_monitor=False, **sizes, **ports)
+            wanted = RayParams(node_ip_address=own, temp_dir=str(folder), include_log_monitor=False, **sizes, **ports)
             wanted.dashboard_agent_listen_port = None
-            _running = Node(wanted, head=False, shutdown_at_exit=False, spawn_reaper=False)
-        yield
+            try:
+                node = Node(wanted, head=head, shutdown_at_exit=False, spawn_reaper=False)
+            except Exception as error:
+                raise MachineFault(
+                    f"the node did not start. Is its token the head's? Ray says: {str(error)[:300]}"
+                ) from None
+        yield node.remaining_processes_alive
+
+
+def _parts(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
+        raise BadInput(f"--ray-address takes the HOST:PORT of a cluster's head, not '{address}'")
+    return host.strip("[]"), int(port)
+
+
+def _own(address: str) -> str:
+    try:
+        with socket.create_server(_parts(address)) as listener:
+            own = listener.getsockname()[0]
+    except OSError as error:
+        raise BadInput(f"a head cannot listen at {address}: {error}") from None
+    if ipaddress.ip_address(own).is_unspecified:
+        raise BadInput(f"a head needs the address by which its nodes reach it, not {address}")
+    return own
 
 
 def _reach(address: str) -> str:
     """This machine's own address on the way to a cluster. Ray would wait minutes for one that does not answer."""
-    host, _, port = address.rpartition(":")
-    if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
-        raise BadInput(f"--ray-address takes the HOST:PORT of a cluster's head, not '{address}'")
     try:
-        with socket.create_connection((host.strip("[]"), int(port)), _REACH_SECONDS) as connection:
+        with socket.create_connection(_parts(address), _REACH_SECONDS) as connection:
             return connection.getsockname()[0]
     except OSError as error:
         raise BadInput(f"--ray-address {address}: no Ray cluster answers there ({error})") from None

@@ -94,6 +94,7 @@ def export(
             artifacts=write(exported.artifacts, out, folder),
             figures=dict(sorted(exported.figures.items())),
             refused=tuple(failed),
+            changes=exported.changes if candidate else (),
             curve=tuple(found.curve),
             seconds=round(time.monotonic() - began, 3),
         )

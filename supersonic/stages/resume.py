@@ -24,6 +24,7 @@ from supersonic.stages.crew import Crew
 from supersonic.stages.guide import prepare
 from supersonic.stages.leaderboard import Leaderboard
 from supersonic.stages.options import check_counts, seconds
+from supersonic.stages.reporting import reported
 from supersonic.stages.search import Effort, Search
 from supersonic.stages.tournament import Tournament
 from supersonic.stages.tune import Tuning
@@ -51,7 +52,7 @@ def resume(
             return None
         spec = tune.stored_task(opened)
         with (
-            opened.working(),
+            reported(opened),
             contextlib.chdir(spec.directory),
             Evaluator(spec) as evaluator,
             Progress(progress) as bars,

@@ -27,6 +27,7 @@ from supersonic.stages.leaderboard import LEADERS, Leaderboard
 from supersonic.stages.ledger import Stage
 from supersonic.stages.monitor import Monitor
 from supersonic.stages.options import Duration, check_counts, seconds, task_spec
+from supersonic.stages.reporting import reported
 from supersonic.stages.survey import Surveyor, programs_for
 from supersonic.stages.threads import threads
 from supersonic.stages.tournament import Tournament
@@ -93,7 +94,7 @@ def search(
         crew = Crew(evaluator, bars, jobs, ray_address)
         plan = Search(crew, listed(programs), policy, effort)
         checks = plan.admit(Path(out))
-        with Run.create(Path(out), plan.request("search", budget)).working() as run:
+        with reported(Run.create(Path(out), plan.request("search", budget))) as run:
             gate.record(run, crew, checks, "search", seed)
             deadline = run.clock("search", began) + total
             with Tournament(run, plan.survey(run, deadline), crew) as tournament:

@@ -22,6 +22,7 @@ from supersonic.stages.brief import Brief
 from supersonic.stages.crew import Crew
 from supersonic.stages.ledger import Stage
 from supersonic.stages.options import Duration, check_counts, seconds
+from supersonic.stages.reporting import reported
 from supersonic.stages.tournament import Tournament
 from supersonic.stages.trial import Order, knobs
 
@@ -69,7 +70,7 @@ def tune(
         with Evaluator(stored_task(opened)) as evaluator, Progress(progress) as bars:
             crew = Crew(evaluator, bars, jobs, ray_address)
             brief, checks = reopen(opened, crew, Components.of(components))
-            with opened.working():
+            with reported(opened):
                 asked = {"trials": trials or TRIALS, "budget": budget, "seed": seed}
                 gate.record(opened, crew, checks, "tune", seed, tune=asked)
                 opened.journal.remember("rounds", number := opened.journal.recall("rounds", 0) + 1)

@@ -20,6 +20,7 @@ from supersonic.stages.brief import Brief
 from supersonic.stages.crew import Crew
 from supersonic.stages.guide import prepare
 from supersonic.stages.options import Duration, check_counts, seconds, task_spec
+from supersonic.stages.reporting import reported
 from supersonic.stages.search import Effort, Search
 from supersonic.stages.tournament import Tournament
 
@@ -69,7 +70,7 @@ def run(
         plan = Search(crew, listed(programs), policy, effort, digests(evaluator, tests) if test else set())
         checks = plan.admit(Path(out))
         request = plan.request("run", budget, test=listed(test), tune_trials=tune_trials)
-        with Run.create(Path(out), request).working() as current:
+        with reported(Run.create(Path(out), request)) as current:
             gate.record(current, crew, checks, "run", seed)
             began = current.clock("run", began)
             return carry_on(current, plan.survey(current, began + seconds(budget) * SEARCH_SHARE), crew, tests, began)

@@ -85,8 +85,10 @@ class Job(ABC):
     def _words(self, plan: str) -> list[str]:
         return [*self._fixed, *spelled(plan.split())]
 
-    def _artifacts(self, plan: str, built: Built) -> tuple[Artifact, ...]:
-        return Artifact("flags", "flags.txt", " ".join(self._words(plan)).encode() + b"\n"), *built.artifacts
+    def _delivered(self, exported: Exported, plan: str, built: Built) -> Exported:
+        words = self._words(plan)
+        listed = Artifact("flags", "flags.txt", " ".join(words).encode() + b"\n")
+        return replace(exported, artifacts=(listed, *built.artifacts), changes=tuple(words))
 
 
 def _shortened(plan: str, as_good: Callable[[str], bool]) -> tuple[str, int]:
@@ -118,7 +120,7 @@ class SpeedJob(Job):
 
     def export(self, plan: str | None) -> Exported:
         if plan is None:
-            return Exported(self.baseline, artifacts=self._artifacts(self.level, self.kept))
+            return self._delivered(Exported(self.baseline), self.level, self.kept)
         with self._built(plan, True) as whole:
 
             def as_fast(fewer: str) -> bool:
@@ -127,11 +129,11 @@ class SpeedJob(Job):
 
             exported = self._contest.final(whole.executable)
             if exported.interval[0] <= 1:
-                return replace(exported, artifacts=self._artifacts(plan, whole))
+                return self._delivered(exported, plan, whole)
             plan, builds = _shortened(plan, as_fast)
         with self._built(plan, True) as short:
             exported = self._contest.final(short.executable)
-        return replace(exported, artifacts=self._artifacts(plan, short), figures={"builds_to_shorten": builds})
+        return self._delivered(replace(exported, figures={"builds_to_shorten": builds}), plan, short)
 
 
 class SizeJob(Job):
@@ -169,7 +171,7 @@ class SizeJob(Job):
 
     def export(self, plan: str | None) -> Exported:
         if plan is None:
-            return Exported(self.baseline, artifacts=self._artifacts(self.level, self.kept))
+            return self._delivered(Exported(self.baseline), self.level, self.kept)
         least, builds, longer = self.measure(plan).value, 0, ""
 
         def as_small(fewer: str) -> bool:
@@ -183,7 +185,7 @@ class SizeJob(Job):
         with self._built(plan, False) as built:
             measurement, doubt = self._judged(built), self._check(plan, built)
         check, figures = "unchecked" if doubt else "tested", {"builds_to_shorten": builds}
-        return Exported(replace(measurement, message=doubt), check, self._artifacts(plan, built), figures=figures)
+        return self._delivered(Exported(replace(measurement, message=doubt), check, figures=figures), plan, built)
 
     def _check(self, plan: str, built: Built) -> str:
         """Raises if the build behaves otherwise than the baseline. Says why that is no test, if it is none."""

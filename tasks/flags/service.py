@@ -87,6 +87,7 @@ class FlagsTask(Task):
             suffixes=(FOLDERS,) if self._build else builds.SUFFIXES,
             benchmarks=(HERE,) if self._build else sources.workloads() if timed else sources.benchmarks(),
             timed=timed,
+            usage="Put the line of flags.txt in your build, or give it to the compiler as @flags.txt.",
             client=str(Path(__file__).with_name(f"{self._objective}-client")),
         )
 

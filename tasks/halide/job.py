@@ -97,7 +97,9 @@ class Job:
             len(self.worker.facts()["sizes"]) < 2
         )
         measurement = Measurement(compared.value, message="; ".join(filter(None, remarks)))
-        return Exported(measurement, "tested", artifacts, compared.interval, Measurement(compared.baseline), figures)
+        changes = printing.outline(self.space.funcs, self.space.chains(plan)) if plan else ()
+        before = Measurement(compared.baseline)
+        return Exported(measurement, "tested", artifacts, compared.interval, before, figures, changes=changes)
 
     def _race(
         self,

@@ -90,6 +90,12 @@ def cpp(funcs: Sequence[Func], chains: Sequence[Chain], remark: str = "") -> str
     )
 
 
+def outline(funcs: Sequence[Func], chains: Sequence[Chain]) -> tuple[str, ...]:
+    """The calls alone, with a line for each definition."""
+    names = _Names(funcs, chains)
+    return tuple("".join(names.statement(each, cpp=True)[1]) for each in chains)
+
+
 def autoscheduled(name: str, options: Mapping[str, str]) -> dict[str, str]:
     """Files that run an autoscheduler, since the source that one prints does not always compile."""
     remark, plugin = f"Nothing faster than {name} was found. This applies it.", f"autoschedule_{name.lower()}"

@@ -35,6 +35,8 @@ from supersonic_tasks.halide.shapes import Machine
 VERSION = "21.0.0"
 AWAKE = 4
 """So many workers stay, beyond those at work. Each holds a pipeline's buffers."""
+USAGE = """Call schedule(pipeline), from schedule.py or schedule.h, on the unscheduled pipeline.
+Or link the static library, which is built for this processor and has Halide's runtime."""
 CLIENT = Path(__file__).with_name("client")
 _MEANING = ("analysis", "choices", "directives", "placement", "shapes")
 """The modules that say which schedule a plan stands for."""
@@ -84,6 +86,7 @@ class HalideTask(Task):
             benchmarks=catalogue.programs(),
             timed=True,
             client=str(CLIENT),
+            usage=USAGE,
         )
 
     def open(self, program: Program) -> Opened:

@@ -42,6 +42,10 @@ SUFFIXES = (".c", *CXX, ".ll", ".bc")
 LEVELS = {"size": "-Oz", "speed": "-O3"}
 CLIENT = Path(__file__).with_name("client")
 SPEED_CLIENT = Path(__file__).with_name("speed-client")
+USAGE = """Link each object in place of the one that clang makes, or rebuild it with stock clang and opt:
+    jq -r '.commands[]' FOLDER/recipe.json | sh -e
+For a whole project, set SUPERSONIC_RECIPES to its recipes.json, and build from clean with CC="supersonic-cc clang".
+"""
 UNKNOWN = Measurement(outcome="invalid", message="the plan holds an unknown edit")
 
 
@@ -92,6 +96,7 @@ class LlvmTask(Task):
             suffixes=SUFFIXES,
             benchmarks=sources.workloads() if self._timed else sources.benchmarks(),
             timed=self._timed,
+            usage=USAGE,
             client=str(SPEED_CLIENT if self._timed else CLIENT),
         )
 
@@ -135,7 +140,7 @@ class LlvmTask(Task):
         if not self._actions.knows(plan):
             return Exported(self.measure(program, Candidate(plan)))
         settings = unit.settings(plan) if candidate else None
-        file = f"{unit.commands.stem}.o"
+        file, edits = f"{unit.commands.stem}.o", tuple(plan.split())
         with tempfile.TemporaryDirectory() as folder, self._working():
             done = limited.run(["sh", "-c", " && ".join(unit.commands.script(settings))], Limits(), folder)
             if done.status:
@@ -148,13 +153,15 @@ class LlvmTask(Task):
         )
         if isinstance(judge, Speed):
             timed = Exported(judge.baseline) if candidate is None else judge.final(content)
-            return replace(timed, artifacts=artifacts) if measurement.ok else Exported(measurement)
+            return replace(timed, artifacts=artifacts, changes=edits) if measurement.ok else Exported(measurement)
         if candidate is None or not measurement.ok:
             return Exported(measurement, artifacts=artifacts)
         if difference := judge.difference(content):
             return Exported(Measurement(outcome="wrong-output", message=difference))
         doubt = judge.expected.doubt
-        return Exported(replace(measurement, message=doubt), "unchecked" if doubt else "tested", artifacts)
+        return Exported(
+            replace(measurement, message=doubt), "unchecked" if doubt else "tested", artifacts, changes=edits
+        )
 
     def _working(self) -> contextlib.AbstractContextManager[None]:
         return timing.working() if self._timed else contextlib.nullcontext()

@@ -75,6 +75,7 @@ class Exporter:
             compared.interval,
             Measurement(compared.baseline),
             _figures(timings, ours, faster),
+            changes=rewrite.code.lines,
         )
 
     def _time(self, variants: Sequence[Variant]) -> list[Timings]:

@@ -33,6 +33,9 @@ from supersonic_tasks.stoke.settings import SETTINGS
 
 WALK = 30
 OBJECTIVES = ("latency", "throughput")
+USAGE = (
+    "Include the header in place of the function's definition, so that it is inlined: a call costs as much as the gain."
+)
 CLIENT = Path(__file__).with_name("client")
 
 
@@ -74,6 +77,7 @@ class StokeTask(Task):
             suffixes=sources.SUFFIXES,
             benchmarks=sources.benchmarks(),
             client=str(CLIENT),
+            usage=USAGE,
         )
 
     def open(self, program: Program) -> Opened:

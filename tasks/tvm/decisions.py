@@ -58,5 +58,8 @@ class Plan:
     def parse(cls, text: str) -> Self:
         return cls(*json.loads(text))
 
+    def __str__(self) -> str:
+        return ", ".join([f"sketch {self.sketch}", *(f"{key} = {value}" for key, value in self.values.items())])
+
     def text(self) -> str:
         return json.dumps([self.milliseconds, self.sketch, self.values], sort_keys=True, separators=(",", ":"))

@@ -73,7 +73,8 @@ class Model:
         left = [*self._refusals, *(name for name in self.workloads if name not in plans)]
         remark = f"left untuned: {', '.join(left)}"[:400] if left else ""
         measurement, baseline = Measurement(compared.value, message=remark), Measurement(compared.baseline)
-        return Exported(measurement, "tested", artifacts, compared.interval, baseline)
+        changes = tuple(f"{name}: {plan}" for name, plan in plans.items())
+        return Exported(measurement, "tested", artifacts, compared.interval, baseline, changes=changes)
 
     def _compare(self, file: str, untuned: Reference, tuned: bool) -> timing.Comparison:
         def race(*against: str) -> Any:

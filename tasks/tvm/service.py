@@ -35,6 +35,8 @@ from supersonic_tasks.tvm.workload import Workload
 
 VERSIONS = {"apache-tvm": "0.27.0.post1", "apache-tvm-ffi": "0.1.14.post1", "onnx": ""}
 BASELINE = "untuned TVM"
+USAGE = """Load the library with tvm.runtime.load_module, and set TVM_NUM_THREADS.
+Or build with stock TVM, and apply the database with relax.transform.MetaScheduleApplyDatabase(FOLDER)."""
 CLIENT = Path(__file__).with_name("client")
 _MEANING = ("decisions", "space", "tiles")
 """The modules that say which schedule a plan stands for, and which one it is timed against."""
@@ -78,6 +80,7 @@ class TvmTask(Task):
             benchmarks=catalogue.programs(),
             timed=True,
             client=str(CLIENT),
+            usage=USAGE,
         )
 
     def open(self, program: Program) -> Opened:

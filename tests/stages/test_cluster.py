@@ -10,7 +10,7 @@ import supersonic
 from supersonic.protocol import Program
 from supersonic.stages.shipment import Shipment
 from tests import locks
-from tests.support import STRACE, addresses, eventually
+from tests.support import COMMAND, STRACE, addresses, eventually
 
 SEARCH = "--survey 300 --steps 2000 --evals 3 --validation 6 --states Features,Actionhistory --algorithms QLearning,ES"
 
@@ -18,7 +18,7 @@ SEARCH = "--survey 300 --steps 2000 --evals 3 --validation 6 --states Features,A
 def test_a_search_on_two_nodes_outlives_one(isolated, tmp_path, scratch):
     locks.write_programs(tmp_path / "driver/programs", 36)
     variables = os.environ | {"SUPERSONIC_CACHE": str(tmp_path / "driver/cache"), "TMPDIR": str(scratch)}
-    cluster = [*isolated, sys.executable, "-m", "tests.stages.cluster", "head", " ".join([*STRACE, "trace"])]
+    cluster = [*isolated, sys.executable, "-m", "tests.stages.cluster", " ".join([*STRACE, "trace"])]
     search = ["search", "locks", "programs", *SEARCH.split(), "--pause", "0.03"]
     subprocess.run([*cluster, *search], cwd=tmp_path, env=variables, check=True)
 
@@ -52,3 +52,14 @@ def test_a_shipment_holds_the_project_but_nothing_hidden(tmp_path):
     assert shipment.is_here()
     (tmp_path / "src/include/a.h").write_text("another")
     assert not shipment.is_here()
+
+
+def test_a_node_needs_a_token_and_an_address_of_its_own(isolated):
+    def refusal(address, token):
+        command = [*isolated, *COMMAND, "node", "--head", "--ray-address", address]
+        done = subprocess.run(command, env=os.environ | {"RAY_AUTH_TOKEN": token}, capture_output=True, text=True)
+        assert done.returncode == 2
+        return done.stderr
+
+    assert "set RAY_AUTH_TOKEN" in refusal("127.0.0.1:6379", "")
+    assert "by which its nodes reach it" in refusal("0.0.0.0:6379", "x" * 16)

@@ -1,0 +1,3 @@
+"""The original artifact's name for `supersonic.demo_run`."""
+
+from supersonic import demo_run as demo_run

@@ -1,0 +1,89 @@
+"""A run as one HTML file, with no script and nothing to fetch."""
+
+import itertools
+import math
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from supersonic.report import charts, wording
+from supersonic.report.charts import Chart, Series
+from supersonic.report.wording import Json
+from supersonic.runs.journal import Trial
+
+PROGRAMS = 500
+"""The most that a page lists. Its figures are of them all."""
+CURVES = 40
+CHECKS = {
+    "proved": "a solver showed that it equals the original on every input",
+    "tested": "it was run, and did as the baseline does",
+    "unchecked": "there was nothing to run it with, so run your own tests on it",
+    "baseline": "nothing better was found, so the baseline is kept",
+}
+
+
+def render(
+    name: str,
+    facts: Mapping[str, str],
+    task: str,
+    result: Json | None,
+    search: Json | None,
+    trials: Sequence[Trial],
+    commands: Sequence[Json],
+) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"ratio": wording.ratio, "figure": wording.figure, "policy": wording.policy}
+    environment.filters["command"] = shlex.join
+    programs = result["programs"] if result else []
+    done = [each for each in programs if "error" not in each]
+    tuned = [each for each in trials if each.stage == "tune"]
+    context: dict[str, Any] = {
+        "name": name,
+        "task": task,
+        "facts": facts,
+        "result": result,
+        "who": result and wording.who(result),
+        "done": done,
+        "failed": [each for each in programs if "error" in each],
+        "most": PROGRAMS,
+        "baseline": wording.baseline(done),
+        "widest": max((math.log(each["ratio"]) for each in done), default=0) or 1,
+        "log": math.log,
+        "checks": {check: (count, CHECKS[check]) for check, count in Counter(each["check"] for each in done).items()},
+        "curves": _curves(done),
+        "search": search,
+        "kinds": wording.KINDS,
+        "searching": _history([each for each in trials if each.stage == "search"]),
+        "tuned": tuned,
+        "tuning": _history(tuned),
+        "commands": commands,
+        "size": (charts.WIDTH, charts.HEIGHT),
+    }
+    return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(context)
+
+
+def _curves(programs: Sequence[Json]) -> Chart | None:
+    if not (end := max((each["evaluations"] for each in programs), default=0)):
+        return None
+    rises, series = defaultdict[int, float](float), []
+    for number, program in enumerate(programs):
+        points = [(0, 1.0), *program["curve"]]
+        for (_, before), (at, after) in itertools.pairwise(points):
+            rises[at] += math.log(after / before) / len(programs)
+        if number < CURVES and len(programs) > 1:
+            series.append(Series(program["name"], "line", [*points, (program["evaluations"], points[-1][1])]))
+    mean = [(0, 1.0)]
+    for at in sorted({*rises, end}):
+        mean.append((at, mean[-1][1] * math.exp(rises[at])))
+    return charts.chart("evaluations", "best ratio so far", [*series, Series("geomean", "lead", mean)])
+
+
+def _history(trials: Sequence[Trial]) -> Chart | None:
+    if not (scores := [(each.number, each.score) for each in trials if each.score]):
+        return None
+    best = [(number, max(score for _, score in scores[: at + 1])) for at, (number, _) in enumerate(scores)]
+    return charts.chart("trial", "validation score", [Series("best", "lead", best), Series("trial", "dots", scores)])

@@ -1,0 +1,47 @@
+"""How the terminal's tables, the report and a notebook all put things."""
+
+import html
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+Json = Mapping[str, Any]
+KINDS = {"StatList": "state", "ActList": "actions", "RewList": "reward", "AlgList": "algorithm"}
+
+
+def policy(combination: Json) -> str:
+    return " ".join(combination.values())
+
+
+def ratio(value: float | None, interval: Sequence[float] | None = None, digits: int = 3) -> str:
+    if value is None:
+        return ""
+    return f"{value:.{digits}f}" + (f" ({interval[0]:.{digits}f}-{interval[1]:.{digits}f})" if interval else "")
+
+
+def figure(value: float) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def baseline(programs: Sequence[Json]) -> str:
+    names = {each["baseline"]["name"] for each in programs}
+    return names.pop() if len(names) == 1 else "baseline"
+
+
+def html_table(caption: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """For a notebook to display. Every part of it is text."""
+
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(each)}</{tag}>" for each in cells) + "</tr>"
+
+    lines = line("th", headings) + "".join(line("td", each) for each in rows)
+    return f"<table><caption>{html.escape(caption)}</caption>{lines}</table>"
+
+
+def who(result: Json) -> str:
+    """Which method and client made a result."""
+    client, method = result["client"], f"Method: {result['method']}."
+    if not client:
+        return method
+    origins = {"shipped": "that ships with the task", "promoted": f"that you promoted, in {client['folder']}"}
+    where = origins.get(client["origin"], f"in {client['folder']}")
+    return f"{method} " * (result["method"] != "client") + f"Client: the one {where} ({policy(client['policy'])})."

@@ -1,0 +1,74 @@
+import csv
+import math
+
+import numpy as np
+import pytest
+
+from AE import publish, records, tables
+from AE.curves import Curves, Estimate
+from AE.records import Record
+from supersonic import BadInput
+from tests.conftest import ROOT
+
+
+def record(program, method, curve, seed=0, stand_in=False):
+    facts = {"digest": "", "client": "", "budget": [10, None], "metric": "bytes", "baseline_name": "-Oz", "baseline": 9}
+    found = {"evaluations": 10, "seconds": 5.0, "curve": curve, "ratio": curve[-1][2] if curve else 1.0}
+    rest = {"interval": None, "check": "tested", "note": "", "figures": {}, "provenance": {}}
+    return Record(program, method, seed, stand_in, **facts, **found, **rest)
+
+
+def test_a_budget_counts_only_what_was_found_within_it_and_a_program_counts_once():
+    curves = Curves(
+        [
+            record("a", "client", [[2, 1.0, 2.0], [6, 3.0, 4.0]]),
+            record("a", "client", [[6, 4.0, 16.0]], seed=1),
+            record("b", "client", [[1, 0.5, 2.0]]),
+        ]
+    )
+    assert np.exp(curves.at("client", "evaluations", [1, 2, 5, 6])) == pytest.approx(
+        np.array([[1, 2], [math.sqrt(2), 2], [math.sqrt(2), 2], [8, 2]])
+    )
+    found = Estimate.of(curves.at("client", "seconds", [0.4, 3.0, 99]))
+    assert found.geomean == pytest.approx([1, 2, 4])
+    assert (found.least[2], found.low[2], found.high[2], found.most[2]) == pytest.approx((2, 2, 8, 8))
+
+
+def test_a_peer_that_wins_is_shown_winning():
+    runs = [record(f"p{n}", "client", [[1, 1.0, 1.1], [8, 4.0, 1.5]]) for n in range(6)]
+    runs += [record(f"p{n}", "peer", [[3, 0.5, 1.2 + n / 100]]) for n in range(6)]
+    runs += [record("unfinished", "client", [[1, 1.0, 9.0]])]
+    curves = Curves(runs)
+    assert len(curves.programs) == 6
+    assert (curves.needed("client", "peer"), curves.needed("peer", "client")) == (8, None)
+    assert tables.defeats(curves)[0].startswith("peer at 3 to 7 evaluations")
+    assert "Beyond noise, client is behind peer" in "".join(map(str, tables.of_study(runs)))
+
+
+def test_stand_ins_are_apart_and_labelled_in_every_table(tmp_path):
+    runs = [record("real", "client", [[1, 1.0, 1.1]]), record("queens", "client", [[1, 1.0, 3.0]], stand_in=True)]
+    for table in tables.of_study(runs):
+        assert ("stand-in" in table.title) == ("3.000" in str(table)) != ("1.100" in str(table))
+    tables.write_csv(runs, tmp_path / "all.csv")
+    rows = list(csv.DictReader((tmp_path / "all.csv").read_text().splitlines()))
+    assert {row["programs"] for row in rows if row["geomean"] == "3"} == {"1 stand-in"}
+
+
+def test_half_a_record_is_dropped_and_a_damaged_or_newer_one_is_named(tmp_path):
+    first, second, file = record("a", "client", []), record("b", "client", []), tmp_path / "size.jsonl"
+    records.append(tmp_path, "size", first)
+    whole = file.read_text()
+    file.write_text(whole + whole[:30])
+    assert records.read(tmp_path, "size") == [first]
+    records.append(tmp_path, "size", second)
+    assert records.read(tmp_path, "size") == [first, second]
+    for text, cause in ("{}\n", "line 2 of"), (whole.replace('"format":1', '"format":2'), "upgrade"):
+        file.write_text(whole + text)
+        with pytest.raises(BadInput, match=cause):
+            records.read(tmp_path, "size")
+
+
+def test_the_manual_has_the_tables_of_the_committed_records():
+    page = (ROOT / "docs/results.md").read_text()
+    assert "<!-- tables of size -->" in page
+    assert publish.filled(page, records.RECORDED) == page
