@@ -39,9 +39,10 @@ lint: $(READY)
 
 # Trains the clients that ship with the tasks.
 llvm-client: setup
-	$(BIN)/supersonic run llvm --out runs/llvm-client \
-	    --states Features,Word2vec --rewards relative_measure,tanh --algorithms PPO,QLearning \
-	    --survey 20000 --validation 16 --steps 24000 --tune-trials 6
+	$(BIN)/supersonic search llvm --out runs/llvm-client \
+	    --states Features,Actionhistory --rewards relative_measure --algorithms PPO,QLearning \
+	    --survey 30000 --validation 16 --steps 24000
+	$(BIN)/supersonic tune runs/llvm-client --trials 4
 	rm -rf tasks/llvm/client
 	cp -r runs/llvm-client/client tasks/llvm/client
 

@@ -66,9 +66,9 @@ class Live:
         whole = replace(
             self._study, programs=self._named(programs), methods=self._pace.methods, timings=timings, seeds=1
         )
-        factor, count = self._cut(whole)
-        study, self._used = self._scaled(whole, factor, count), self._budgets(factor)
-        if study != self._scaled(whole, 1, len(whole.programs)):
+        factor = self._factor(whole)
+        study, self._used = self._scaled(whole, factor), self._budgets(factor)
+        if study != self._scaled(whole, 1):
             why = f"as {SCALE} says" if os.environ.get(SCALE) else "to take about five minutes"
             print(f"Asked for: {self._said(self._wanted, whole)}.")
             print(f"Scaled {why}: {self._said(self._used, study)}. {SCALE}=1 runs it whole.", flush=True)
@@ -106,30 +106,23 @@ class Live:
             raise BadInput(f"the number of benchmarks must be from 1 to {len(every)}, not {programs!r}")
         return every[:programs]
 
-    def _cut(self, whole: Study) -> tuple[float, int]:
-        """The factor for the budgets, and the number of programs. Programs go only once the budgets are least."""
-        count = len(whole.programs)
+    def _factor(self, whole: Study) -> float:
         if given := os.environ.get(SCALE):
-            return _numbers([given], SCALE)[0], count
-        factor = 1.0
-        while self._seconds(self._scaled(whole, factor, count)) > SECONDS:
-            if factor * self._wanted[-1] > LEAST[self._axis] or round(factor * whole.timings) > 1:
-                factor *= 0.95
-            elif count > 1:
-                count -= 1
-            else:
-                break
-        return factor, count
+            return _numbers(given, SCALE)[0]
+        factors = (0.95**step for step in range(400))
+        return next((each for each in factors if self._seconds(self._scaled(whole, each)) <= SECONDS), 0.0)
+
+    def _least(self) -> float:
+        return min(1, LEAST[self._axis] / self._wanted[-1])
 
     def _budgets(self, factor: float) -> list[float]:
-        factor = max(factor, min(1, LEAST[self._axis] / self._wanted[-1]))
-        whole = self._axis == "evaluations"
-        return sorted(
-            {math.ceil(factor * each - 1e-9) if whole else float(f"{factor * each:.4g}") for each in self._wanted}
-        )
+        scaled = (float(f"{max(factor, self._least()) * each:.6g}") for each in self._wanted)
+        return sorted({math.ceil(each) if self._axis == "evaluations" else round(each, 2) or each for each in scaled})
 
-    def _scaled(self, whole: Study, factor: float, count: int) -> Study:
+    def _scaled(self, whole: Study, factor: float) -> Study:
+        """Programs are left out only once the budgets are at their least."""
         limits: dict[str, Any] = dict.fromkeys(KINDS.values(), math.inf) | {self._axis: self._budgets(factor)[-1]}
+        count = max(1, math.ceil(len(whole.programs) * factor / self._least()))
         return replace(whole, programs=whole.programs[:count], timings=max(1, round(factor * whole.timings)), **limits)
 
     def _seconds(self, study: Study) -> float:

@@ -51,9 +51,11 @@ class Experience:
     first: tuple[Sweep, ...]
     """From the task's own start."""
     second: tuple[Sweep, ...]
-    """From the start that the first sweeps suggest."""
+    """From the start that the earlier sweeps suggest."""
     good: tuple[Sweep, ...]
     """Each program's best episodes in the evaluation store, whichever run made them."""
+    between: tuple[Sweep, ...] = ()
+    """In a large survey, from the start that the first sweeps suggest, to correct it for the second."""
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -75,20 +77,25 @@ class Experience:
         return tuple(sorted(action_set.actions, key=lambda name: (name in action_set.free, -means(name))))
 
     def start(self, action_set: ActionSet) -> tuple[str, ...]:
-        """The edits that paid on average, losses included, and helped at least as often as they hurt.
-
-        They are made at once. The best comes last, so that it holds if two set the same thing. Where the focus
-        moves, only edits that are open at the first focus count.
-        """
+        """The edits that are made at once, before the first evaluation."""
         if action_set.walk:
             return ()  # What these actions do depends on when they are taken.
-        tally, opening = Tally(self.first), {name for sweep in self.first for name in sweep.legal}
-        paying = {
-            name: total / (tally.tries[name] + SCEPTICISM)
-            for name, total in tally.net.items()
-            if total > 0 and tally.helped[name] >= tally.hurt[name] and (name in opening or not action_set.free)
-        }
-        return tuple(sorted(paying, key=paying.__getitem__)[-START_LENGTH:])
+        return _paying(self.first, action_set) + _paying(self.between, action_set)
+
+
+def _paying(sweeps: Sequence[Sweep], action_set: ActionSet) -> tuple[str, ...]:
+    """The edits that paid on average, losses included, and helped at least as often as they hurt.
+
+    The best comes last, so that it holds if two set the same thing. Where the focus moves, only edits that are
+    open at the first focus count.
+    """
+    tally, opening = Tally(sweeps), {name for sweep in sweeps for name in sweep.legal}
+    paying = {
+        name: total / (tally.tries[name] + SCEPTICISM)
+        for name, total in tally.net.items()
+        if total > 0 and tally.helped[name] >= tally.hurt[name] and (name in opening or not action_set.free)
+    }
+    return tuple(sorted(paying, key=paying.__getitem__)[-START_LENGTH:])
 
 
 def log_gain(transition: Transition) -> float:

@@ -113,7 +113,7 @@ class Practice:
 
 
 def _vocabulary(experience: Experience, action_set: ActionSet, stitched: bool) -> tuple[str, ...]:
-    tally = Tally(experience.first + experience.second)
+    tally = Tally((experience.between or experience.first) + experience.second)
     known = tally.tries if stitched else {name for s in experience.second or experience.first for name in s.legal}
     names = [name for name in action_set.actions if name in known and name not in action_set.free]
     best = sorted(names or action_set.actions, key=lambda name: -tally.mean_gain(name))[:ACTIONS]

@@ -72,8 +72,8 @@ class RealProblem:
         gain = self.judge(place)
         return Episode.begin(self, place, gain, self.left) if gain else None
 
-    def move(self, place: Place, action: int) -> Place:
-        return self._apply(place.candidate, place.path, (self.actions[action],))
+    def move(self, place: Place, *actions: int) -> Place:
+        return self._apply(place.candidate, place.path, tuple(self.actions[each] for each in actions))
 
     def judge(self, place: Place) -> Gain | None:
         late = time.time() >= self.budget.deadline and self.evaluations >= self.budget.least

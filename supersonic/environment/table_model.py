@@ -59,8 +59,8 @@ class TableModel:
         self._index = {name: index for index, name in enumerate(actions)}
         self._good = [sweep for sweep in experience.good if self._kept(sweep)]
 
-        # What the first sweep measured fills the gaps in the second.
-        earlier = {sweep.program: sweep for sweep in experience.first}
+        # What the sweep before it measured fills the gaps in the second.
+        earlier = {sweep.program: sweep for sweep in experience.between or experience.first}
         tables = [self._tabulate(earlier.get(sweep.program, sweep), sweep) for sweep in self._sweeps]
         self._tables = np.array([table for table, _ in tables])
         self._known = np.array([known for _, known in tables])

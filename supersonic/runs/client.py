@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from supersonic.environment.beliefs import EFFECTS
+from supersonic.environment.episode import Vector
 from supersonic.policy_definition.network import Lookahead, Network, Policy
 from supersonic.policy_definition.policy_define import Combination
 from supersonic.policy_definition.states.base import Fitted
@@ -18,7 +20,7 @@ from supersonic.runs.files import read_json, write_bytes
 
 FORMAT = 1
 MANIFEST = "client.json"
-_STATE = "state."
+_STATE, _EFFECTS = "state.", "effects"
 
 
 @dataclass(frozen=True)
@@ -44,15 +46,18 @@ class Client:
     training: Mapping[str, str] = field(default_factory=dict)
     """The digest and name of each program that it was trained or selected on."""
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    effects: Vector | None = None
+    """For each action of `ranking`, the chance of each effect. A client that has these makes several edits at once."""
 
     def save(self, folder: Path) -> None:
         """The weights are named by their hash and written first, so the folder always holds a whole client."""
         arrays = self.policy.arrays() | {_STATE + name: array for name, array in self.state.arrays.items()}
+        arrays |= {} if self.effects is None else {_EFFECTS: self.effects}
         weights = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         digest = hashlib.sha256(weights).hexdigest()
         manifest = {
             "format": FORMAT,
-            **vars(self),
+            **{name: value for name, value in vars(self).items() if name != _EFFECTS},
             "combination": self.combination._asdict(),
             "state": self.state.config,
             "policy": {"sha256": digest, "lookahead": self.policy.lookahead and asdict(self.policy.lookahead)},
@@ -78,12 +83,16 @@ class Client:
                 policy = Policy(policy.scores, Network.from_arrays(arrays, "value"), Lookahead(**lookahead))
             if len(policy.scores.layers[-1][1]) != len(data["actions"]):
                 raise ValueError("its weights are for another number of actions")
+            effects = arrays.get(_EFFECTS)
+            if effects is not None and effects.shape != (len(data["ranking"]), len(EFFECTS)):
+                raise ValueError("its effects are for another number of actions")
             state = {name.removeprefix(_STATE): array for name, array in arrays.items() if name.startswith(_STATE)}
             return cls(
                 combination=Combination(**data["combination"]),
                 starts=tuple(map(tuple, data["starts"])),
                 state=Fitted(data["state"], state),
                 policy=policy,
+                effects=effects,
                 actions=tuple(data["actions"]),
                 ranking=tuple(data["ranking"]),
                 features=tuple(data["features"]),

@@ -20,6 +20,7 @@ from supersonic.policy_definition.states.base import State
 from supersonic.policy_definition.tree import Tree
 from supersonic.protocol import ActionSet
 from supersonic.runs.client import Client
+from supersonic.stages import bundling
 
 Chooser = Callable[[Episode], int]
 Search = Callable[[RealProblem, np.random.Generator], None]
@@ -161,7 +162,11 @@ def ranked(client: Client, action_set: ActionSet) -> Method:
 
 
 def guided(client: Client, state: State, action_set: ActionSet, components: Components) -> Method:
-    """The client chooses while any of its own actions is open. The others follow in their ranked order."""
+    """The client chooses while any of its own actions is open. The others follow in their ranked order.
+
+    If it knows the actions' effects, each of its choices leads a bundle instead, and past its horizon the beliefs
+    choose alone.
+    """
     encoder = Encoder(state, len(client.actions), client.horizon)
     rewarder = None
     if client.policy.lookahead:
@@ -184,8 +189,16 @@ def guided(client: Client, state: State, action_set: ActionSet, components: Comp
             gain, place = max(problem.measured.values(), key=lambda each: each[0].ratio)
             episode, explore = Episode.begin(problem, place, gain, problem.left), rng
 
+    def lead(episode: Episode) -> int | None:
+        leading = episode.spent < client.horizon and episode.mask[: encoder.actions].any()
+        return client.policy.act(encoder(episode)) if leading else None
+
     def search(problem: RealProblem, rng: np.random.Generator) -> None:
         for episode in _starts(problem, client.starts):
+            if client.effects is not None and not rewarder:
+                known, usual = dict(zip(client.ranking, client.effects, strict=True)), client.effects.mean(axis=0)
+                bundling.climb(problem, episode, np.array([known.get(n, usual) for n in problem.actions]), lead, rng)
+                continue
             _climb(problem, look_ahead(problem, episode, rewarder, rng) if rewarder else episode, choose, rng)
 
     return Method(search, tuple(dict.fromkeys((*client.actions, *client.ranking, *action_set.actions))))
@@ -200,5 +213,5 @@ def untrained(client: Client, state: State, action_set: ActionSet, components: C
         return Network.fresh(inputs, trained.scores.hidden, np.zeros(outputs, np.float32), rng, spread=1.0)
 
     policy = Policy(fresh(len(action_set.actions)), trained.value and fresh(1), trained.lookahead)
-    blank = replace(client, actions=action_set.actions, starts=(), ranking=(), policy=policy)
+    blank = replace(client, actions=action_set.actions, starts=(), ranking=(), policy=policy, effects=None)
     return guided(blank, state, action_set, components)

@@ -2,7 +2,8 @@
 
 Two rounds of sweeps: from the task's start, and then from the start that the first round suggests, which
 is where clients will work. Each sweep tries the actions that still promise most, in a random order, so
-that the evaluations drift towards the actions that pay.
+that the evaluations drift towards the actions that pay. A large survey of edits has a round between the two:
+edits that pay one by one do not all pay together, and others pay only beside them.
 """
 
 import contextlib
@@ -24,7 +25,10 @@ from supersonic.protocol import ActionSet, SuperSonicError
 
 PER_PROGRAM = 170
 """The most evaluations that a program is worth. A larger survey takes in more programs, while there are any."""
-FIRST_SHARE = 0.55
+SHARES = {2: (0.55, 0.45), 3: (0.35, 0.3, 0.35)}
+"""Of the budget, by the number of rounds."""
+LARGE = 8000
+"""The evaluations from which there are three."""
 LAG = 4
 """A sweep chooses its actions by the sweeps this far before it, so that up to so many can run at a time
 and the outcome still does not depend on how many do."""
@@ -49,16 +53,25 @@ class Surveyor:
 
     def survey(self, subjects: Sequence[Subject], budget: Budget) -> Experience:
         now = time.time()
-        early = Budget(budget.evaluations * FIRST_SHARE, now + (budget.deadline - now) * FIRST_SHARE)
+        edits = not (self.action_set.walk or self.action_set.free)
+        share, *middle, last = SHARES[3 if edits and budget.evaluations >= LARGE else 2]
+        early = Budget(budget.evaluations * share, now + (budget.deadline - now) * share)
         experience = Experience(self._round(subjects, early, (), ()), (), ())
         if not experience.first:
             raise SuperSonicError("the survey measured nothing: the task's start candidate fails on every program")
         reached = [each for each in subjects if each.program.digest in {sweep.program for sweep in experience.first}]
-        # If time cut the first round short, the second is narrowed to match, so that it reaches as far.
+        # If time cut the first round short, the others are narrowed to match, so that they reach as far.
         spent = sum(1 + len(sweep.recording.transitions) for sweep in experience.first)
         narrowed = min(1, spent / early.evaluations) if time.time() >= early.deadline else 1
-        late = Budget((budget.evaluations - early.evaluations) * narrowed, budget.deadline)
-        second = self._round(reached, late, experience.start(self.action_set), experience.first)
+
+        def again(share: float, until: float) -> tuple[Sweep, ...]:
+            allowed = Budget(budget.evaluations * share * narrowed, now + (budget.deadline - now) * until)
+            start = experience.start(self.action_set)
+            return self._round(reached, allowed, start, experience.first + experience.between)
+
+        if middle:
+            experience = replace(experience, between=again(middle[0], 1 - last))
+        second = again(last, 1)
         good = [
             Sweep(subject.program.digest, (), recording)
             for subject in reached

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from supersonic.environment.beliefs import histograms
 from supersonic.environment.evaluator import UNJUDGED
 from supersonic.environment.practice import NOISE, Practice
 from supersonic.environment.problem import Budget
@@ -183,7 +184,7 @@ class Training:
         if not all(np.isfinite(array).all() for array in policy.arrays().values()):
             raise SuperSonicError("training diverged: the weights are not finite")
         brief, description = self._bench.brief, self._bench.evaluator.description
-        start = self._experience.start(self._action_set)
+        start, ranking = self._experience.start(self._action_set), self._experience.ranking(self._action_set)
         rewarder = self._practice.rewarder
         reward: dict[str, Any] = {"arguments": self._arguments, "neutral": rewarder.neutral, "scale": rewarder.scale}
         return Client(
@@ -192,12 +193,16 @@ class Training:
             settings=self._settings,
             actions=self._practice.actions,
             starts=(start,) if start else (),
-            ranking=self._experience.ranking(self._action_set),
+            ranking=ranking,
             horizon=brief.evals,
             features=description.features,
             reward=reward,
             state=self._state.fitted,
             policy=policy,
+            # Only a large survey says enough of each edit, and only an exact measure of what a bundle did.
+            effects=histograms(self._experience, ranking)
+            if self._experience.between and not description.timed
+            else None,
         )
 
     def _lap(self, name: str) -> float:
