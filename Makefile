@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: setup demo test test-slow test-all lint llvm-client llvm-speed-client stoke-client halide-client tvm-client flags-clients protocol
+.PHONY: setup demo notebook test test-slow test-all lint llvm-client llvm-speed-client stoke-client halide-client tvm-client flags-clients protocol
 
 setup: $(READY)
 	@$(BIN)/supersonic list llvm > /dev/null  # Finds or installs the toolchain.
@@ -11,7 +11,7 @@ setup: $(READY)
 $(READY): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.txt --editable '.[ae,dev,halide,tvm]'
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable '.[ae,dev,halide,notebook,tvm]'
 	@touch $@
 
 # A run is never overwritten, so an earlier demo is moved aside.
@@ -20,6 +20,9 @@ demo: setup
 	$(BIN)/supersonic run llvm --test hoedown --out runs/demo \
 	    --states Features,Word2vec --rewards relative_measure,func --algorithms PPO,DQN \
 	    --survey 2400 --validation 4 --steps 2000 --evals 20 --tune-trials 4
+
+notebook: setup
+	PATH="$(CURDIR)/$(BIN):$$PATH" sh docker/entry.sh notebook
 
 test: setup
 	$(PYTEST) -m 'not slow'

@@ -1,5 +1,5 @@
 #!/bin/sh
-# evaluate [OPTION...]   the four case studies into $RESULTS, at full scale unless an option says otherwise
+# evaluate [OPTION...]   the case studies, or those in $CASES, into $RESULTS, at full scale unless an option says otherwise
 # notebook [OPTION...]   Jupyter, with $JUPYTER_TOKEN or else a new token that it prints
 # Anything else is run as it is.
 set -eu
@@ -7,7 +7,7 @@ results=${RESULTS:-/results}
 case ${1:-} in
 evaluate)
     shift
-    for case in 3 4 2 1; do
+    for case in ${CASES:-3 4 2 1}; do
         python -m AE "$case" --scale full --out "$results" "$@"
     done
     ;;

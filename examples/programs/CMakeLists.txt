@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.16)
+project(calc C)
+add_executable(check src/lexer.c src/parser.c src/spell.c other/check.c)
+target_include_directories(check PRIVATE include)
+enable_testing()
+add_test(NAME check COMMAND check)

@@ -1,0 +1,54 @@
+"""The container's entry point. No Docker engine is needed."""
+
+import os
+import socket
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import psutil
+
+from AE import records
+from tests.conftest import ROOT
+from tests.support import eventually
+
+ENTRY = ["sh", ROOT / "docker/entry.sh"]
+
+
+def variables(**more):
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"} | more
+
+
+def test_evaluate_writes_into_the_mounted_folder(tmp_path):
+    narrowed = ["--scale", "smoke", "--programs", "hello", "--methods", "client"]
+    subprocess.run([*ENTRY, "evaluate", *narrowed], env=variables(RESULTS=str(tmp_path), CASES="3"), check=True)
+    assert [each.cell for each in records.read(tmp_path, "size")] == [("hello", "client", 0)]
+
+
+def test_the_notebook_is_on_loopback_and_needs_a_token_even_if_it_is_given_an_empty_one(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        port = ours.getsockname()[1]
+
+    def status(query):
+        try:
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            return opener.open(f"http://127.0.0.1:{port}/api/contents/artifact_evaluation.ipynb?{query}").status
+        except urllib.error.HTTPError as error:
+            return error.code
+
+    options = ["--port", str(port), "--ServerApp.port_retries=0", *["--allow-root"] * (os.geteuid() == 0)]
+    own, log = variables(HOME=str(tmp_path), JUPYTER_TOKEN=""), tmp_path / "log"
+    with (
+        log.open("w") as stream,
+        subprocess.Popen([*ENTRY, "notebook", *options], cwd=ROOT, env=own, stderr=stream) as server,
+    ):
+        try:
+            eventually(lambda: "Control-C" in log.read_text() or server.poll() is not None)
+            token = log.read_text().partition("token=")[2].split()[0]
+            assert (status(""), status("token=wrong"), status(f"token={token}")) == (403, 403, 200)
+            listening = [each for each in psutil.Process(server.pid).net_connections() if each.status == "LISTEN"]
+            assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+        finally:
+            server.terminate()

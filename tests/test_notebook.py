@@ -1,0 +1,49 @@
+"""The notebook, which makes every call of the original artifact's notebooks."""
+
+import shutil
+import subprocess
+
+import nbclient
+import nbformat
+import pytest
+
+from tests.conftest import ROOT
+
+NAME = "artifact_evaluation.ipynb"
+
+
+def outputs(notebook):
+    return [each for cell in notebook.cells if cell.cell_type == "code" for each in cell.outputs]
+
+
+def shown(notebook, kind):
+    return [each.data[kind] for each in outputs(notebook) if kind in each.get("data", ())]
+
+
+def test_it_is_committed_with_the_outputs_of_one_whole_run():
+    notebook = nbformat.read(ROOT / "notebooks" / NAME, 4)
+    counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
+    assert counts == list(range(1, len(counts) + 1))
+    assert len(shown(notebook, "image/png")) == 8
+    assert not [each for each in outputs(notebook) if each.output_type == "error" or each.get("name") == "stderr"]
+
+
+def test_no_two_paths_differ_only_in_letter_case():
+    files = subprocess.run(
+        ["git", "ls-files"], cwd=ROOT, capture_output=True, text=True, check=True
+    ).stdout.splitlines()
+    paths = {"/".join(parts[: end + 1]) for parts in (each.split("/") for each in files) for end in range(len(parts))}
+    assert len({each.casefold() for each in paths}) == len(paths)
+
+
+@pytest.mark.slow
+def test_it_runs_at_a_small_scale(tmp_path, monkeypatch):
+    folder = shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks", ignore=shutil.ignore_patterns("runs"))
+    monkeypatch.setenv("SUPERSONIC_AE_SCALE", "0.0001")
+    notebook = nbformat.read(folder / NAME, 4)
+    nbclient.execute(notebook, cwd=folder, timeout=900)
+    assert len(shown(notebook, "image/png")) == 8
+    tables = shown(notebook, "text/html")
+    assert sum("The best so far" in each for each in tables) == 8
+    assert sum("speed-up" in each for each in tables) == 4
+    assert any("stand-in" in each for each in tables)
