@@ -73,7 +73,7 @@ _TVM = Study("tvm", "tvm", OPERATORS, ("client", "MetaSchedule", "OpenTuner", "r
 _SIZE = Study(
     "size", "llvm", MIDDLING_FILES + classics.STANDARD, ("client", "OpenTuner", "Nevergrad", *PLAIN), 200, seeds=3
 )
-_MINUTE = Study("size-minute", "llvm", LIBRARY_FILES, ("client", "ranked"), seconds=60)
+_MINUTE = Study("size-minute", "llvm", LIBRARY_FILES, ("client",), seconds=60)
 _ABLATIONS = Study(
     "size-ablations", "llvm", MIDDLING_FILES, ABLATIONS, 30, effort={"survey": 4000, "validation": 8, "trials": 12}
 )

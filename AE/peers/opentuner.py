@@ -4,6 +4,7 @@ import argparse
 import logging
 import math
 import random
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -33,6 +34,7 @@ def method(space: Space) -> Method:
     interface = DefaultMeasurementInterface(arguments, manipulator=manipulator)
     interface.seed_configurations = lambda: [{own[name]: each[name] for name in own} for each in space.starts[::-1]]
     logging.getLogger("opentuner").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module="opentuner")  # Of its own use of SQLAlchemy.
 
     def search(problem: RealProblem, rng: np.random.Generator) -> None:
         random.seed(int(rng.integers(2**32)))
