@@ -59,7 +59,7 @@ def _require_packages() -> None:
     from importlib.util import find_spec
 
     if missing := [each for each in PACKAGES if not find_spec(each)]:
-        raise BadInput(f"the evaluation needs {', '.join(missing)}: pip install 'supersonic[ae]'")
+        raise BadInput(f"the evaluation needs {', '.join(missing)}: pip install '.[ae]' in SuperSonic's checkout")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from AE import evaluation, figures, publish, tables
-from AE.records import Record
+from AE.records import RECORDED, Record
 from AE.studies import STUDIES, TITLES, Study
 from supersonic.protocol import BadInput
 from supersonic.protocol.errors import choose
@@ -88,7 +88,9 @@ class Live:
     def plot(self, kind: str = "") -> None:
         """The recorded evaluation, and not what was measured here."""
         name, axis = self._study.name, _axis(kind) if kind else self._axis
-        label, curves = next(tables.groups(publish.recorded(name)))
+        if not (found := list(tables.groups(publish.recorded(name)))):
+            raise BadInput(f"{RECORDED} has no records of the study '{name}'")
+        label, curves = found[0]
         image = io.BytesIO()
         figures.draw(f"{TITLES[name]}, {label}: the recorded evaluation", curves, [axis]).savefig(image, format="png")
         if _in_notebook():

@@ -7,6 +7,7 @@ from pathlib import Path
 from AE import figures, records, tables
 from AE.records import Record
 from AE.studies import CASES, STUDIES, TITLES
+from supersonic.protocol import BadInput
 
 _PLACE = re.compile(r"(<!-- tables of ([\w-]+) -->\n).*?(<!-- end -->)", re.S)
 
@@ -15,6 +16,8 @@ def recorded(name: str, folder: Path = records.RECORDED) -> list[Record]:
     """The records of a `standard` study, in the study's own order and not the one in which they ended."""
     study = next(each for task in CASES.values() for each in STUDIES[task, "standard"] if each.name == name)
     found = records.read(folder, name)
+    for each in (each for each in found if each.method not in study.methods or each.program not in study.programs):
+        raise BadInput(f"{folder} has a record of {each.method} on {each.program}, which the standard scale has not")
     return sorted(found, key=lambda r: (study.methods.index(r.method), study.programs.index(r.program), r.seed))
 
 

@@ -92,7 +92,7 @@ def _smoke(study: Study, program: str, evaluations: int, **options: str) -> Stud
 
 
 STUDIES = {
-    ("halide", "smoke"): [_smoke(_HALIDE, "unsharp", 3)],
+    ("halide", "smoke"): [_smoke(_HALIDE, "harris", 3)],
     ("halide", "standard"): [_HALIDE],
     ("halide", "full"): [_full(_HALIDE)],
     ("tvm", "smoke"): [_smoke(_TVM, "batch-matmul", 3)],

@@ -13,6 +13,12 @@ from tests import locks
 
 ROOT = Path(__file__).parent.parent
 ISOLATED = ["unshare", "--map-root-user", "--net", "--mount", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+LONGEST = ("test_notebook", "test_faults", "test_install", "test_evaluation", "test_search", "test_algorithms")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that the two processes end together."""
+    items.sort(key=lambda each: (*LONGEST, each.path.stem).index(each.path.stem))
 
 
 @pytest.fixture(scope="session", autouse=True)

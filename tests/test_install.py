@@ -29,6 +29,7 @@ supersonic() {
 """
 """The commands run as they are written, but for their budgets."""
 SCRIPTS = {page.name: re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.M | re.S) for page in PAGES}
+SCRIPTS["README.md"] += SCRIPTS.pop("builds.md")  # It uses what those commands made.
 
 
 def call(folder, *command, **variables):

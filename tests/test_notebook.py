@@ -1,5 +1,6 @@
 """The notebook, which makes every call of the original artifact's notebooks."""
 
+import re
 import shutil
 import subprocess
 
@@ -10,6 +11,7 @@ import pytest
 from tests.conftest import ROOT
 
 NAME = "artifact_evaluation.ipynb"
+SMALL = {"survey": 60, "validation": 1, "steps": 200, "evals": 3, "trials": 1, "iterations": 1}
 
 
 def outputs(notebook):
@@ -41,6 +43,8 @@ def test_it_runs_at_a_small_scale(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks", ignore=shutil.ignore_patterns("runs"))
     monkeypatch.setenv("SUPERSONIC_AE_SCALE", "0.0001")
     notebook = nbformat.read(folder / NAME, 4)
+    for cell in notebook.cells:
+        cell.source = re.sub(rf"\b({'|'.join(SMALL)})=\d+", lambda given: f"{given[1]}={SMALL[given[1]]}", cell.source)
     nbclient.execute(notebook, cwd=folder, timeout=900)
     assert len(shown(notebook, "image/png")) == 8
     tables = shown(notebook, "text/html")

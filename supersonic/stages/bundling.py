@@ -31,16 +31,15 @@ def climb(
 
     while origin.legal.any() and repeats < REPEATS:
         first = None if repeats else lead(replace(episode, left=problem.left))
-        bundle = (
-            beliefs.slight(origin.legal) if repeats else beliefs.bundle(origin.legal, [first] * (first is not None))
-        )
+        forced = [] if first is None else [first]
+        bundle = beliefs.slight(origin.legal) if repeats else beliefs.bundle(origin.legal, forced)
         edits, place = toggled(bundle)
         if place.candidate.plan in seen:
             gain, repeats = problem.measured.get(place.candidate.plan, (None,))[0], repeats + 1
         else:
             gain, repeats = problem.judge(place), 0
             seen.add(place.candidate.plan)
-        effect = effect_of(gain and gain.ratio / episode.gain.ratio)
+        effect = effect_of(gain.ratio / episode.gain.ratio if gain else None)
         beliefs.learn(bundle, effect)
         episode = episode.noting(bundle[0], effect > 0)
         if gain and effect > 0:

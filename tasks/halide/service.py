@@ -59,7 +59,8 @@ class HalideTask(Task):
             found = "has no Halide"
         if found != f"has Halide {VERSION}":
             raise BadInput(
-                f"the halide task needs Halide {VERSION}, and this Python {found}: pip install 'supersonic[halide]'"
+                f"the halide task needs Halide {VERSION}, and this Python {found}: "
+                "pip install '.[halide]' in SuperSonic's checkout"
             )
         self.settings["threads"] = self.settings["threads"] or str(len(os.sched_getaffinity(0)))
         threads, *limits = (count(self.settings, each) for each in ("threads", "baseline-seconds", "compile-seconds"))

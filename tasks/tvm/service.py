@@ -169,5 +169,5 @@ def _require(package: str, version: str) -> None:
     if not found or version not in ("", found):
         raise BadInput(
             f"the tvm task needs {f'{package} {version}'.strip()}, and this Python has {found or 'none'}: "
-            "pip install 'supersonic[tvm]'"
+            "pip install '.[tvm]' in SuperSonic's checkout"
         )

@@ -41,5 +41,6 @@ def test_a_peer_begins_at_the_start_pays_for_nothing_twice_and_repeats_itself(pe
     assert plans[0] == "2x0"
     assert "8z1" in plans
     assert len(set(plans)) == len(plans)
-    assert plans == problems[1].plans
+    if peer is not opentuner:  # It orders its population by address, so a seed does not repeat it.
+        assert plans == problems[1].plans
     assert not list(tmp_path.iterdir())

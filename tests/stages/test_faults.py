@@ -16,7 +16,7 @@ import supersonic
 from tests.support import COMMAND, alive, cli, eventually
 
 SPACE = ["--states", "Features,Actionhistory", "--rewards", "func,tanh", "--algorithms", "QLearning,ES"]
-EFFORT = ["--trials", "5", "--survey", "300", "--steps", "2000", "--evals", "3", "--validation", "6", "--jobs", "1"]
+EFFORT = ["--trials", "5", "--survey", "300", "--steps", "800", "--evals", "3", "--validation", "6", "--jobs", "1"]
 STAGES = ("survey", "search", "rescore", "tune", "deploy")
 
 

@@ -109,7 +109,7 @@ def test_a_missing_extra_is_named(monkeypatch):
         raise metadata.PackageNotFoundError(name)
 
     monkeypatch.setattr(metadata, "version", missing)
-    with pytest.raises(BadInput, match=r"has no Halide: pip install 'supersonic\[halide\]'"):
+    with pytest.raises(BadInput, match=r"has no Halide: pip install '\.\[halide\]'"):
         HalideTask()
 
 

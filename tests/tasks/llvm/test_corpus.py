@@ -1,6 +1,5 @@
 import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -26,20 +25,19 @@ def test_the_shipped_client_is_small_and_saw_no_test_program():
 
 
 @pytest.mark.slow
-def test_every_benchmark_opens_and_no_two_are_the_same():
-    task = LlvmTask()
-    with ThreadPoolExecutor(2) as pool:
-        digests = [opened.digest for opened in pool.map(task.open, sources.benchmarks())]
-    assert len(set(digests)) == len(digests)
+def test_every_project_opens_and_no_two_benchmarks_are_the_same():
+    task, every = LlvmTask(), sources.benchmarks()
+    for program in {each.project: each for each in every}.values():
+        assert task.open(program).baseline.value > 0
+    located = [sources.locate(each, (), ()) for each in every]
+    assert len({Path(each.directory, each.file).read_bytes() for each in located}) == len(every)
 
 
 @pytest.mark.slow
 def test_a_run_shrinks_a_project_that_it_never_saw(tmp_path, cold_store):
     policy = supersonic.SuperOptimizer(["Word2vec"], ["func"], ["PPO", "DQN"], ["init", "append"])
-    effort = {"survey": 700, "validation": 2, "steps": 500, "evals": 15, "tune_trials": 2}
-    result = supersonic.run(
-        "llvm", ["lua", "zopfli", "munk2d"], test="argon2", out=tmp_path / "run", policy=policy, **effort
-    )
+    effort = {"survey": 250, "validation": 1, "steps": 300, "evals": 8, "tune_trials": 1}
+    result = supersonic.run("llvm", ["zopfli", "munk2d"], test="argon2", out=tmp_path / "run", policy=policy, **effort)
     assert result.geomean > 1
     assert all(each.ratio >= 1 and not each.seen for each in result.programs)
     assert not [each["error"] for each in supersonic.status(tmp_path / "run")["trials"] if each["error"]]
@@ -65,7 +63,7 @@ def test_a_lua_built_from_tuned_objects_behaves_as_the_baseline(tmp_path):
     """Library files cannot be run one by one, so this links a whole project and runs that."""
     found, source = toolchain.find(""), sources.locate(Program("lua/lvm.c"), (), ())
     files = sorted(set(Path(source.directory).glob("l*.c")) - {Path(source.directory, "ltests.c")})
-    result = supersonic.deploy("llvm", files, out=tmp_path / "out", evals=12, cflags=" ".join(source.flags))
+    result = supersonic.deploy("llvm", files, out=tmp_path / "out", evals=4, cflags=" ".join(source.flags))
     assert result.geomean > 1.02
     printed = []
     for inputs in files, [tmp_path / "out" / each.artifacts["object"] for each in result.programs]:

@@ -81,5 +81,5 @@ def test_the_extra_is_named_if_it_is_missing(monkeypatch):
         raise metadata.PackageNotFoundError(package)
 
     monkeypatch.setattr(metadata, "version", absent)
-    with pytest.raises(BadInput, match=r"pip install 'supersonic\[tvm\]'"):
+    with pytest.raises(BadInput, match=r"pip install '\.\[tvm\]'"):
         TvmTask()
