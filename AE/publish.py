@@ -10,12 +10,12 @@ from AE.studies import CASES, STUDIES, TITLES
 from supersonic.protocol import BadInput
 
 _PLACE = re.compile(r"(<!-- tables of ([\w-]+) -->\n).*?(<!-- end -->)", re.S)
+_STANDARD = {each.name: each for task in CASES.values() for each in STUDIES[task, "standard"]}
 
 
 def recorded(name: str, folder: Path = records.RECORDED) -> list[Record]:
     """The records of a `standard` study, in the study's own order and not the one in which they ended."""
-    study = next(each for task in CASES.values() for each in STUDIES[task, "standard"] if each.name == name)
-    found = records.read(folder, name)
+    study, found = _STANDARD[name], records.read(folder, name)
     for each in (each for each in found if each.method not in study.methods or each.program not in study.programs):
         raise BadInput(f"{folder} has a record of {each.method} on {each.program}, which the standard scale has not")
     return sorted(found, key=lambda r: (study.methods.index(r.method), study.programs.index(r.program), r.seed))
@@ -38,11 +38,16 @@ def draw(study: str, found: Sequence[Record], folder: Path) -> None:
             figures.save(figures.draw(f"{TITLES[study]}, {label}", curves), folder / f"{study}.svg")
 
 
-def _section(study: str, found: Sequence[Record]) -> str:
+def _section(name: str, found: Sequence[Record]) -> str:
+    if not found:
+        return "\nThis study has no records.\n\n"
+    study = _STANDARD[name]
+    whole = sum(len(study.seeds_of(program, method)) for program in study.programs for method in study.methods)
     facts = [each.provenance for each in found]
     machines = {f"{f['cores']} cores of {f['processor']} (family and model {f['family_and_model']})" for f in facts}
-    packages = {f"{name} {version}" for f in facts for name, version in f["packages"].items()}
-    measured = f"{len(found)} runs, on {' and '.join(sorted(machines))}"
+    packages = {" ".join(each) for f in facts for each in f["packages"].items()}
+    count = f"{whole} runs" if len(found) == whole else f"**Only {len(found)} of the study's {whole} runs**"
+    measured = f"{count}, on {' and '.join(sorted(machines))}"
     measured += f", with {', '.join(sorted(packages))}." if packages else "."
-    parts = [measured, *[f"![Best-so-far curves](figures/{study}.svg)"] * (study in TITLES), *tables.of_study(found)]
+    parts = [measured, *[f"![Best-so-far curves](figures/{name}.svg)"] * (name in TITLES), *tables.of_study(found)]
     return "".join(f"\n{each}\n" for each in parts) + "\n"

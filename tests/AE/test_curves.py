@@ -72,3 +72,11 @@ def test_the_manual_has_the_tables_of_the_committed_records():
     page = (ROOT / "docs/results.md").read_text()
     assert "<!-- tables of size -->" in page
     assert publish.filled(page, records.RECORDED) == page
+
+
+def test_a_study_that_is_not_whole_says_so(tmp_path):
+    page = (ROOT / "docs/results.md").read_text()
+    records.append(tmp_path, "size-minute", records.read(records.RECORDED, "size-minute")[0])
+    filled = publish.filled(page, tmp_path)
+    assert filled.count("Only 1 of the study's 34 runs") == 1
+    assert filled.count("This study has no records") == 5
