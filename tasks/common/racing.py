@@ -10,6 +10,9 @@ from supersonic_tasks.common.forking import deadline
 Runner = Callable[[], object]
 SHORTEST = 2e-4
 """Seconds. A faster runner is called several times for one timing."""
+BRIEF = 1e-3
+"""Seconds. A faster runner is first called untimed, or it would be charged for the threads that fell asleep and the
+caches that went cold during the others' turns."""
 HOPELESS = 3
 """A candidate this many times slower than its reference, and than its rounds allow, is timed only once."""
 
@@ -48,10 +51,15 @@ def seconds_of(runner: Runner, repeats: int = 1) -> float:
 
 def _rounds(runners: Sequence[Runner], enough: Callable[[list[list[float]]], bool]) -> list[list[float]]:
     order, rng = list(range(len(runners))), random.Random()
-    repeats = max(1, round(SHORTEST / min(map(seconds_of, runners))))  # This round warms up too.
+    fastest = list(map(seconds_of, runners))  # This round warms up too.
+    repeats = max(1, round(SHORTEST / min(fastest)))
     times: list[list[float]] = [[] for _ in runners]
     while not (times[0] and enough(times)):
         rng.shuffle(order)
         for number in order:
-            times[number].append(1000 * seconds_of(runners[number], repeats))
+            if fastest[number] < BRIEF:
+                runners[number]()
+            seconds = seconds_of(runners[number], repeats)
+            fastest[number] = min(fastest[number], seconds)
+            times[number].append(1000 * seconds)
     return times
