@@ -1,9 +1,9 @@
-"""A client beside the plain methods on the llvm task's test projects, at equal evaluations.
+"""A client beside its parts, or the plain methods, on the llvm task's test projects, at equal evaluations.
 
-    python -m benchmarks.methods OUT [--client DIR] [--methods client,ranked,random,untrained,start+ranked,prior]
+    python -m benchmarks.methods OUT [--client DIR] [--methods client,prior,start+ranked]
 
-Two rows take the client apart. `start+ranked` is its learned start and then the ranked order. `prior` is its
-start and then its own actions in the order of their mean gain from that start: all but the trained policy.
+Two rows take the client apart. `prior` has all but the trained policy: its actions lead their bundles in the order of
+their mean gain. `start+ranked` has only its learned start, and then single edits in the ranked order.
 Finished rows in OUT are kept, so the command can be run again to carry on.
 """
 
@@ -30,7 +30,7 @@ def ablated(client: Client, name: str) -> Client:
     actions = client.actions if name == "prior" else client.ranking[: len(client.actions)]
     order = -np.arange(len(actions), dtype=np.float32)
     network = Network.fresh(client.policy.scores.inputs, (), order, np.random.default_rng(0))
-    return replace(client, actions=actions, policy=Policy(network))
+    return replace(client, actions=actions, policy=Policy(network), effects=client.effects if name == "prior" else None)
 
 
 def measure(name: str, client: Path, out: Path, evals: int) -> list[dict[str, Any]]:
@@ -50,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--client", type=Path, default=CLIENT)
-    parser.add_argument("--methods", default="client,ranked,random,untrained,start+ranked,prior")
+    parser.add_argument("--methods", default="client,prior,start+ranked")
     parser.add_argument("--evals", type=int, default=30)
     options = parser.parse_args()
 

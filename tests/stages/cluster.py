@@ -31,7 +31,8 @@ def main(trace, *search):
     store, log = str(Path("node").absolute()), Path("log")
     log.touch()
     blind = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none driver && exec "$@"', "sh"]
-    with node(head=["--head"]), node(*blind, SUPERSONIC_CACHE=store) as other:
+    # With -D, the node is still this process's child, and gets its signal.
+    with node(*trace.split(), "-D", head=["--head"]), node(*blind, SUPERSONIC_CACHE=store) as other:
         command = [*trace.split(), *COMMAND, *search, "--log", log.absolute(), "--ray-address", ADDRESS]
         stranger = subprocess.run(
             [*command, "--out", "stranger"], cwd="driver", env=os.environ | {"RAY_AUTH_TOKEN": "wrong"}

@@ -28,9 +28,10 @@ def test_a_search_on_two_nodes_outlives_one(isolated, tmp_path, scratch):
     assert audit["ok"]
     assert any("its worker died" in each["unjudged"] for each in audit["trials"])
     assert (tmp_path / "node/evaluations.sqlite").exists()
-    seen = addresses((tmp_path / "driver/trace").read_text())
-    assert seen
-    assert all(each.is_loopback for each in seen)
+    for trace in ("trace", "driver/trace"):
+        seen = addresses((tmp_path / trace).read_text())
+        assert seen
+        assert all(each.is_loopback for each in seen)
     eventually(lambda: not list(scratch.iterdir()))
 
 
