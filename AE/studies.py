@@ -24,13 +24,13 @@ ONCE = ("ranked", "grid", *AUTOSCHEDULERS, *ABLATIONS)
 """The seed makes no difference to these, or has made it in their training."""
 
 LIBRARY_FILES = tuple(each.name for each in sources.benchmarks() if each.split == "test")
-MIDDLING_FILES = (
-    *("gumbo/error.c", "gumbo/gumbo_edit.c", "gumbo/tag.c", "hoedown/autolink.c", "hoedown/buffer.c", "hoedown/html.c"),
-    *("hoedown/html_smartypants.c", "libpng/png.c", "libpng/pngerror.c", "libpng/pngget.c", "libpng/pngpread.c"),
-    *("libpng/pngread.c", "libpng/pngrtran.c", "libpng/pngset.c", "libpng/pngtrans.c", "libpng/pngwrite.c"),
-    *("libpng/pngwtran.c", "libpng/pngwutil.c", "lz4/lz4frame.c", "lz4/xxhash.c"),
+SMALLER_FILES = (
+    *("gumbo/attribute.c", "gumbo/error.c", "gumbo/gumbo_edit.c", "gumbo/string_buffer.c", "gumbo/tag.c"),
+    *("gumbo/utf8.c", "gumbo/vector.c", "hoedown/autolink.c", "hoedown/buffer.c", "hoedown/escape.c", "hoedown/html.c"),
+    *("hoedown/html_smartypants.c", "hoedown/stack.c", "libpng/pngerror.c", "libpng/pngget.c", "libpng/pngmem.c"),
+    *("libpng/pngpread.c", "libpng/pngtrans.c", "libpng/pngwtran.c", "lz4/xxhash.c"),
 )
-"""The 20 that are left of those without the seven smallest and the seven largest, by their bytes at -Oz."""
+"""The 20 with the fewest bytes at -Oz. Larger ones compile too slowly for a study of a few hours."""
 PIPELINES = tuple(each.name for each in pipelines.programs() if each.split == "test")
 KERNELS = tuple(f"p{number:02}" for number in range(1, 26))
 
@@ -71,11 +71,11 @@ _HALIDE = Study(
 )
 _TVM = Study("tvm", "tvm", OPERATORS, ("client", "MetaSchedule", "OpenTuner", "random", "grid"), 64, seeds=3, timings=3)
 _SIZE = Study(
-    "size", "llvm", MIDDLING_FILES + classics.STANDARD, ("client", "OpenTuner", "Nevergrad", *PLAIN), 200, seeds=3
+    "size", "llvm", SMALLER_FILES + classics.STANDARD, ("client", "OpenTuner", "Nevergrad", *PLAIN), 200, seeds=3
 )
 _MINUTE = Study("size-minute", "llvm", LIBRARY_FILES, ("client",), seconds=60)
 _ABLATIONS = Study(
-    "size-ablations", "llvm", MIDDLING_FILES, ABLATIONS, 30, effort={"survey": 4000, "validation": 8, "trials": 12}
+    "size-ablations", "llvm", SMALLER_FILES, ABLATIONS, 30, effort={"survey": 4000, "validation": 8, "trials": 12}
 )
 _STOKE = Study(
     "stoke", "stoke", KERNELS, ("client", "OpenTuner", "untrained", "round-robin", "polish", "afresh"), 100, seeds=3
