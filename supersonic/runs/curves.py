@@ -1,17 +1,21 @@
 """Training curves, as TensorBoard reads them."""
 
+import contextlib
+import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from supersonic.runs.journal import Trial
 
 
 def append(run: Path, trial: Trial, step: int, figures: Mapping[str, float]) -> None:
     """A file for each snapshot, so that none is ever left open. TensorBoard reads them in the order of their names."""
-    from tensorboardX.proto.event_pb2 import Event
-    from tensorboardX.proto.summary_pb2 import Summary
-    from tensorboardX.record_writer import RecordWriter
+    with _torch_hidden():
+        from tensorboardX.proto.event_pb2 import Event
+        from tensorboardX.proto.summary_pb2 import Summary
+        from tensorboardX.record_writer import RecordWriter
 
     folder = run / "tensorboard" / f"{trial.number}-{trial.stage}-{'-'.join(trial.policy.values())}".replace("/", "_")
     folder.mkdir(parents=True, exist_ok=True)
@@ -22,3 +26,15 @@ def append(run: Path, trial: Trial, step: int, figures: Mapping[str, float]) -> 
         writer.write(Event(wall_time=time.time(), step=step, summary=summary).SerializeToString())
     finally:
         writer.close()
+
+
+@contextlib.contextmanager
+def _torch_hidden() -> Iterator[None]:
+    """tensorboardX imports torch if it can, for a type annotation. That would cost a search seconds and 200 MB."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault("torch", None)
+    try:
+        yield
+    finally:
+        if modules["torch"] is None:
+            del modules["torch"]

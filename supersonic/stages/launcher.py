@@ -71,6 +71,9 @@ def _tamed(loopback: bool, **variables: str) -> Iterator[None]:
         stack.enter_context(mock.patch("ray._private.auto_init_hook.enable_auto_connect", False))
         # Even without a dashboard, the API server runs the module that asks for cloud metadata.
         stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+        # Nothing here scales itself or forwards logs, and each of these is a process that takes seconds to start.
+        stack.enter_context(mock.patch("ray._private.node.Node.start_monitor"))
+        stack.enter_context(mock.patch("ray._private.node.Node.start_log_monitor"))
         yield
 
 
@@ -109,9 +112,9 @@ def cluster_node(address: str, jobs: int, head: bool = False) -> Iterator[Callab
 
         sizes: dict[str, Any] = {"num_cpus": jobs, "num_gpus": 0, "object_store_memory": _OBJECT_STORE_BYTES}
         ports: dict[str, Any] = {"min_worker_port": 0, "max_worker_port": 0, "node_manager_port": 0}
-        ports |= {"gcs_server_port": _parts(address)[1], "no_monitor": True} if head else {"gcs_address": address}
+        ports |= {"gcs_server_port": _parts(address)[1]} if head else {"gcs_address": address}
         with mock.patch.dict(os.environ, _inherited(folder)):
-            wanted = RayParams(node_ip_address=own, temp_dir=str(folder), include_log_monitor=False, **sizes, **ports)
+            wanted = RayParams(node_ip_address=own, temp_dir=str(folder), **sizes, **ports)
             wanted.dashboard_agent_listen_port = None
             try:
                 node = Node(wanted, head=head, shutdown_at_exit=False, spawn_reaper=False)

@@ -56,11 +56,11 @@ class Leaderboard:
 
 def interval(logs: Logs) -> Interval:
     """Student's 95% interval for the geomean. With a handful of programs a bootstrap would be too narrow."""
-    from scipy import stats
+    from scipy.special import stdtrit  # scipy.stats takes seconds to import.
 
     if len(logs) < 2:
         return None
-    margin = stats.t.ppf(0.975, len(logs) - 1) * logs.std(ddof=1) / math.sqrt(len(logs))
+    margin = stdtrit(len(logs) - 1, 0.975) * logs.std(ddof=1) / math.sqrt(len(logs))
     return math.exp(logs.mean() - margin), math.exp(logs.mean() + margin)
 
 

@@ -1,6 +1,6 @@
 """Evolution strategies (Salimans et al., 2017): mirrored noise on a network, weighted by centred ranks."""
 
-from scipy.stats import rankdata
+import numpy as np
 
 from supersonic.policy_definition.algorithms.base import SHAPE, SHARPNESS
 from supersonic.policy_definition.algorithms.perturbation import Perturbing
@@ -17,6 +17,6 @@ class ES(Perturbing):
     def train(self, until: int) -> None:
         while self.steps < until:
             directions, returns = self.probe()
-            ranks = (rankdata(returns).reshape(returns.shape) - 1) / (returns.size - 1) - 0.5
+            ranks = np.sign(returns[..., None] - returns.ravel()).sum(axis=-1) / (2 * (returns.size - 1))
             gradient = (ranks[:, 0] - ranks[:, 1]) @ directions / (returns.size * self.settings["sigma"])
             self.network = self.network.moved(self.settings["learning_rate"] * gradient)
