@@ -48,8 +48,7 @@ def environment(tmp_path_factory):
     call(folder, sys.executable, "-m", "venv", "new")
     pins = "--constraint", ROOT / "requirements.txt"
     call(folder, "new/bin/pip", "install", "--no-compile", *pins, f"supersonic[ae,halide,tvm] @ {source}")
-    yield folder / "new"
-    shutil.rmtree(folder)
+    return folder / "new"
 
 
 @pytest.mark.parametrize("page", [name for name, scripts in SCRIPTS.items() if scripts])

@@ -12,6 +12,12 @@ from tests.conftest import ROOT
 
 NAME = "artifact_evaluation.ipynb"
 SMALL = {"survey": 60, "validation": 1, "steps": 200, "evals": 3, "trials": 1, "iterations": 1}
+NO_PEERS = """
+import dataclasses, AE.live
+for task in "halide", "tvm":
+    AE.live.PACES[task] = dataclasses.replace(AE.live.PACES[task], methods=("client",))
+"""
+"""These take minutes to start, and the evaluation's smoke test runs them."""
 
 
 def outputs(notebook):
@@ -37,6 +43,7 @@ def test_it_runs_at_a_small_scale(tmp_path, monkeypatch):
     notebook = nbformat.read(folder / NAME, 4)
     for cell in notebook.cells:
         cell.source = re.sub(rf"\b({'|'.join(SMALL)})=\d+", lambda given: f"{given[1]}={SMALL[given[1]]}", cell.source)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(NO_PEERS))
     nbclient.execute(notebook, cwd=folder, timeout=900)
     assert len(shown(notebook, "image/png")) == 8
     tables = shown(notebook, "text/html")

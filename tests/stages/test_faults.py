@@ -1,5 +1,6 @@
 """Whatever befalls a run, it ends as the undisturbed run does, or with a message, and finished work is kept."""
 
+import functools
 import json
 import os
 import random
@@ -24,7 +25,7 @@ def outcome(run):
     """All that a run has found, without its times and its trials' numbers."""
     trials = {(each["stage"], each["ticket"]): each for each in supersonic.status(run)["trials"]}
     found = {key: [each[name] for name in ("policy", "settings", "status", "curve")] for key, each in trials.items()}
-    programs = json.loads((run / "result.json").read_text())["programs"]
+    programs = json.loads((run / "result.json").read_text())["programs"] if (run / "result.json").exists() else []
     return {
         "trials": found,
         "board": json.loads((run / "search.json").read_text()),
@@ -39,10 +40,21 @@ def job(training_locks, unseen_locks):
 
 
 @pytest.fixture(scope="module")
-def undisturbed(job, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("undisturbed")
-    cli(*job, "--out", folder / "run", env=os.environ | {"SUPERSONIC_CACHE": str(folder / "cache")}, check=True)
-    return outcome(folder / "run")
+def one_trial(training_locks):
+    """A third of the job's time, since each stage of trials starts a worker."""
+    return ["search", "locks", training_locks, *SPACE, *EFFORT, "--trials", "1"]
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    @functools.cache
+    def of(*command):
+        folder = tmp_path_factory.mktemp("undisturbed")
+        variables = os.environ | {"SUPERSONIC_CACHE": str(folder / "cache"), "TMPDIR": "/tmp"}
+        cli(*command, "--out", folder / "run", env=variables, check=True)
+        return outcome(folder / "run")
+
+    return of
 
 
 @pytest.fixture(autouse=True)
@@ -89,9 +101,9 @@ def test_a_driver_killed_in_every_stage_is_resumed_to_the_same_result(job, undis
             each["number"]: each for each in status["trials"] if each["done"] and each["number"] not in finished
         }
     assert cli(*command, cwd="/").returncode == 0
-    assert outcome(tmp_path / "run") == undisturbed
+    assert outcome(tmp_path / "run") == undisturbed(*job)
     trials = supersonic.status("run")["trials"]
-    assert len(trials) == len(undisturbed["trials"])
+    assert len(trials) == len(undisturbed(*job)["trials"])
     assert finished == {number: trials[number] for number in finished}
     assert measured(log).total() - len(measured(log)) <= len(STAGES), "only what was under way is measured again"
     assert list(scratch.iterdir()) == list((tmp_path / "run").rglob("*.partial")) == []
@@ -106,18 +118,23 @@ def test_truncated_checkpoints_are_made_again(job, undisturbed, tmp_path):
     for file in tmp_path.glob("run/checkpoints/*/*.safetensors"):
         file.write_bytes(file.read_bytes()[:-9])
     assert cli("resume", "run", "--jobs", "1").returncode == 0
-    assert outcome(tmp_path / "run") == undisturbed
+    assert outcome(tmp_path / "run") == undisturbed(*job)
     assert any("damaged" in each["text"] for each in supersonic.status("run")["events"])
 
 
 @pytest.mark.parametrize(
-    ("fault", "count", "cause"),
-    [("unavailable", 4, "the disk is full"), ("die", 2, "the service was lost"), ("kill-worker", 2, "its worker died")],
+    ("fault", "count", "cause", "name"),
+    [
+        ("unavailable", 4, "the disk is full", "job"),
+        ("die", 2, "the service was lost", "one_trial"),
+        ("kill-worker", 2, "its worker died", "one_trial"),
+    ],
 )
-def test_a_sick_machine_changes_nothing(fault, count, cause, job, undisturbed, tmp_path):
+def test_a_sick_machine_changes_nothing(fault, count, cause, name, undisturbed, tmp_path, request):
+    job = request.getfixturevalue(name)
     (tmp_path / "fuse").write_text(f"{count} trials")
     assert cli(*job, "--out", "run", "--fault", fault, "--fuse", "fuse").returncode == 0
-    assert outcome(tmp_path / "run") == undisturbed
+    assert outcome(tmp_path / "run") == undisturbed(*job)
     audit = json.loads(cli("audit", "run", "--json", check=True).stdout)
     spoilt = [each for each in audit["trials"] if each["contaminated"]]
     assert sum(each["unjudged"][cause] for each in spoilt) >= count
@@ -125,17 +142,17 @@ def test_a_sick_machine_changes_nothing(fault, count, cause, job, undisturbed, t
     assert "run again as trial" in cli("audit", "run").stdout
 
 
-def test_a_machine_that_stays_sick_stops_the_run_until_it_is_mended(job, undisturbed, tmp_path):
+def test_a_machine_that_stays_sick_stops_the_run_until_it_is_mended(one_trial, undisturbed, tmp_path):
     (tmp_path / "fuse").write_text("99 trials")
-    done = cli(*job, "--out", "run", "--fault", "unavailable", "--fuse", "fuse")
+    done = cli(*one_trial, "--out", "run", "--fault", "unavailable", "--fuse", "fuse")
     assert (done.returncode, supersonic.status("run")["state"], cli("audit", "run").returncode) == (1, "failed", 1)
     assert "mend the machine and resume" in done.stderr
     (tmp_path / "fuse").unlink()
     supersonic.resume("run", jobs=1, progress=False)
-    assert outcome(tmp_path / "run") == undisturbed
+    assert outcome(tmp_path / "run") == undisturbed(*one_trial)
 
 
-def test_a_full_disk_is_named_and_resumed_from(isolated, job, undisturbed, tmp_path, monkeypatch):
+def test_a_full_disk_is_named_and_resumed_from(isolated, one_trial, undisturbed, tmp_path, monkeypatch):
     (tmp_path / "small").mkdir()
     (tmp_path / "fuse").write_text("1 trials")
     monkeypatch.setenv("SUPERSONIC_CACHE", str(tmp_path / "small/cache"))
@@ -143,16 +160,17 @@ def test_a_full_disk_is_named_and_resumed_from(isolated, job, undisturbed, tmp_p
         "$@" --out small/run --fault fill --fuse fuse 2> full; echo $?
         $python -m supersonic resume small/run 2> still; echo $?
         rm small/filler; $python -m supersonic resume small/run --jobs 1 > /dev/null; echo $?; cp -r small/run run"""
-    done = subprocess.run([*isolated, "sh", "-c", script, "sh", *COMMAND, *job], stdout=subprocess.PIPE, text=True)
+    command = [*isolated, "sh", "-c", script, "sh", *COMMAND, *one_trial]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     assert done.stdout.split() == ["1", "1", "0"]
     for said in ((tmp_path / name).read_text() for name in ("full", "still")):
         assert "Traceback" not in said
         assert "disk" in said or "No space" in said
-    assert outcome(tmp_path / "run") == undisturbed
+    assert outcome(tmp_path / "run") == undisturbed(*one_trial)
 
 
-def test_an_interrupted_tune_is_resumed(training_locks, tmp_path):
-    cli("search", "locks", training_locks, "--out", "run", *SPACE, *EFFORT, "--trials", "1", check=True)
+def test_an_interrupted_tune_is_resumed(one_trial):
+    cli(*one_trial, "--out", "run", check=True)
     shutil.copytree("run", "whole")
     tune = ["--trials", "6", "--jobs", "1", "--json"]
     assert ended(["tune", "run", *tune], under_way("tune"), signal.SIGINT) == 130

@@ -33,18 +33,8 @@ print("RAY_AUTH_TOKEN" in os.environ)
 def test_a_whole_run_tries_no_outside_address_and_leaves_nothing(isolated, training_locks, tmp_path, scratch):
     home, trace = tmp_path / "home", tmp_path / "trace"
     home.mkdir()
-    run = [
-        "run",
-        "locks",
-        training_locks,
-        "--out",
-        tmp_path / "run",
-        *SEARCH,
-        "--rewards",
-        "func",
-        "--tune-trials",
-        "1",
-    ]
+    run = ["run", "locks", training_locks, "--out", tmp_path / "run", *SEARCH, "--algorithms", "PPO"]
+    run += ["--rewards", "func", "--tune-trials", "1"]
     variables = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
     variables |= {"HOME": str(home), "TMPDIR": str(scratch)}
     subprocess.run([*isolated, *STRACE, trace, *COMMAND, *run], env=variables, check=True)

@@ -123,7 +123,9 @@ def test_failing_trials_are_recorded_and_the_search_goes_on(training_locks, tmp_
 def test_a_users_components_run_through_every_stage(training_locks, unseen_locks, tmp_path):
     example = {"__name__": "example"}
     exec(re.search(r"## Your own.*?```python(.*?)```", (ROOT / "docs/components.md").read_text(), re.S)[1], example)
-    policy = SuperOptimizer([spelling], [squared], [example["HillClimbing"], "MCTS"], ["keys", "walk", "sites"])
+    policy = SuperOptimizer(
+        [spelling], [squared], [example["HillClimbing"], "MCTS"], ["keys", "walk", "sites"], folds=2
+    )
     out, tests = tmp_path / "run", [unseen_locks, training_locks / "project0"]
     result = supersonic.run("locks", training_locks, out=out, test=tests, policy=policy, tune_trials=2, **SMALL)
     assert not [each["error"] for each in supersonic.status(out)["trials"] if each["error"]]

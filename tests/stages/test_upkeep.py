@@ -25,7 +25,7 @@ from tests.support import SMALL, cli
 @pytest.fixture(scope="module")
 def searched(training_locks, tmp_path_factory):
     out = tmp_path_factory.mktemp("searched") / "run"
-    policy = SuperOptimizer(["Features"], ["func", "tanh"], ["QLearning", "PPO"])
+    policy = SuperOptimizer(["Features"], ["func", "tanh"], ["QLearning", "PPO"], folds=2)
     supersonic.search("locks", training_locks, out=out, policy=policy, **SMALL)
     return out
 

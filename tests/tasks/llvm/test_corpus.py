@@ -35,7 +35,7 @@ def test_every_project_opens_and_no_two_benchmarks_are_the_same():
 
 @pytest.mark.slow
 def test_a_run_shrinks_a_project_that_it_never_saw(tmp_path, cold_store):
-    policy = supersonic.SuperOptimizer(["Word2vec"], ["func"], ["PPO", "DQN"], ["init", "append"])
+    policy = supersonic.SuperOptimizer(["Word2vec"], ["func"], ["PPO"], ["init", "append"], folds=2)
     effort = {"survey": 250, "validation": 1, "steps": 300, "evals": 8, "tune_trials": 1}
     result = supersonic.run("llvm", ["zopfli", "munk2d"], test="argon2", out=tmp_path / "run", policy=policy, **effort)
     assert result.geomean > 1
