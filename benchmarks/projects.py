@@ -5,7 +5,7 @@
     python -m benchmarks.projects cortex-m OUT   LZ4 in a firmware image, by the llvm and the flags task
     python -m benchmarks.projects launcher OUT   the launcher's own time
 
-They need make, bear, cmake, and arm-none-eabi-gcc with newlib.
+They need make, bear, cmake, qemu-arm, and arm-none-eabi-gcc with newlib.
 """
 
 import json
@@ -39,6 +39,28 @@ FIRMWARE_MAKEFILE = """CPU = -mcpu=cortex-m4 -mthumb -mfloat-abi=soft
 CFLAGS = $(CPU) -ffunction-sections -fdata-sections $(OPT)
 firmware: main.o lz4.o lz4frame.o lz4hc.o xxhash.o
 \tarm-none-eabi-gcc $(CPU) --specs=nano.specs --specs=nosys.specs -Wl,--gc-sections $^ -o $@
+"""
+ROUND_TRIPS = r"""#include <stdio.h>
+#include <string.h>
+#include "lz4frame.h"
+static char plain[200000], packed[220000], again[200000];
+int main(void) {
+    unsigned x = 1;
+    for (size_t at = 0; at < sizeof plain; at++) {
+        x = x * 1103515245 + 12345;
+        plain[at] = at > 300 && x >> 28 ? plain[at - 1 - at / 64 % 299] : x >> 16;
+    }
+    for (int kind = 0; kind < 28; kind++) {
+        LZ4F_preferences_t wanted = {{.blockMode = kind & 1, .contentChecksumFlag = 1}, kind / 2 - 1};
+        size_t room = sizeof again, size = LZ4F_compressFrame(packed, sizeof packed, plain, sizeof plain, &wanted);
+        LZ4F_dctx *context;
+        LZ4F_createDecompressionContext(&context, LZ4F_VERSION);
+        memset(again, 0, room);
+        if (LZ4F_decompress(context, again, &room, packed, &size, 0) || memcmp(plain, again, sizeof plain)) return 1;
+        LZ4F_freeDecompressionContext(context);
+        printf("%u\n", (unsigned)size);
+    }
+}
 """
 
 
@@ -101,6 +123,13 @@ def openjpeg(out: Path) -> None:
     report("libopenjp2.so", before, size(tree / "b/bin/libopenjp2.so"))
 
 
+def round_trips(tree: Path) -> str:
+    """Runs the firmware's LZ4 objects at every level. QEMU's user mode has no Cortex-M, but ARMv7-A runs its code."""
+    (tree.parent / "trips.c").write_text(ROUND_TRIPS)
+    link = "arm-none-eabi-gcc -march=armv7-a -mthumb --specs=rdimon.specs -Wl,--no-warn-mismatch"
+    return shell(f"{link} -I. ../trips.c lz4*.o xxhash.o -o ../trips && qemu-arm ../trips", tree)
+
+
 def cortex_m(out: Path) -> None:
     tree = Path(shutil.copytree(sources.project_folder("lz4"), out / "lz4"))
     (tree / "main.c").write_text(FIRMWARE)
@@ -108,16 +137,18 @@ def cortex_m(out: Path) -> None:
     make, image = 'make -B -j2 CC="$CC" OPT="$OPT"', tree / "firmware"
     cross = f"{toolchain.find('').clang} --target=thumbv7em-none-eabi -fshort-enums -isystem /usr/include/newlib"
     shell(f"bear -- {make}", tree, CC=cross, OPT="-Oz")
-    before = size(image)
+    before, packed = size(image), round_trips(tree)
     recipes = tune("llvm", tree / "compile_commands.json", out / "llvm")
     shell(make, tree, CC=f"supersonic-cc {cross}", OPT="-Oz", **recipes)
     report("clang -Oz", before, size(image))
+    print("tests:", round_trips(tree) == packed)
 
     tune("flags", tree, out / "flags", objective="size", build="make -j2 CC=arm-none-eabi-gcc OPT='{flags}'")
     (result,) = json.loads((out / "flags/result.json").read_text())["programs"]
     print(flags := (out / "flags" / result["artifacts"]["flags"]).read_text().strip())
     shell(make, tree, CC="arm-none-eabi-gcc", OPT=flags)
     report(result["baseline"]["name"], result["baseline"]["value"], size(image))
+    print("tests:", round_trips(tree) == packed)
 
 
 def launcher(out: Path) -> None:
