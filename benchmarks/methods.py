@@ -1,6 +1,6 @@
 """A client beside its parts, or the plain methods, on the llvm task's test projects, at equal evaluations.
 
-    python -m benchmarks.methods OUT [--client DIR] [--methods client,prior,start+ranked]
+    python -m benchmarks.methods OUT [--client DIR] [--methods client,prior,start+ranked,ranked]
 
 Two rows take the client apart. `prior` has all but the trained policy: its actions lead their bundles in the order of
 their mean gain. `start+ranked` has only its learned start, and then single edits in the ranked order.
@@ -50,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--client", type=Path, default=CLIENT)
-    parser.add_argument("--methods", default="client,prior,start+ranked")
+    parser.add_argument("--methods", default="client,prior,start+ranked,ranked")
     parser.add_argument("--evals", type=int, default=30)
     options = parser.parse_args()
 
