@@ -95,7 +95,7 @@ def contrasts(curves: Curves) -> Table:
 
 
 def defeats(curves: Curves) -> list[str]:
-    """Every budget at which the first method is behind another beyond noise."""
+    """Every budget at which the first method is behind another beyond noise, and then the exported results."""
     (first, *others), found = curves.searches, []
     for method, axis in itertools.product(others, AXES):
         budgets = curves.budgets(axis)
@@ -108,6 +108,10 @@ def defeats(curves: Curves) -> list[str]:
             found.append(
                 f"{method} at {', '.join(spans)} {axis} (by up to {1 / lead.geomean[lead.high < 1].min():.3f})"
             )
+    for method in curves.methods[1:]:
+        lead = Estimate.of(curves.exported(first) - curves.exported(method))
+        if lead.high[0] < 1:
+            found.append(f"{method} in the exported results (by {1 / lead.geomean[0]:.3f})")
     return found
 
 

@@ -1,5 +1,6 @@
 import csv
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -43,6 +44,14 @@ def test_a_peer_that_wins_is_shown_winning():
     assert (curves.needed("client", "peer"), curves.needed("peer", "client")) == (8, None)
     assert tables.defeats(curves)[0].startswith("peer at 3 to 7 evaluations")
     assert "Beyond noise, client is behind peer" in "".join(map(str, tables.of_study(runs)))
+
+
+def test_a_peer_that_wins_only_when_measured_afresh_is_shown_winning():
+    runs = [record(f"p{n}", "client", [[1, 1.0, 1.5]]) for n in range(6)]
+    runs += [record(f"p{n}", "peer", [[1, 1.0, 1.2]]) for n in range(6)]
+    assert tables.defeats(Curves(runs)) == []
+    runs[:6] = [replace(each, ratio=1.0) for each in runs[:6]]
+    assert tables.defeats(Curves(runs)) == ["peer in the exported results (by 1.200)"]
 
 
 def test_stand_ins_are_apart_and_labelled_in_every_table(tmp_path):
