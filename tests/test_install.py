@@ -41,7 +41,8 @@ def call(folder, *command, **variables):
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):
     """With SUPERSONIC_TEST_INSTALL=git, the last commit is installed from its URL in the wheel's place."""
-    folder, source = tmp_path_factory.mktemp("install"), f"git+{ROOT.as_uri()}"
+    folder = tmp_path_factory.mktemp("install")
+    source = ROOT.as_uri().replace("file://", "git+file://localhost")  # The pip of Python 3.11 wants a host.
     if os.environ.get("SUPERSONIC_TEST_INSTALL") != "git":
         call(folder, sys.executable, "-m", "build", "--outdir", "dist", ROOT)  # By way of the source archive.
         source = next(folder.glob("dist/*.whl")).as_uri()
