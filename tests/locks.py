@@ -52,6 +52,7 @@ class Locks(Task):
         Option("fault", "die, unavailable, kill-worker or fill: what measuring does while --fuse exists; or jam"),
         Option("fuse", "removed by the first fault, unless it says 'always'. 'N trials': N faults, in trials alone"),
         Option("log", "a file that gets a line for each measurement"),
+        Option("hold", "while this file exists, a trial's measurement waits, once it is in the log"),
         Option("pause", "seconds that a measurement takes", "0"),
         Option("skew", "what the stock tools multiply a cost by", "1"),
         Option("target", "only names a target"),
@@ -105,6 +106,8 @@ class Locks(Task):
         if self.settings["log"]:
             with open(self.settings["log"], "a") as log:
                 print(json.dumps([os.environ["SUPERSONIC_CACHE"], self._text(program), candidate.plan]), file=log)
+        while "SUPERSONIC_STARTED_IN" in os.environ and os.path.exists(self.settings["hold"]):
+            time.sleep(0.05)
         return self._cost(program, candidate)
 
     def _blown(self):

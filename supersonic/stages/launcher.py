@@ -41,6 +41,8 @@ _SETTINGS = {
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # A trial reports between its scores too.
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # The run's database is the record, not Tune's pickles.
     "TUNE_FORCE_TRIAL_CLEANUP_S": "1",  # At a deadline, do not wait for the trials under way.
+    # The arena limits the trials. Tune's own limit starts one worker at a time, and drops it if another is free first.
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",

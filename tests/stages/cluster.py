@@ -26,24 +26,32 @@ def node(*before, head=(), **variables):
             process.terminate()
 
 
+def died(run):
+    return any("its worker died" in each["unjudged"] for each in supersonic.audit(run)["trials"])
+
+
 def main(trace, *search):
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN="a token that the nodes share")
-    store, log = str(Path("node").absolute()), Path("log")
+    store, log, hold = (Path(name).absolute() for name in ("node", "log", "hold"))
     log.touch()
+    hold.touch()  # So that the first node cannot do every trial before the second has one.
     blind = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none driver && exec "$@"', "sh"]
     # With -D, the node is still this process's child, and gets its signal.
-    with node(*trace.split(), "-D", head=["--head"]), node(*blind, SUPERSONIC_CACHE=store) as other:
-        command = [*trace.split(), *COMMAND, *search, "--log", log.absolute(), "--ray-address", ADDRESS]
+    first = node(*trace.split(), "-D", head=["--head"], SUPERSONIC_CACHE=Path("driver/head").absolute())
+    with first, node(*blind, SUPERSONIC_CACHE=store) as other:
+        command = [*trace.split(), *COMMAND, *search, "--log", log, "--hold", hold, "--ray-address", ADDRESS]
         stranger = subprocess.run(
             [*command, "--out", "stranger"], cwd="driver", env=os.environ | {"RAY_AUTH_TOKEN": "wrong"}
         )
         assert (stranger.returncode, Path("driver/stranger").exists()) == (2, False)
         with subprocess.Popen([*command, "--out", "run"], cwd="driver") as driver:
             try:
-                eventually(lambda: driver.poll() is not None or store in log.read_text())
+                eventually(lambda: driver.poll() is not None or str(store) in log.read_text())
                 assert supersonic.status("driver/run")["state"] == "running"
-            finally:
                 other.kill()
+                eventually(lambda: driver.poll() is not None or died("driver/run"))
+            finally:
+                hold.unlink()
     sys.exit(driver.returncode)
 
 

@@ -19,7 +19,7 @@ def test_a_search_on_two_nodes_outlives_one(isolated, tmp_path, scratch):
     locks.write_programs(tmp_path / "driver/programs", 36)
     variables = os.environ | {"SUPERSONIC_CACHE": str(tmp_path / "driver/cache"), "TMPDIR": str(scratch)}
     cluster = [*isolated, sys.executable, "-m", "tests.stages.cluster", " ".join([*STRACE, "trace"])]
-    search = ["search", "locks", "programs", *SEARCH.split(), "--folds", "2", "--pause", "0.03"]
+    search = ["search", "locks", "programs", *SEARCH.split(), "--folds", "2"]
     subprocess.run([*cluster, *search], cwd=tmp_path, env=variables, check=True)
 
     run = tmp_path / "driver/run"
