@@ -28,6 +28,14 @@ def shown(notebook, kind):
     return [each.data[kind] for each in outputs(notebook) if kind in each.get("data", ())]
 
 
+def test_it_is_committed_with_the_outputs_of_one_whole_run():
+    notebook = nbformat.read(ROOT / "notebooks" / NAME, 4)
+    counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
+    assert counts == list(range(1, len(counts) + 1))
+    assert len(shown(notebook, "image/png")) == 8
+    assert not [each for each in outputs(notebook) if each.output_type == "error" or each.get("name") == "stderr"]
+
+
 def test_no_two_paths_differ_only_in_letter_case():
     files = subprocess.run(
         ["git", "ls-files"], cwd=ROOT, capture_output=True, text=True, check=True
