@@ -41,7 +41,7 @@ CASES = {
     "case_1": Case("halide", "unsharp", 4, 2, 20, 1, {"baseline_seconds": 5, "compile_seconds": 10}),
     "case_2": Case("tvm", "matmul-512", 4, 3, 60, 2),
     "case_3": Case("llvm", "hoedown/html.c", 10, 5, 800, 3),
-    "case_4": Case("stoke", "p20", 6, 4, 120, 3),
+    "case_4": Case("stoke", "p25", 6, 4, 120, 3),
 }
 
 
