@@ -1,7 +1,6 @@
 """The container's entry point. No Docker engine is needed."""
 
 import os
-import socket
 import subprocess
 import sys
 import urllib.error
@@ -27,28 +26,33 @@ def test_evaluate_writes_into_the_mounted_folder(tmp_path):
     assert [each.cell for each in records.read(tmp_path, "size")] == [("hello", "client", 0)]
 
 
+def listening(server, log):
+    assert server.poll() is None, log.read_text()
+    # Jupyter tries its port, prints its address, and only then listens for good.
+    if "Control-C" not in log.read_text():
+        return []
+    return [each.laddr for each in psutil.Process(server.pid).net_connections() if each.status == "LISTEN"]
+
+
+def status(port, query):
+    try:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        return opener.open(f"http://127.0.0.1:{port}/api/contents/artifact_evaluation.ipynb?{query}").status
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
 def test_the_notebook_is_on_loopback_and_needs_a_token_even_if_it_is_given_an_empty_one(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as ours:
-        port = ours.getsockname()[1]
-
-    def status(query):
-        try:
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            return opener.open(f"http://127.0.0.1:{port}/api/contents/artifact_evaluation.ipynb?{query}").status
-        except urllib.error.HTTPError as error:
-            return error.code
-
-    options = ["--port", str(port), "--ServerApp.port_retries=0", *["--allow-root"] * (os.geteuid() == 0)]
+    options = ["--port", "0", *["--allow-root"] * (os.geteuid() == 0)]
     own, log = variables(HOME=str(tmp_path), JUPYTER_TOKEN=""), tmp_path / "log"
     with (
         log.open("w") as stream,
         subprocess.Popen([*ENTRY, "notebook", *options], cwd=ROOT, env=own, stderr=stream) as server,
     ):
         try:
-            eventually(lambda: "Control-C" in log.read_text() or server.poll() is not None)
+            [(host, port)] = eventually(lambda: listening(server, log))
+            assert host == "127.0.0.1"
             token = log.read_text().partition("token=")[2].split()[0]
-            assert (status(""), status("token=wrong"), status(f"token={token}")) == (403, 403, 200)
-            listening = [each for each in psutil.Process(server.pid).net_connections() if each.status == "LISTEN"]
-            assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+            assert [status(port, query) for query in ("", "token=wrong", f"token={token}")] == [403, 403, 200]
         finally:
             server.terminate()
