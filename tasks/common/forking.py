@@ -11,7 +11,7 @@ import resource
 import signal
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 Reply = dict[str, Any]
 Answer = Callable[[str, Mapping[str, Any]], Reply]
@@ -28,7 +28,7 @@ def deadline(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def serve(answer: Answer, memory: int, unforked: Collection[str] = ()) -> None:
+def serve(answer: Answer, memory: int, unforked: Collection[str] = ()) -> NoReturn:
     replies = open(os.dup(1), "w")  # noqa: SIM115
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # A user's program may print.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -37,6 +37,7 @@ def serve(answer: Answer, memory: int, unforked: Collection[str] = ()) -> None:
     for job, arguments in map(json.loads, sys.stdin):
         reply = answer(job, arguments) if job in unforked else _forked(answer, job, arguments)
         print(json.dumps(reply), file=replies, flush=True)
+    os._exit(0)  # Taking the interpreter down in order costs up to a second of a core, during someone else's timing.
 
 
 def _forked(answer: Answer, job: str, arguments: Mapping[str, Any]) -> Reply:
