@@ -10,7 +10,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
-from AE import ablations
+from AE import ablations, pairing
 from AE.peers import engine
 from AE.peers.encodings import ENCODINGS
 from AE.records import Record
@@ -52,7 +52,7 @@ class Cell:
 
     def run(self) -> Record:
         spec = TaskSpec(self.study.task, self.study.options)
-        with tempfile.TemporaryDirectory() as scratch, Evaluator(spec, Path(scratch), logged=False) as evaluator:
+        with tempfile.TemporaryDirectory() as scratch, Evaluator(spec, Path(scratch)) as evaluator:
             subject, own = evaluator.open(self.program), self.guide(evaluator)
             if own:
                 require_unseen(subject, own)
@@ -72,7 +72,7 @@ class Cell:
                 if self.method not in result.figures:
                     raise BadInput(f"{self.method} gives no correct schedule of {self.program.name}")
                 ratio = 1 / result.figures[f"{self.method} ratio"]
-            return Record(
+            record = Record(
                 program=self.program.name,
                 method=self.method,
                 seed=self.seed,
@@ -93,6 +93,9 @@ class Cell:
                 figures={name: round(each, 4) for name, each in result.figures.items()},
                 provenance=self._provenance(evaluator.description),
             )
+            if self.study.task == "tvm" and not subject.opened.parts:
+                return pairing.over_the_start(record, evaluator, subject, chosen, times[1:])
+            return record
 
     def _peer(self, subject: Subject) -> Method:
         """Whatever it imports or reads, it does here, before its clock starts."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from AE import ablations, classics, records
+from AE import ablations, classics, pairing, records
 from AE.cell import Cell, client_hash
 from AE.records import Record
 from AE.studies import ABLATIONS, Study
@@ -50,11 +50,16 @@ def run(
         for count, record in enumerate(_outcomes(waiting, jobs), len(cells) - len(waiting) + 1):
             records.append(out, study.name, record)
             done[record.cell] = record
-            program = record.program + " (stand-in)" * record.stand_in
-            say(
-                f"{study.name} {count}/{len(cells)}: {program}, {record.method}, seed {record.seed}: {record.ratio:.3f}"
-            )
+            say(f"{study.name} {count}/{len(cells)}: {_line(record)}")
         return [done[key] for key in cells]
+
+
+def _line(record: Record) -> str:
+    program = record.program + " (stand-in)" * record.stand_in
+    line = f"{program}, {record.method}, seed {record.seed}: {record.ratio:.3f}"
+    if untuned := record.figures.get(pairing.UNTUNED):
+        line += f" over {record.baseline_name}, and {untuned:.1f} over the untuned build"
+    return line
 
 
 def _programs(study: Study, description: Description, datapath: Path | None, say: Say) -> Iterator[Program]:

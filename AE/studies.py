@@ -69,7 +69,7 @@ _HALIDE = Study(
     seeds=3,
     repeated=("harris", "unsharp", "conv_layer"),
 )
-_TVM = Study("tvm", "tvm", OPERATORS, ("client", "MetaSchedule", "OpenTuner", "random", "grid"), 64, seeds=3, timings=3)
+_TVM = Study("tvm", "tvm", OPERATORS, ("client", "MetaSchedule", "OpenTuner", "random", "grid"), 64, seeds=3)
 _SIZE = Study(
     "size", "llvm", SMALLER_FILES + classics.STANDARD, ("client", "OpenTuner", "Nevergrad", *PLAIN), 200, seeds=3
 )

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from AE import classics, evaluation, records
+from AE import classics, evaluation, pairing, records
 from AE.studies import CASES, STUDIES, Study
 from supersonic import BadInput
 from supersonic.protocol import Program
@@ -69,5 +69,6 @@ def test_smoke(case, tmp_path):
     assert {each.cell for each in found} == {(p, m, 0) for p in study.programs for m in study.methods}
     assert {each.evaluations for each in found} <= {0, study.evaluations}
     assert not any("every candidate failed" in each.note for each in found)
+    assert {each.baseline_name == pairing.BASELINE for each in found} == {study.task == "tvm"}
     assert "The best so far" in done.stdout
     assert (out / f"{study.name}.svg").exists()
