@@ -34,6 +34,8 @@ def _installed_plugin(tmp_path_factory):
         patch.setattr(sys, "path", [str(site), *sys.path])
         patch.setenv("PYTHONPATH", os.pathsep.join([str(site), str(ROOT)]))
         patch.setenv("SUPERSONIC_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # No test needs a quiet machine, and the processes of one test run would else take turns at timed tasks.
+        patch.setenv("SUPERSONIC_LOCKS", str(tmp_path_factory.mktemp("locks")))
         yield
 
 

@@ -25,7 +25,7 @@ DISTURBED = 2
 @contextlib.contextmanager
 def _locked(name: str, mode: int) -> Iterator[None]:
     # TMPDIR would not do: every service has its own, and all must share the lock.
-    folder = Path("/tmp") if os.access("/tmp", os.W_OK) else home()
+    folder = Path(os.environ.get("SUPERSONIC_LOCKS") or ("/tmp" if os.access("/tmp", os.W_OK) else home()))
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"supersonic-{os.getuid()}-{name}.lock"
     handle = os.open(path, os.O_CREAT | os.O_RDONLY | os.O_NOFOLLOW, 0o600)

@@ -21,6 +21,12 @@ def test_a_timing_holds_back_a_service_with_another_temporary_folder(tmp_path):
         assert other.wait() == 0
 
 
+def test_work_with_locks_of_its_own_does_not_wait(tmp_path):
+    with timing.alone():
+        variables = os.environ | {"SUPERSONIC_LOCKS": str(tmp_path / "new")}
+        subprocess.run([sys.executable, "-c", WORK], env=variables, check=True, timeout=60)
+
+
 def test_the_interval_holds_the_spread_between_builds():
     races = [[[time] * 3, [1.0] * 3] for time in (0.8, 0.8, 1.0, 1.0)]
     ours, theirs = timing.block_medians(races)
