@@ -1,11 +1,9 @@
 """Fits the effect model to a survey's real transitions, and trusts it only as far as it predicts held-out ones."""
 
-import importlib
 import math
-import os
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +14,6 @@ from supersonic.learning.effects import EFFECTS, LISTED, PLAIN, Correction, Effe
 from supersonic.learning.experience import SHARED, Experience
 from supersonic.learning.scorer import Network
 
-_TORCH_CACHE = "TORCHINDUCTOR_CACHE_DIR"
 ROUND_WEIGHTS = {0: 0.15, 1: 0.6, 2: 1.0, SHARED: 0.6}
 """The weight of a whole-program edit, by round. A later round began nearer to where a client starts."""
 PRIOR_TRIES = 2.0
@@ -26,6 +23,7 @@ HOLD_OUT_EVERY = 4
 WIDTH, CODE_SIZE, BATCH = 64, 8, 256
 CHECK_EVERY, PATIENCE = 20, 6
 EPOCHS, MIN_UPDATES, MAX_UPDATES = 60, 140, 1500
+ADAMW: dict[str, Any] = {"lr": 3e-3, "weight_decay": 2.0, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
 MIN_IMPROVEMENT = 0.003
 """A network is left out unless it adds this much log-likelihood per held-out transition."""
 
@@ -113,6 +111,7 @@ def _histograms(tables: Iterable[_Dataset], actions: int, include_held_out: bool
 def _train_correction(rows: _Dataset, histograms: Vector) -> Correction | None:
     """Train with early stopping on the held-out transitions. Return `None` if it never beats the histograms."""
     import torch
+    from torch.optim.adamw import adamw  # The class `AdamW` would import torch's compiler, which takes seconds.
 
     from supersonic.learning.algorithms.tensors import TorchNetwork
 
@@ -129,14 +128,16 @@ def _train_correction(rows: _Dataset, histograms: Vector) -> Correction | None:
         return (each * weights[chosen]).sum() / weights[chosen].sum()
 
     training, held = np.flatnonzero(~rows.held_out), np.flatnonzero(rows.held_out)
-    _import_dynamo()
-    optimiser = torch.optim.AdamW([codes, *network.parameters()], lr=3e-3, weight_decay=2.0)
+    parameters: list[torch.Tensor] = [codes, *network.parameters()]
+    means, squares = ([torch.zeros_like(each) for each in parameters] for _ in range(2))
+    steps = [torch.tensor(0.0) for _ in parameters]
     with torch.no_grad():
         best_loss, best, waited = loss(held).item() - MIN_IMPROVEMENT, None, 0
     for update in range(1, min(MAX_UPDATES, max(MIN_UPDATES, EPOCHS * len(training) // BATCH)) + 1):
-        optimiser.zero_grad()
-        loss(rng.choice(training, min(BATCH, len(training)), replace=False)).backward()
-        optimiser.step()
+        batch = rng.choice(training, min(BATCH, len(training)), replace=False)
+        gradients = list(torch.autograd.grad(loss(batch), parameters))
+        with torch.no_grad():
+            adamw(parameters, gradients, means, squares, [], steps, amsgrad=False, maximize=False, **ADAMW)
         if update % CHECK_EVERY == 0:
             with torch.no_grad():
                 held_loss = loss(held).item()
@@ -146,12 +147,3 @@ def _train_correction(rows: _Dataset, histograms: Vector) -> Correction | None:
             if waited >= PATIENCE or not math.isfinite(held_loss):
                 break
     return best
-
-
-def _import_dynamo() -> None:
-    """Import what torch's optimisers would, without the empty cache folder that this leaves among temporary files."""
-    own = os.environ.get(_TORCH_CACHE)
-    os.environ[_TORCH_CACHE] = own or tempfile.gettempdir()
-    importlib.import_module("torch._dynamo")
-    if not own:
-        os.environ.pop(_TORCH_CACHE, None)
