@@ -23,6 +23,7 @@ from supersonic_tasks.tvm.kernels.operations import (
     Product,
     Selection,
     Sizes,
+    Window,
     strides_of,
 )
 from supersonic_tasks.tvm.lowering import fusing, matching
@@ -87,12 +88,25 @@ class _Rewriter:
             match, chain = self._first_steps(var, match)
             chain = fusing.extended(block, chain, rest[1:], self._taken)
             match, chain = self._transposed(match, chain)
+            if self._is_lone_window(match, chain):
+                return
         elif found := self._elementwise(var, rest):
             match, chain = found
         else:
             return
         self._taken.update(chain.numbers)
         self._pending[chain.last] = match, chain
+
+    def _is_lone_window(self, match: Match, chain: Chain) -> bool:
+        """With no convolution before or after it, transposing there and back would cost more than the window itself."""
+        image = match.sources[0]
+        if (
+            not isinstance(match.operation, Window)
+            or image in self._innermost
+            or _same_in_both_layouts(shape_of(image))
+        ):
+            return False
+        return all(self._block.name(each) != "nn.conv2d" for each in self._block.users(chain.last))
 
     def _first_steps(self, var: Any, match: Match) -> tuple[Match, Chain]:
         axis = 1 if match.images else -1

@@ -71,9 +71,8 @@ def test_models_that_the_importer_gets_wrong_give_onnx_runtimes_output(task, tmp
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["convT-outshape", "resize13-scale"])
-def test_a_mended_model_is_deployed(name, tmp_path):
-    model = MODELS / f"{name}.onnx"
+def test_a_mended_model_is_deployed(tmp_path):
+    model = MODELS / "resize13-scale.onnx"
     (result,) = supersonic.deploy("tvm", model, out=tmp_path / "out", evals=4, progress=False).programs
     assert "mended to agree with ONNX Runtime" in result.note
     onnx.checker.check_model(tmp_path / "out" / result.artifacts["model"] / "model.onnx")

@@ -67,7 +67,7 @@ def test_the_script_builds_a_model_with_other_weights(network, deployed, tmp_pat
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("compiler", ["cc -Wall -Wextra -Werror", pytest.param("c++ -x c++", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("compiler", ["cc -Wall -Wextra -Werror", "c++ -x c++"])
 def test_the_example_runs_the_library_by_the_commands_in_its_comment(network, deployed, compiler):
     commands = (deployed / "example.c").read_text().partition("\n\n")[2].partition("*/")[0]
     commands = commands.replace("cc ", f"{compiler} ").replace("model.so", "my_net.so")
@@ -131,6 +131,14 @@ def test_a_graph_becomes_few_kernels_which_are_right_with_any_schedules(task, tm
     assert (model.workloads, model.remarks) == ([], [])
     plans = {each.name: f"1 {rng.choice(list(each.space.schedules))}" for each in model.kernels}
     assert task.export(program, Candidate(json.dumps(plans))).check == "tested"
+
+
+@pytest.mark.parametrize("followed", [False, True])
+def test_an_image_is_not_transposed_for_a_depthwise_convolution_alone(task, tmp_path, followed):
+    g = Graph()
+    x = g.conv(g.input(1, 8, 12, 12), 8, 3, groups=8)
+    model = task.loaded(saved(g.model(g.conv(x, 8, 1) if followed else x), tmp_path))
+    assert (bool(model.kernels), bool(model.workloads)) == (followed, not followed)
 
 
 def test_constant_factors_go_into_the_weights_and_an_old_clip_is_fused(task, tmp_path):
