@@ -48,15 +48,20 @@ def one_trial(training_locks):
 
 
 @pytest.fixture(scope="module")
-def undisturbed(tmp_path_factory):
+def undisturbed_run(tmp_path_factory):
     @functools.cache
     def of(*command):
         folder = tmp_path_factory.mktemp("undisturbed")
         variables = os.environ | {"SUPERSONIC_CACHE": str(folder / "cache"), "TMPDIR": "/tmp"}
         cli(*command, "--out", folder / "run", env=variables, check=True)
-        return outcome(folder / "run")
+        return folder / "run"
 
     return of
+
+
+@pytest.fixture(scope="module")
+def undisturbed(undisturbed_run):
+    return lambda *command: outcome(undisturbed_run(*command))
 
 
 @pytest.fixture(autouse=True)
@@ -171,9 +176,9 @@ def test_a_full_disk_is_named_and_resumed_from(isolated, one_trial, undisturbed,
     assert outcome(tmp_path / "run") == undisturbed(*one_trial)
 
 
-def test_an_interrupted_tune_is_resumed(one_trial):
-    cli(*one_trial, "--out", "run", check=True)
-    shutil.copytree("run", "whole")
+def test_an_interrupted_tune_is_resumed(one_trial, undisturbed_run):
+    for copy in ("run", "whole"):
+        shutil.copytree(undisturbed_run(*one_trial), copy)
     tune = ["--trials", "6", "--jobs", "1", "--json"]
     assert ended(["tune", "run", *tune], under_way("tune"), signal.SIGINT) == 130
     resumed, whole = (

@@ -72,5 +72,5 @@ def test_an_ended_search_leaves_no_process_or_folder(sign, status, isolated, tra
 
 
 def test_only_the_launcher_starts_ray():
-    sources = [file for folder in ("supersonic", "tasks", "benchmarks") for file in (ROOT / folder).rglob("*.py")]
+    sources = [file for folder in ("supersonic", "tasks", "AE") for file in (ROOT / folder).rglob("*.py")]
     assert [file.name for file in sources if re.search(r"ray\.init\b", file.read_text())] == ["launcher.py"]
