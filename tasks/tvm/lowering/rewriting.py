@@ -89,6 +89,7 @@ class _Rewriter:
             chain = fusing.extended(block, chain, rest[1:], self._taken)
             match, chain = self._transposed(match, chain)
             if self._is_lone_window(match, chain):
+                self._taken.update(chain.numbers)  # TVM fuses these with it.
                 return
         elif found := self._elementwise(var, rest):
             match, chain = found
