@@ -1,7 +1,6 @@
 """Compares the client with its controls on a timed task, after several numbers of evaluations."""
 
-import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
 import numpy as np
@@ -23,22 +22,24 @@ READINGS = 3
 
 
 def gains(evaluator: Evaluator, subject: Subject, budgets: Budgets, seed: int) -> Gains:
-    """Search a program by each method. Each best is timed afresh, since the lowest of many readings is partly luck."""
+    """Search a program by each method.
 
-    @functools.cache
-    def afresh(candidate: Candidate) -> float:
-        readings = (evaluator.connection.measure(subject.program, candidate).value for _ in range(READINGS))
-        return subject.opened.baseline.value / median(readings)
+    The bests are timed afresh, since the lowest of many readings is partly luck, and in turns, since a machine drifts.
+    """
 
-    def of_method(name: str) -> list[float]:
-        prepared, bests = preparing.prepare(evaluator, MethodChoice(method=name), Components.of([])), []
+    def bests(name: str) -> Iterator[Candidate]:
+        prepared = preparing.prepare(evaluator, MethodChoice(method=name), Components.of([]))
         for evaluations in budgets[name]:  # The store answers what a shorter search has measured.
             budget = Budget(evaluations)
             found = optimise.explore(evaluator, subject, prepared.action_set, prepared.method, budget, seed).measured
-            bests.append(afresh(max(found.values(), key=lambda each: each[0].ratio)[1].candidate))
-        return bests
+            yield max(found.values(), key=lambda each: each[0].ratio)[1].candidate
 
-    return {name: of_method(name) for name in budgets}
+    chosen = {name: list(bests(name)) for name in budgets}
+    readings = {each: list[float]() for own in chosen.values() for each in own}
+    for candidate in list(readings) * READINGS:
+        readings[candidate].append(evaluator.connection.measure(subject.program, candidate).value)
+    baseline = subject.opened.baseline.value
+    return {name: [baseline / median(readings[each]) for each in own] for name, own in chosen.items()}
 
 
 def table(found: Sequence[Gains], budgets: Budgets, heading: str) -> None:

@@ -16,7 +16,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
@@ -123,9 +122,8 @@ def kernels(out: Path, names: Sequence[str]) -> None:
         parts = evaluator.open(Program(name)).parts()[:KERNELS_OF_EACH]
         return [controls.gains(evaluator, evaluator.open(part), BUDGETS, 0) for part in parts]
 
-    with Evaluator(TaskSpec("tvm"), logged=False) as evaluator, ThreadPoolExecutor(THREADS) as pool:
-        listed = pool.map(lambda name: kept(out / f"{name}.json", functools.partial(of_network, name)), names)
-        found = [each for own in listed for each in own]
+    with Evaluator(TaskSpec("tvm"), logged=False) as evaluator:
+        found = [each for name in names for each in kept(out / f"{name}.json", functools.partial(of_network, name))]
     controls.table(found, BUDGETS, "over the start")
 
 
