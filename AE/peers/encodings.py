@@ -52,7 +52,7 @@ def halide(subject: Subject, settings: Settings) -> Space:
         return replace(starts[0], common=common, own=own).text()
 
     parameters |= dict.fromkeys(sites, Parameter(places))
-    return Space.of_plans(parameters, [usual | dict(each.common) for each in starts], plan, space.chains)
+    return Space.of_plans(parameters, [usual | dict(each.common) for each in starts], plan, space.schedule)
 
 
 def tvm(subject: Subject, settings: Settings) -> Space:

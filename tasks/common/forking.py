@@ -10,7 +10,7 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 Reply = dict[str, Any]
@@ -28,18 +28,15 @@ def deadline(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def serve(answer: Answer, memory: int, unforked: Collection[str] = ()) -> NoReturn:
-    """Answer the jobs on standard input until it closes, within `memory` bytes of data.
-
-    The jobs named in `unforked` run in the worker itself, so that later jobs inherit their effects.
-    """
+def serve(answer: Answer, memory: int) -> NoReturn:
+    """Answer the jobs on standard input until it closes, within `memory` bytes of data."""
     replies = open(os.dup(1), "w")  # noqa: SIM115
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # A user's program may print.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError):  # The limit is already lower.
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     for job, arguments in map(json.loads, sys.stdin):
-        reply = answer(job, arguments) if job in unforked else _forked(answer, job, arguments)
+        reply = _forked(answer, job, arguments)
         print(json.dumps(reply), file=replies, flush=True)
     os._exit(0)  # Python's own shutdown takes up to a second of a core, which would disturb another process's timing.
 

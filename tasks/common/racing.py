@@ -1,13 +1,23 @@
-"""Times callables of this process against each other, in shuffled rounds."""
+"""Times callables, or other processes, against each other, in shuffled rounds."""
 
 import random
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from supersonic_tasks.common import timing
 from supersonic_tasks.common.forking import deadline
 
-Runner = Callable[[], object]
+
+class SelfTimed(ABC):
+    """Code in another process, which times itself."""
+
+    @abstractmethod
+    def seconds(self, repeats: int) -> float:
+        """Return the mean seconds of a run, over so many runs."""
+
+
+Runner = Callable[[], object] | SelfTimed
 SHORTEST = 2e-4
 """A runner that takes fewer seconds than this is called several times for one timing."""
 BRIEF = 1e-3
@@ -46,6 +56,8 @@ def race(
 
 def seconds_of(runner: Runner, repeats: int = 1) -> float:
     """Return the mean seconds of a call, over `repeats` calls."""
+    if isinstance(runner, SelfTimed):
+        return runner.seconds(repeats)
     began = time.perf_counter()
     for _ in range(repeats):
         runner()
@@ -61,7 +73,7 @@ def _rounds(runners: Sequence[Runner], enough: Callable[[list[list[float]]], boo
         rng.shuffle(order)
         for number in order:
             if fastest[number] < BRIEF:
-                runners[number]()
+                seconds_of(runners[number])
             seconds = seconds_of(runners[number], repeats)
             fastest[number] = min(fastest[number], seconds)
             times[number].append(1000 * seconds)

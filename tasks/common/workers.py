@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 from supersonic.protocol import MachineFault
+from supersonic_tasks.common import timing
 from supersonic_tasks.common.limited import Failed, Finished
 
 _VARIABLES = {
@@ -24,17 +26,15 @@ _VARIABLES = {
 
 
 class Worker:
-    """A worker process, whose first job is always `prepare`, with `preparation` as its arguments.
+    """A worker process, whose first job is always `prepare`.
 
     `module` is the name of its Python module, followed by its arguments. It does not inherit the environment variables
     whose names begin with `hidden`.
     """
 
-    def __init__(
-        self, module: Sequence[str], variables: Mapping[str, str], hidden: str, preparation: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, module: Sequence[str], variables: Mapping[str, str], hidden: str) -> None:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
-        self._module, self._variables, self._preparation = module, inherited | _VARIABLES | {**variables}, preparation
+        self._module, self._variables = module, inherited | _VARIABLES | {**variables}
         self._lock = threading.RLock()
         self._process: subprocess.Popen[str] | None = None
         self._errors: IO[bytes]
@@ -47,19 +47,11 @@ class Worker:
                 self._start()
             return self._facts
 
-    def ask(self, job: str, held: Sequence[str] = (), **arguments: Any) -> Mapping[str, Any]:
-        """Run a job and return its reply, or raise `Failed`. Each file of `held` is first sent in a `hold` job."""
+    def ask(self, job: str, **arguments: Any) -> Mapping[str, Any]:
+        """Run a job and return its reply, or raise `Failed`."""
         with self._lock:
             self.facts()
-            for file in held:
-                self._exchange("hold", {"file": file})
             return self._exchange(job, arguments)
-
-    def rest(self) -> None:
-        """End the process, unless it is running a job. The next job starts it again."""
-        if self._lock.acquire(blocking=False):
-            self._stop()
-            self._lock.release()
 
     def _stop(self) -> None:
         if self._process:
@@ -79,7 +71,7 @@ class Worker:
             env=self._variables,
         )
         try:
-            self._facts = self._exchange("prepare", self._preparation)
+            self._facts = self._exchange("prepare", {})
         except BaseException:
             self._stop()
             raise
@@ -102,3 +94,22 @@ class Worker:
         if reply["outcome"] != "ok":
             raise Failed(reply["outcome"], reply["message"])
         return reply
+
+
+class Workers:
+    """Runs each job on an idle worker, or on a new one if all are busy. The arguments are those of a `Worker`."""
+
+    def __init__(self, module: Sequence[str], variables: Mapping[str, str], hidden: str) -> None:
+        self._arguments, self._idle = (module, variables, hidden), queue.LifoQueue[Worker]()
+
+    def ask(self, job: str, **arguments: Any) -> Mapping[str, Any]:
+        try:
+            worker = self._idle.get_nowait()
+        except queue.Empty:
+            worker = Worker(*self._arguments)
+        try:
+            with timing.working():  # This may start the worker, which takes seconds of CPU time.
+                worker.facts()
+            return worker.ask(job, **arguments)
+        finally:
+            self._idle.put(worker)

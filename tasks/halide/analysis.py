@@ -55,37 +55,44 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Copying:
+    """Says how a schedule makes a Func from another: by `in` or `clone_in`, for these consumers or for all."""
+
+    method: str
+    source: str
+    consumers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Func:
     """Holds what the analysis found out about one Func."""
 
     name: str
-    index: int
-    """Its number for `Pipeline.get_func`."""
     arguments: tuple[str, ...]
     extents: tuple[int, ...]
     stages: tuple[Stage, ...]
     bits: int
     """The width of the widest values that it computes with."""
+    size: int
+    """The bytes of one of its points."""
     output: bool
     storable: bool
     overcomputable: bool
     """Whether it can be computed beyond the region that is needed, without reading outside an input."""
     text: str
     """The structure of its definitions: their operations, without variables, constants and the names of Funcs."""
+    made: Copying | None = None
 
 
 def analyse(functions: Sequence[Function], order: Sequence[str], ports: Sequence[Port]) -> tuple[Func, ...]:
     """Analyse each Func of a pipeline. In `order` and in the result, producers come before their consumers."""
     named = {each.name: each for each in functions}
-    scope: dict[str, Interval] = {each.name: (each.value, each.value) for each in ports if each.kind == "scalar"}
-    boxes: dict[str, Box] = {}
-    for port in (each for each in ports if each.kind != "scalar"):
-        for d, (low, extent) in enumerate(zip(port.mins, port.extents, strict=True)):
-            scope |= {f"{port.name}.min.{d}": (low, low), f"{port.name}.extent.{d}": (extent, extent)}
-        if port.kind == "output":
-            boxes[port.name] = tuple(
-                (low, low + extent - 1) for low, extent in zip(port.mins, port.extents, strict=True)
-            )
+    scope = estimated(ports)
+    boxes: dict[str, Box] = {
+        port.name: tuple((low, low + extent - 1) for low, extent in zip(port.mins, port.extents, strict=True))
+        for port in ports
+        if port.kind == "output"
+    }
     longest = max(max(each.extents, default=1) for each in ports)
     outputs = set(boxes)
     inlined: dict[str, int] = {}
@@ -106,7 +113,7 @@ def analyse(functions: Sequence[Function], order: Sequence[str], ports: Sequence
             values[function.name] = functools.reduce(union, ranges)
     funcs = []
     # Required regions flow the other way, from the outputs back.
-    for index, function in reversed(list(enumerate(map(named.__getitem__, order)))):
+    for function in map(named.__getitem__, reversed(order)):
         box = boxes.get(function.name, ((0, 0),) * len(function.arguments))
         for definition in function.definitions[1:]:  # An update computes all that it writes.
             inner = _scope(function, definition, box, scope)
@@ -118,11 +125,11 @@ def analyse(functions: Sequence[Function], order: Sequence[str], ports: Sequence
         output = function.name in outputs
         func = Func(
             function.name,
-            index,
             function.arguments,
             extents,
             stages,
             bits=_bits(function),
+            size=sum(max(bits // 8, 1) for _, bits in function.types),
             output=output,
             storable=output or _volume(box) <= MAX_ELEMENTS,
             overcomputable=overcomputable[function.name],
@@ -130,6 +137,15 @@ def analyse(functions: Sequence[Function], order: Sequence[str], ports: Sequence
         )
         funcs.append(func)
     return tuple(reversed(funcs))
+
+
+def estimated(ports: Sequence[Port]) -> Scope:
+    """Return the estimated value of each scalar, and of each buffer's minima and extents."""
+    scope: dict[str, Interval] = {each.name: (each.value, each.value) for each in ports if each.kind == "scalar"}
+    for port in ports:
+        for d, (low, extent) in enumerate(zip(port.mins, port.extents, strict=True)):
+            scope |= {f"{port.name}.min.{d}": (low, low), f"{port.name}.extent.{d}": (extent, extent)}
+    return scope
 
 
 def inexact(functions: Sequence[Function]) -> tuple[bool, bool]:

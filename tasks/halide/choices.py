@@ -44,6 +44,10 @@ class Choices:
     """How a split handles a remainder: `guard`, `shift`, or with `auto` the fastest strategy that is safe."""
     storage: str = "auto"
     """Whether the Func's buffer goes on the `stack`, is `hoisted` out of the loop over tiles, or is left to Halide."""
+    layout: str = "planar"
+    """Whether a Func's further dimensions are stored outside its rows (`planar`), or between them (`rows`)."""
+    copy: str = "none"
+    """Whether its consumers each get a `clone` of the Func, or a `stage` that holds what they read of it."""
     partition: bool = True
     """Whether loops are cloned to keep boundary conditions out of their middle."""
     reduce: str = "auto"
@@ -79,6 +83,7 @@ _FOR_EITHER = {
     **_one_per_value("storage", "stack", "hoisted"),
     **_one_per_value("partition", False, True),
     **_one_per_value("axis", 1),
+    **_one_per_value("layout", "rows"),
     "block=2x4": {"vectors": 2, "rows": 4},
     "block=4x4": {"vectors": 4, "rows": 4},
     "block=4x6": {"vectors": 4, "rows": 6},
@@ -98,6 +103,7 @@ _FOR_SITE = {
     **_one_per_value("parallel", False),
     **_one_per_value("reduce", "tile"),
     **_one_per_value("reverse", True),
+    **_one_per_value("copy", "clone", "stage"),
     **_one_per_value("rfactor", "none", "parallel", "vector"),
 }
 EDITS = {ALL + name: edit for name, edit in (_FOR_EITHER | _FOR_PIPELINE).items()} | _FOR_SITE | _FOR_EITHER
@@ -112,6 +118,8 @@ class Plan:
     is never reused with another baseline."""
     common: Mapping[str, Any] = field(default_factory=dict)
     own: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    base: str = ""
+    """The baseline whose schedule the choices change. If there is none, they make a schedule of our own."""
 
     def of(self, func: str) -> Choices:
         """Return the choices that apply to a Func."""

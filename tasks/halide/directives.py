@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from supersonic_tasks.halide.calls import Argument, Call, Chain, Handle, Variable
 from supersonic_tasks.halide.placement import MIN_TILED_POINTS, Placed, factored, visits
 from supersonic_tasks.halide.shapes import Machine
 
@@ -15,39 +16,6 @@ MAX_UNROLLED = 64
 """The most iterations of a reduction that are unrolled."""
 MAX_STACK_BYTES = 64 << 10
 """The most bytes of one Func that go on the stack."""
-
-
-@dataclass(frozen=True)
-class Variable:
-    """Identifies a loop variable in a scheduling call."""
-
-    kind: str
-    """A `pure` or `domain` variable is the Func's own, and `key` is its index. A `new` Var or a `part` (an RVar split
-    from a domain) is made by the schedule, and `key` is its name."""
-    key: int | str
-    func: str = ""
-    stage: int = 0
-
-
-@dataclass(frozen=True)
-class Handle:
-    """Identifies a Func, or if `factor` is not 0, the intermediate Func that `rfactor` makes from that stage of it."""
-
-    func: str
-    factor: int = 0
-
-
-Argument = Variable | Handle | int | str
-Call = tuple[str, tuple[Argument, ...]]
-
-
-@dataclass(frozen=True)
-class Chain:
-    """Holds the scheduling calls on one definition. A string argument names a value of one of Halide's enums."""
-
-    handle: Handle
-    stage: int
-    calls: tuple[Call, ...]
 
 
 @dataclass
@@ -103,8 +71,9 @@ def _storage(nest: _Nest, one: Placed, levels: Mapping[tuple[str, int], Mapping[
             nest.call("store_in", "MemoryType.Stack")
         if one.choices.storage == "hoisted" and one.place in ("tile", "row") and "outer" in loops:
             nest.call("hoist_storage", host, loops["outer"])
-    if across := one.shape.across:
-        order = [across, *(d for d in range(len(one.shape.box)) if d != across)]
+    across, last = one.shape.across, one.shape.down if one.choices.layout == "rows" else None
+    order = sorted(range(len(one.shape.box)), key=lambda d: (d != across, d == last))
+    if order != sorted(order):
         nest.call("reorder_storage", *(Variable("pure", d, one.func.name) for d in order))
 
 

@@ -1,31 +1,38 @@
 """Runs a user's file, in a process of its own, and leaves its pipeline serialised in a folder.
 
-    python -m supersonic_tasks.halide.loader SOURCE FOLDER ESTIMATES GENERATOR
+    python -m supersonic_tasks.halide.loader SOURCE FOLDER SETTINGS [scheduled]
 
-SOURCE is a file, or `benchmark:NAME`. Exit status 2 means bad input, and the file `error` in FOLDER says why.
+SOURCE is a file, or `benchmark:NAME`, and SETTINGS are the task's, as JSON. Exit status 2 means bad input, and the
+file `error` in FOLDER says why. A generator is run a second time, with `scheduled`, for its own schedule. That needs a
+fresh process, so that Halide numbers its names alike.
 """
 
+import json
+import os
 import re
 import runpy
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import halide as hl
 
 from supersonic.protocol import BadInput
-from supersonic.protocol.errors import suggestion
-from supersonic_tasks.halide import ports, serialized
+from supersonic_tasks.halide import generators, ports, serialized, stripping
 from supersonic_tasks.halide.ports import Port
 
 Estimates = Mapping[str, Sequence[float]]
+Loaded = tuple[Any, list[str] | None]
+"""A pipeline and, if it comes from a generator, its arguments' names in order."""
+_AUTOSCHEDULER = "SuperSonic"
+"""When its context names an autoscheduler, a generator sets its estimates and leaves its own schedule out."""
 _NOT_HALIDE = "is not an .hlpipe file that Halide 21 can read"
 
 
-def _from_python(path: str, generator: str) -> tuple[Any, list[str]]:
-    """Run a Python file. Return its pipeline and, if that comes from a generator, its arguments' names in order."""
+def _from_python(path: str, generator: str, parameters: Mapping[str, str], autoscheduler: str) -> Loaded:
     sys.path.insert(0, str(Path(path).parent))
     sys.argv = [path]
     names = runpy.run_path(path)
@@ -35,34 +42,33 @@ def _from_python(path: str, generator: str) -> tuple[Any, list[str]]:
         if isinstance(each, type) and issubclass(each, hl.Generator) and hasattr(each, "_halide_registered_name")
     }
     if callable(names.get("pipeline")) and not generator:
-        return names["pipeline"](), []
-    if generator and generator not in classes:
-        raise BadInput(f"has no generator '{generator}'.{suggestion(generator, classes)}")
-    if not generator and len(classes) != 1:
-        if not classes:
-            raise BadInput("defines neither pipeline() nor a generator")
-        raise BadInput(f"has several generators: choose one of {', '.join(classes)} with --generator")
-    # When its context names an autoscheduler, a generator sets its estimates and leaves its own schedule out.
+        return names["pipeline"](), None
+    if not (classes or generator):
+        raise BadInput("defines neither pipeline() nor a generator")
     # `_build_pipeline` is private, which is one reason why Halide's version is pinned.
-    with hl.GeneratorContext(hl.get_host_target(), hl.AutoschedulerParams("SuperSonic")):
-        built = classes[generator or next(iter(classes))]()
+    with hl.GeneratorContext(hl.get_host_target(), hl.AutoschedulerParams(autoscheduler)):
+        built = classes[generators.chosen(generator, list(classes))](generator_params=dict(parameters))
         return built._build_pipeline(), [each.name for each in built._get_arginfos()]
 
 
-def _from_source(source: str, generator: str) -> tuple[Any, list[str]]:
+def _from_source(source: str, folder: Path, settings: Mapping[str, str], autoscheduler: str) -> Loaded:
+    parameters = ports.parameters(settings["parameter"])
     if source.startswith("benchmark:"):
         from supersonic_tasks.halide.benchmarks import catalogue
 
-        return catalogue.build(source.removeprefix("benchmark:")), []
+        return catalogue.build(source.removeprefix("benchmark:")), None
+    if source.endswith(generators.SUFFIXES):
+        made = generators.Generator(Path(source), folder, settings["generator"], settings["cflags"], parameters)
+        return made.pipeline(autoscheduler)
     if source.endswith(".hlpipe"):
         content = Path(source).read_bytes()
         try:
             serialized.read(content)  # Halide trusts the file's offsets, and would crash on a damaged one.
-            return hl.deserialize_pipeline(content), []
+            return hl.deserialize_pipeline(content), None
         except (serialized.Damaged, hl.HalideError) as error:
             raise BadInput(f"{_NOT_HALIDE}: {error}") from error
     try:
-        return _from_python(source, generator)
+        return _from_python(source, settings["generator"], parameters, autoscheduler)
     except BadInput:
         raise
     except (Exception, SystemExit) as error:
@@ -143,30 +149,62 @@ def _ports(
     return found
 
 
-def main(source: str, folder: Path, estimates: str, generator: str) -> None:
-    """Write into `folder` the serialised pipeline, its ports, and its Funcs' names in the order of `get_func`."""
-    built, order = _from_source(source, generator)
+def main(source: str, folder: Path, settings: Mapping[str, str]) -> bool:
+    """Write the unscheduled pipeline, its ports and its Funcs' names, producers first. Return if it is a generator."""
+    built, order = _from_source(source, folder, settings, _AUTOSCHEDULER)
+    if order is None and settings["parameter"]:
+        raise BadInput("is no generator, so it takes no --parameter")
+    pipeline, content, parameters = _serialised(built)
+    described = _ports(pipeline, content, parameters, order or [], ports.estimates(settings["estimate"]))
+    if any(each.scheduled for each in serialized.read(content)):
+        _write(folder / ports.SCHEDULED, content, described)
+        pipeline = hl.deserialize_pipeline(stripping.stripped(content), parameters)
+        content = hl.serialize_pipeline(pipeline)
+    _write(folder, content, described)
+    names = (pipeline.get_func(number).name() for number in range(len(serialized.read(content))))
+    (folder / "order").write_text("\n".join(names))
+    return order is not None
+
+
+def add_schedule(source: str, folder: Path, settings: Mapping[str, str]) -> None:
+    """Write a generator's pipeline as it is without an autoscheduler, if it then has a schedule."""
+    _, content, parameters = _serialised(_from_source(source, folder, settings, "")[0])
+    if any(each.scheduled for each in serialized.read(content)):
+        described = [
+            replace(each, fixed=_buffer(each.name, each.kind, parameters[each.name], (), {}).fixed)
+            if each.kind == "input" and each.name in parameters
+            else each
+            for each in ports.load(folder)
+        ]
+        _write(folder / ports.SCHEDULED, content, described)
+
+
+def _serialised(built: Any) -> tuple[Any, bytes, Mapping[str, Any]]:
     if not isinstance(built, hl.Func | hl.Pipeline):
         raise BadInput(f"has a pipeline() that returns {type(built).__name__}, and not a Func or a Pipeline")
     if not built.defined():
         raise BadInput("has a pipeline() that returns a Func with no definition")
     pipeline = hl.Pipeline(built) if isinstance(built, hl.Func) else built
     content, parameters = hl.serialize_pipeline(pipeline, get_params=True)
-    definitions = serialized.read(content)
-    for each in definitions:
+    for each in serialized.read(content):
         if each.extern:
             raise BadInput(f"has the extern stage '{each.name}', which cannot be run here: make its result an input")
-        if each.scheduled:
-            raise BadInput(f"is already scheduled ('{each.name}' is): leave the schedule out; `bound` may stay")
-    ports.save(folder, _ports(pipeline, content, parameters, order, ports.estimates(estimates)))
+    return pipeline, content, parameters
+
+
+def _write(folder: Path, content: bytes, described: Sequence[Port]) -> None:
+    folder.mkdir(exist_ok=True)
+    ports.save(folder, described)
     (folder / ports.PIPELINE).write_bytes(content)
-    (folder / "order").write_text("\n".join(pipeline.get_func(number).name() for number in range(len(definitions))))
 
 
 if __name__ == "__main__":
-    _, source, folder, estimates, generator = sys.argv
+    _, source, folder, settings, *scheduled = sys.argv
     try:
-        main(source, Path(folder), estimates, generator)
+        if scheduled:
+            add_schedule(source, Path(folder), json.loads(settings))
+        elif main(source, Path(folder), json.loads(settings)):
+            os.execv(sys.executable, [*sys.orig_argv, "scheduled"])
     except (BadInput, hl.HalideError) as problem:
         prefix = "" if isinstance(problem, BadInput) else "is refused by Halide: "
         Path(folder, "error").write_text(prefix + " ".join(str(problem).split()))

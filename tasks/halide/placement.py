@@ -50,6 +50,12 @@ class Placed:
     """How many of its points are computed in all."""
     reuse: float
     """How many times its consumers read each of its points, on average."""
+    runs_in: str
+    """The Func in whose loops its arithmetic is done: itself or, if it is inlined, its busiest consumer."""
+    group: str
+    """The Func at root within which that one is computed."""
+    window: tuple[int, ...]
+    """The extents that are stored at a time."""
 
     @property
     def work(self) -> float:
@@ -73,6 +79,8 @@ def place(funcs: Sequence[Func], plan: Plan, machine: Machine) -> dict[str, Plac
     placed: dict[str, Placed] = {}
     for func in reversed(funcs):
         func_uses, choices = uses[func.name], plan.of(func.name)
+        if func.made:  # A copy has the choices of its source, but for its place.
+            choices = replace(plan.of(func.made.source), place="auto")
         if not (func_uses or func.output):
             continue
         one = placed[func.name] = _decide(func, choices, func_uses, placed, machine)
@@ -93,7 +101,16 @@ def _decide(func: Func, choices: Choices, uses: Sequence[Use], placed: dict[str,
     def at(where: str, within: Loop | None, box: Sequence[float], points: float, own: Choices = choices) -> Placed:
         extents = [math.ceil(each - 0.01) for each in box]
         tiled = where == "root" and size >= MIN_TILED_POINTS
-        return Placed(func, own, where, within, shape(func, own, extents, machine, tiled), points, calls / size)
+        form, busiest = shape(func, own, extents, machine, tiled), max(uses, key=lambda each: each.calls, default=None)
+        runs_in = busiest.host[0] if busiest and where == "inline" else func.name
+        group = busiest.group[0] if busiest and where != "root" else func.name
+        if where in ("row", "slide") and form.down is not None:
+            # A row of the tile needs as many more rows than one as the whole tile needs more than its own.
+            tile = placed[group].shape
+            rows = max(1, extents[form.down] - tile.tile[tile.down or 0] + tile.rows)
+            points *= rows * tile.tile[tile.down or 0] / tile.rows / extents[form.down] if where == "row" else 1
+            extents = [rows if d == form.down else each for d, each in enumerate(extents)]
+        return Placed(func, own, where, within, form, points, calls / size, runs_in, group, tuple(extents))
 
     root = at("root", None, func.extents, size)
     if func.output:
@@ -105,6 +122,8 @@ def _decide(func: Func, choices: Choices, uses: Sequence[Use], placed: dict[str,
     host = placed[uses[0].host[0]]
     blocked = len({each.host for each in uses}) == 1 and _has_blocks(host, uses[0].host[1])
     wanted = choices.place if func.storable else "inline"
+    if func.made and func.made.method == "in" and wanted == "auto":
+        wanted = "tile"  # Inlined, it would be no copy at all.
     if wanted == "auto":
         pointwise = math.prod(block) <= math.prod(host.shape.block) and calls <= 1.05 * host.points * len(func.stages)
         if len(func.stages) == 1 and (calls / size - 1) * (cost(func.stages[0]) - 1) <= choices.inline:

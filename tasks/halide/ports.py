@@ -10,6 +10,8 @@ from supersonic.protocol import BadInput
 
 PIPELINE, PORTS = "pipeline.hlpipe", "ports.json"
 """The names of the files that the loader writes into an opened program's folder."""
+SCHEDULED = "scheduled"
+"""The folder in that one with the same two files for the pipeline as the user scheduled it, if they did."""
 Constants = Sequence[int | None]
 
 
@@ -46,3 +48,11 @@ def estimates(text: str) -> dict[str, list[float]]:
             raise BadInput(f"--estimate {word}: write NAME=WxHxC for a buffer, or NAME=VALUE for a scalar")
         found[name] = [int(each) if each.lstrip("-").isdecimal() else float(each) for each in value.split("x")]
     return found
+
+
+def parameters(text: str) -> dict[str, str]:
+    """Parse the values of `--parameter`, such as `levels=8 input.type=uint8`."""
+    for word in text.split():
+        if not re.fullmatch(r"[\w.]+=.*", word):
+            raise BadInput(f"--parameter {word}: write NAME=VALUE")
+    return dict(word.split("=", 1) for word in text.split())

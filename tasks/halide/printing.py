@@ -1,13 +1,14 @@
 """Prints a schedule as Python and as C++. The Python source is also what every evaluation runs."""
 
+import json
 import keyword
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from supersonic_tasks.halide.analysis import Func
-from supersonic_tasks.halide.directives import Argument, Chain, Handle, Variable
+from supersonic_tasks.halide import naming
+from supersonic_tasks.halide.calls import Argument, Chain, Handle, Level, Schedule, Variable
 
-_RESERVED = ("hl", "pipeline", "schedule", "Func", "Var", "RVar", "xi", "yi", "xo", "yo", "ro", "ri", "slice")
+_RESERVED = ("hl", "re", "pipeline", "schedule", "funcs", "find_funcs", "Func", "Var", "RVar", "LoopLevel", "std")
 _AS_PIPELINE = "pipeline = hl.Pipeline(pipeline) if isinstance(pipeline, hl.Func) else pipeline"
 _CPP_KEYWORDS = (
     "auto bool case char const default delete do double float int long new short signed switch template this union"
@@ -17,31 +18,38 @@ _CPP_KEYWORDS = (
 class _Names:
     """Gives each Func and variable of a schedule a unique identifier, and prints the code that uses them."""
 
-    def __init__(self, funcs: Sequence[Func], chains: Sequence[Chain]) -> None:
-        self.funcs = {each.name: each for each in funcs}
-        self._used = {*_RESERVED, *_CPP_KEYWORDS.split(), *keyword.kwlist, *(f"u{d}" for d in range(16))}
+    def __init__(self, schedule: Schedule, cpp: bool) -> None:
+        self._funcs, self._cpp = {each.name: each for each in schedule.funcs}, cpp
+        self._used = {*_RESERVED, *_CPP_KEYWORDS.split(), *keyword.kwlist}
         self._identifiers: dict[object, str] = {}
         found: list[Argument] = []
-        for chain in chains:
+        for chain in schedule.chains:
             found.append(chain.handle)
-            for _, arguments in chain.calls:
-                found += arguments
-        self.variables = list(dict.fromkeys(each for each in found if isinstance(each, Variable)))
-        mentioned = {each.func for each in found if isinstance(each, Handle | Variable)}
-        self.mentioned = [each for each in reversed(funcs) if each.name in mentioned]
+            for each in (each for _, arguments in chain.calls for each in arguments):
+                found += (each.handle, each.variable) if isinstance(each, Level) else (each,)
+        self._variables = list(dict.fromkeys(each for each in found if isinstance(each, Variable)))
+        self._mentioned = {each.func for each in found if isinstance(each, Handle | Variable)}
+        for made in filter(None, (each.made for each in schedule.funcs)):
+            self._mentioned.update((made.source, *made.consumers))
 
     def of(self, argument: Argument) -> str:
-        """Return the identifier of a Func or variable, or the text of a constant."""
+        """Return the identifier of a Func or variable, or the text of anything else."""
         if isinstance(argument, Handle):
-            return self._identifier(argument, f"{argument.func}_partial" if argument.factor else argument.func)
+            name = naming.stem(argument.func)
+            return self._identifier(argument, f"{name}_partial" if argument.factor else name)
+        if isinstance(argument, Level):
+            loop = f"{self.of(argument.handle)}, {self.of(argument.variable)}, {argument.stage}"
+            return f"{self._qualified('LoopLevel')}({loop})"
+        if isinstance(argument, str):
+            return self._qualified(argument)
         if not isinstance(argument, Variable):
-            return str(argument)
+            return str(argument).lower() if self._cpp else str(argument)
         if argument.kind == "pure":  # Halide identifies a variable by name, so Funcs that share one share it here.
-            name = self.funcs[argument.func].arguments[int(argument.key)]
+            name = self._funcs[argument.func].arguments[int(argument.key)]
             return self._identifier(name, name)
         if argument.kind == "domain":
-            return self._identifier(argument, f"{argument.func}_r{argument.key}")
-        return str(argument.key)
+            return self._identifier(argument, f"{naming.stem(argument.func)}_r{argument.key}")
+        return self._identifier(argument, str(argument.key))
 
     def _identifier(self, key: object, preferred: str) -> str:
         if key not in self._identifiers:
@@ -54,12 +62,20 @@ class _Names:
             self._identifiers[key] = name
         return self._identifiers[key]
 
-    def declarations(self, cpp: bool) -> Iterator[tuple[str, str, str]]:
+    def declarations(self) -> Iterator[tuple[str, str, str]]:
         """Yield the type, name and value of each Func and variable that the calls mention."""
-        for func in self.mentioned:
-            yield "Func", self.of(Handle(func.name)), f"pipeline.get_func({func.index})"
-        by_name = {self.of(each): each for each in reversed(self.variables)}
-        for name, variable in by_name.items():
+        families = naming.families(self._funcs.values())
+        for func in reversed(self._funcs.values()):
+            if func.name in self._mentioned and not func.made:
+                stem = naming.stem(func.name)
+                yield "Func", self.of(Handle(func.name)), f"funcs[{json.dumps(stem)}][{families[stem].index(func)}]"
+        for func in self._funcs.values():
+            if made := func.made:
+                users = ", ".join(self.of(Handle(each)) for each in made.consumers)
+                users = users and (f"std::vector<Func>{{{users}}}" if self._cpp else f"[{users}]")
+                method = "in_" if made.method == "in" and not self._cpp else made.method
+                yield "Func", self.of(Handle(func.name)), f"{self.of(Handle(made.source))}.{method}({users})"
+        for name, variable in {self.of(each): each for each in reversed(self._variables)}.items():
             kind = "RVar" if variable.kind in ("domain", "part") else "Var"
             owner = self.of(Handle(variable.func)) if variable.func else ""
             if variable.kind == "pure":
@@ -67,92 +83,75 @@ class _Names:
             elif variable.kind == "domain":
                 value = f"{owner}.rvars({variable.stage - 1})[{variable.key}]"
             elif variable.key == "outermost":
-                value = _qualified("Var.outermost()", cpp)
+                value = self._qualified("Var.outermost()")
             else:
-                value = _qualified(f'{kind}("ss_{variable.key}")', cpp)
+                value = self._qualified(f'{kind}("ss_{name}")')
             yield kind, name, value
 
-    def statement(self, chain: Chain, cpp: bool) -> tuple[str, list[str]]:
+    def statement(self, chain: Chain) -> tuple[str, list[str]]:
         """Return the name of the Func that a chain's `rfactor` makes (or ""), and the text of each of its calls."""
-
-        def printed(argument: Argument) -> str:
-            return _qualified(argument, cpp) if isinstance(argument, str) else self.of(argument)
-
         receiver = self.of(chain.handle)
         if chain.stage:
             receiver += f".update({chain.stage - 1})"
-        calls = [f".{method}({', '.join(map(printed, arguments))})" for method, arguments in chain.calls]
+        calls = [f".{method}({', '.join(self._arguments(method, arguments))})" for method, arguments in chain.calls]
         last_method, _ = chain.calls[-1]
         made = self.of(Handle(chain.handle.func, chain.stage)) if last_method == "rfactor" else ""
         return made, [receiver + calls[0], *calls[1:]]
 
+    def _arguments(self, method: str, arguments: Sequence[Argument]) -> list[str]:
+        """A level that needs no stage is written as people write it: a Func and a variable."""
+        first = arguments[0] if arguments else None
+        if isinstance(first, Level) and first.stage < 0 and method != "compute_with":
+            arguments = first.handle, first.variable
+        return list(map(self.of, arguments))
 
-def _qualified(name: str, cpp: bool) -> str:
-    """Spell a name from Halide's namespace, such as `TailStrategy.RoundUp`, in C++ or in Python."""
-    return name.replace(".", "::") if cpp else f"hl.{name}"
+    def _qualified(self, name: str) -> str:
+        """Spell a name from Halide's namespace, such as `TailStrategy.RoundUp`."""
+        return name.replace(".", "::") if self._cpp else f"hl.{name}"
 
 
-def python(funcs: Sequence[Func], chains: Sequence[Chain], remark: str = "") -> str:
+def python(schedule: Schedule, remark: str = "") -> str:
     """Return a Python module that defines `schedule(pipeline)`, with `remark` as a comment at its top."""
-    names = _Names(funcs, chains)
-    lines = [_AS_PIPELINE]
-    lines += [f"{name} = {value}" for _, name, value in names.declarations(cpp=False)]
-    lines.append("")
-    for chain in chains:
-        made, calls = names.statement(chain, cpp=False)
+    names = _Names(schedule, cpp=False)
+    lines = [
+        _AS_PIPELINE,
+        "funcs = find_funcs(pipeline)",
+        *(f"{n} = {value}" for _, n, value in names.declarations()),
+        "",
+    ]
+    for chain in schedule.chains:
+        made, calls = names.statement(chain)
         assignment = f"{made} = " if made else ""
         if len(calls) == 1:
             lines.append(assignment + calls[0])
         else:
             lines += [f"{assignment}(", *(f"    {each}" for each in calls), ")"]
     body = "".join(f"    {line}".rstrip() + "\n" for line in [*lines, "return pipeline"])
-    return f"{_comment('#', remark)}import halide as hl\n\n\ndef schedule(pipeline):\n{body}"
+    head = f"{_comment('#', remark)}import re\n\nimport halide as hl\n"
+    return f"{head}\n\ndef schedule(pipeline):\n{body}\n\n{naming.python_finder(schedule.funcs)}"
 
 
-def cpp(funcs: Sequence[Func], chains: Sequence[Chain], remark: str = "") -> str:
+def cpp(schedule: Schedule, remark: str = "") -> str:
     """Return a C++ header that defines `schedule(pipeline)`, with `remark` as a comment at its top."""
-    names = _Names(funcs, chains)
-    lines = [f"{kind} {name} = {value};" for kind, name, value in names.declarations(cpp=True)]
-    lines.append("")
-    for chain in chains:
-        made, calls = names.statement(chain, cpp=True)
+    names = _Names(schedule, cpp=True)
+    lines = [
+        "auto funcs = find_funcs(pipeline);",
+        *(f"{kind} {n} = {value};" for kind, n, value in names.declarations()),
+        "",
+    ]
+    for chain in schedule.chains:
+        made, calls = names.statement(chain)
         assignment = f"Func {made} = " if made else ""
         lines.append(assignment + "\n        ".join(calls) + ";")
     body = "".join(f"    {line}".rstrip() + "\n" for line in ["using namespace Halide;", *lines])
-    return (
-        f'{_comment("//", remark)}#include "Halide.h"\n\ninline void schedule(Halide::Pipeline pipeline) {{\n{body}}}\n'
-    )
+    head = f'{_comment("//", remark)}#include <regex>\n\n#include "Halide.h"\n\n{naming.cpp_finder(schedule.funcs)}'
+    return f"{head}\ninline void schedule(Halide::Pipeline pipeline) {{\n{body}}}\n"
 
 
-def outline(funcs: Sequence[Func], chains: Sequence[Chain]) -> tuple[str, ...]:
+def outline(schedule: Schedule) -> tuple[str, ...]:
     """Return the scheduling calls without declarations, one line for each definition."""
-    names = _Names(funcs, chains)
-    return tuple("".join(names.statement(each, cpp=True)[1]) for each in chains)
-
-
-def autoscheduled(name: str, options: Mapping[str, str]) -> dict[str, str]:
-    """Return Python and C++ files that run an autoscheduler. The schedule that it prints does not always compile."""
-    remark, plugin = f"Nothing faster than {name} was found. This applies it.", f"autoschedule_{name.lower()}"
-    pairs = ", ".join(f'{{"{key}", "{value}"}}' for key, value in options.items())
-    in_python = f"""# {remark}
-import halide as hl
-
-
-def schedule(pipeline):
-    {_AS_PIPELINE}
-    hl.load_plugin(f"{{hl.install_dir()}}/lib64/lib{plugin}.so")
-    pipeline.apply_autoscheduler(hl.get_host_target(), hl.AutoschedulerParams("{name}", {dict(options)}))
-    return pipeline
-"""
-    in_cpp = f"""// {remark}
-#include "Halide.h"
-
-inline void schedule(Halide::Pipeline pipeline) {{
-    Halide::load_plugin("{plugin}");
-    pipeline.apply_autoscheduler(Halide::get_host_target(), {{"{name}", {{{pairs}}}}});
-}}
-"""
-    return {"schedule.py": in_python, "schedule.h": in_cpp}
+    names = _Names(schedule, cpp=True)
+    return tuple("".join(names.statement(each)[1]) for each in schedule.chains)
 
 
 def _comment(mark: str, text: str) -> str:

@@ -19,6 +19,7 @@ _EXPRESSION_UNION = (
 _KINDS = _EXPRESSION_UNION.split()
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _TYPE_CODES = ("int", "uint", "float", "handle", "float")
+_HOST = 1
 _CALL_TYPES = {0: "image", 4: "func"}
 
 
@@ -67,7 +68,9 @@ class Function:
     estimates: tuple[tuple[Any, Any], ...]
     """The estimated minimum and extent of each dimension, with `None` for one that is absent or not a constant."""
     extern: bool
-    scheduled: bool
+    scheduled: bool = False
+    on_device: bool = False
+    """Whether its schedule puts a loop on a GPU or another device."""
 
 
 def read(content: bytes) -> list[Function]:
@@ -89,7 +92,7 @@ def _type(table: "Table") -> tuple[str, int]:
     return _TYPE_CODES[table.scalar(0, "int8")], table.scalar(1, "uint8")
 
 
-def _expression_in(table: "Table", field: int) -> Expression:
+def expression_in(table: "Table", field: int) -> Expression:
     kind = _KINDS[table.scalar(field, "uint8")]
     return Expression(kind) if kind == "none" else _expression(kind, table.table(field + 1))
 
@@ -104,11 +107,11 @@ def _expression(kind: str, table: "Table") -> Expression:
         case "int" | "uint" | "float":
             return Expression("constant", value=table.scalar(0, f"{kind}64"), type=_type(table.table(1)))
         case "cast" | "reinterpret":
-            return Expression(kind, (_expression_in(table, 0),), type=_type(table.table(2)))
+            return Expression(kind, (expression_in(table, 0),), type=_type(table.table(2)))
         case "variable":
             return Expression(kind, name=table.string(0), type=_type(table.table(1)))
         case "let":
-            value, body = _expression_in(table, 1), _expression_in(table, 3)
+            value, body = expression_in(table, 1), expression_in(table, 3)
             return Expression(kind, (value, body), table.string(0), type=body.type)
         case "call":
             callee = _CALL_TYPES.get(table.scalar(3, "uint8"), "intrinsic")
@@ -116,7 +119,7 @@ def _expression(kind: str, table: "Table") -> Expression:
         case "string" | "load" | "ramp" | "broadcast" | "shuffle" | "reduce" | "none":
             return Expression("none")
     arity = {"not": 1, "select": 3}.get(kind, 2)
-    operands = tuple(_expression_in(table, 2 * number) for number in range(arity))
+    operands = tuple(expression_in(table, 2 * number) for number in range(arity))
     return Expression(kind, operands, type=("uint", 1) if kind in _COMPARISONS else operands[-1].type)
 
 
@@ -124,7 +127,7 @@ def _function(table: "Table") -> Function:
     name, arguments, schedule = table.string(0), table.strings(5), table.table(6)
     extern_name = table.string(12)
     if extern_name:
-        return Function(name, arguments, (), (), (), extern=True, scheduled=False)
+        return Function(name, arguments, (), (), (), extern=True)
     definitions = [table.table(7), *table.tables(8)]
     return Function(
         name,
@@ -133,6 +136,7 @@ def _function(table: "Table") -> Function:
         definitions=tuple(map(_definition, definitions)),
         estimates=_estimates(schedule, arguments),
         extern=False,
+        on_device=any(loop.scalar(2, "int8") > _HOST for each in definitions for loop in each.table(7).tables(2)),
         scheduled=_is_scheduled(schedule, definitions, arguments),
     )
 
@@ -143,7 +147,7 @@ def _estimates(schedule: "Table", arguments: tuple[str, ...]) -> tuple[tuple[Any
 
 
 def _constant_in(table: "Table", field: int) -> float | None:
-    expression = _expression_in(table, field)
+    expression = expression_in(table, field)
     return expression.value if expression.kind == "constant" else None
 
 
@@ -168,5 +172,5 @@ def _has_loop_directives(definition: "Table") -> bool:
 
 def _definition(table: "Table") -> Definition:
     variables = table.table(7).tables(0)
-    domain = tuple((each.string(0), _expression_in(each, 1), _expression_in(each, 3)) for each in variables)
+    domain = tuple((each.string(0), expression_in(each, 1), expression_in(each, 3)) for each in variables)
     return Definition(place=_expressions_in(table, 5), values=_expressions_in(table, 3), domain=domain)

@@ -2,14 +2,16 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from supersonic.protocol import Choice, Observation
-from supersonic_tasks.halide import directives, placement
+from supersonic_tasks.common.host import Host
+from supersonic_tasks.halide import copying, costs, directives, placement, tweaking
 from supersonic_tasks.halide.analysis import Func
+from supersonic_tasks.halide.calls import Schedule
 from supersonic_tasks.halide.choices import ALL, EDITS, Plan
-from supersonic_tasks.halide.directives import Chain
 from supersonic_tasks.halide.placement import Placed, cost
+from supersonic_tasks.halide.read_back_space import WHOLE_ACTIONS, ReadBackSpace
 from supersonic_tasks.halide.shapes import Machine
 
 MAX_SITES = 16
@@ -19,14 +21,17 @@ NEGLIGIBLE_SHARE = 0.01
 """Funcs with less than this share of the pipeline's weight are not a site, unless one is an output."""
 MAX_WORK_GROWTH = 8
 """An edit that would multiply the pipeline's arithmetic by more than this is masked."""
-ACTIONS = tuple(EDITS)
+ACTIONS = (*EDITS, *tweaking.ACTIONS)
 SITE_TEXT = 300
 _REDUCTION_CHOICES = frozenset(("reduce", "unroll", "reverse", "rfactor"))
 _PLACES = ("inline", "root", "tile", "slide", "block")
 FEATURES = (
     *("whole", "funcs", "share", "points", "operations", "reuse", "reduction", "scan", "dimensions", "bits", "output"),
     *("recomputed", "width", "height", "lanes", "rows", *_PLACES),
+    *(f"share of {each}" for each in costs.NAMES),
+    *tweaking.FEATURES,
 )
+CHOICE_FEATURES = (*FEATURES, "estimated gain", *(f"change in {each}" for each in costs.NAMES), "funcs moved")
 
 
 class Space:
@@ -36,11 +41,19 @@ class Space:
     structure, or a single Func. Groups come before single Funcs, and among each the costliest come first.
     """
 
-    def __init__(self, funcs: Sequence[Func], machine: Machine) -> None:
-        self.funcs, self._machine = funcs, machine
+    def __init__(self, funcs: Sequence[Func], host: Host) -> None:
+        self.funcs, self._host, self._machine = funcs, host, Machine(8 * host.vector_bytes, host.threads)
         self.placed = functools.lru_cache(256)(self._place)
-        self.mask = functools.lru_cache(256)(self._mask)
+        self.choices = functools.lru_cache(16)(self._choices)
         self.sites = _sites(self.placed(Plan(1).text()))
+        self._read_back: dict[str, ReadBackSpace] = {}
+
+    def add_base(self, name: str, schedule: Schedule) -> None:
+        """Let plans start from a baseline's schedule."""
+        self._read_back[name] = ReadBackSpace(schedule, self.sites)
+
+    def has_base(self, name: str) -> bool:
+        return name in self._read_back
 
     def starts(self, milliseconds: float) -> list[str]:
         """Return the plans that a search starts from.
@@ -57,49 +70,36 @@ class Space:
             plans.append(default.edited("all:block=2x4", ()))
         return [each.text() for each in plans]
 
-    def chains(self, plan: str) -> tuple[Chain, ...]:
+    def schedule(self, plan: str) -> Schedule:
         """Return the scheduling calls that a plan stands for."""
-        return directives.schedule(self.placed(plan), self._machine)
+        if (parsed := Plan.parse(plan)).base:
+            return tweaking.tweaked(self._read_back[parsed.base].schedule, parsed)
+        placed = self.placed(plan)
+        copies = (each.func for each in reversed(placed.values()) if each.func.made)
+        return Schedule((*self.funcs, *copies), directives.schedule(placed, self._machine))
 
-    def apply(self, plan: str, action: str) -> str:
-        return Plan.parse(plan).edited(action, ()).text()
+    def plain(self) -> Schedule:
+        return Schedule(tuple(self.funcs), directives.plain(self.placed(Plan(1).text())))
 
-    def apply_at(self, plan: str, action: str, site: str) -> str:
-        """Apply an action to the Funcs of a site.
+    def estimate(self, plan: str) -> costs.Costs:
+        return costs.costs(self.placed(plan), self._host)
 
-        The plan is returned unchanged if the action does not change the schedule, asks for a placement that none of
-        the Funcs can have, or adds too much work.
-        """
-        if site not in self.sites or action.startswith(ALL):
-            return plan
-        after = Plan.parse(plan).edited(action, self.sites[site]).text()
-        wanted = EDITS[action].get("place")
-        if wanted and all(self.placed(after)[name].place != wanted for name in self.sites[site]):
-            return plan
-        return after if self.chains(after) != self.chains(plan) and self._within_work_limit(plan, after) else plan
-
-    def choices(self, plan: str) -> list[Choice]:
-        """List the actions that may change something at each site.
-
-        Some will not, and `apply_at` ignores those. To filter them here, the pipeline would have to be placed once
-        for each, which takes longer than an evaluation.
-        """
-        parsed, placed = Plan.parse(plan), self.placed(plan)
-        found = []
-        for site, names in self.sites.items():
-            observation = self.observe(plan, names)
-            current = vars(parsed.of(names[0])) | {"place": placed[names[0]].place}
-            has_updates = any(len(placed[name].func.stages) > 1 for name in names)
-            for action, edit in EDITS.items():
-                if action.startswith(ALL) or all(current[name] == value for name, value in edit.items()):
-                    continue
-                if has_updates or _REDUCTION_CHOICES.isdisjoint(edit):
-                    found.append(Choice(action, site, observation.features, observation.text[:SITE_TEXT]))
-        return found
+    def apply(self, plan: str, action: str, site: str = "") -> str:
+        """Apply an action to the pipeline or to the Funcs of a site. One that cannot apply there changes nothing."""
+        parsed = Plan.parse(plan)
+        if action.startswith(ALL):
+            return plan if parsed.base and action not in WHOLE_ACTIONS else parsed.edited(action, ()).text()
+        if parsed.base:
+            return self._read_back[parsed.base].apply_at(parsed, action, site).text()
+        return parsed.edited(action, self.sites[site]).text() if site in self.sites and action in EDITS else plan
 
     def observe(self, plan: str, funcs: Sequence[str] = ()) -> Observation:
-        """Describe the given Funcs under a plan, or the whole pipeline if none are given."""
-        placed = self.placed(plan)
+        """Describe the given Funcs under a plan, or the whole pipeline if none are given.
+
+        A schedule that was read back has no placement, so its Funcs are described as the default plan places them.
+        """
+        base = Plan.parse(plan).base
+        placed, estimate = self.placed(plan), self.estimate(plan)
         members = [placed[name] for name in funcs or placed]
         weights = list(map(_weight, members))
         means = []
@@ -107,32 +107,68 @@ class Space:
             means.append(sum(weight * value for weight, value in zip(weights, column, strict=True)) / sum(weights))
         share = sum(weights) / sum(map(_weight, placed.values()))
         text = "\n".join(dict.fromkeys(f"{one.place} {one.func.text[:400]}" for one in members))
-        whole = 0.0 if funcs else 1.0
-        return Observation(text[:4000], (whole, math.log(len(members)), share, *means))
+        whole, read_back = 0.0 if funcs else 1.0, [float(bool(base)), *[0.0] * (len(tweaking.FEATURES) - 1)]
+        numbers = whole, math.log(len(members)), share, *means, *estimate.shares(estimate.total), *read_back
+        return Observation(text[:4000], numbers)
+
+    def _choices(self, plan: str) -> list[Choice]:
+        """List each action and site that leads to a new schedule, with what it is estimated to change."""
+        seen, found, observe = {self.schedule(plan).chains}, [], functools.cache(self.observe)
+        before, placed, most_work = self.estimate(plan), self.placed(plan), MAX_WORK_GROWTH * self._work(plan)
+        for action, site, names, own in self._options(plan):
+            after = self.apply(plan, action, site)
+            chains = self.schedule(after).chains
+            if chains in seen or self._work(after) > most_work or self._misses_its_place(after, action, names):
+                continue
+            seen.add(chains)
+            estimate, observation = self.estimate(after), observe(plan, tuple(names))
+            changes = (
+                new - old for new, old in zip(estimate.shares(before.total), before.shares(before.total), strict=True)
+            )
+            moved = sum(
+                name not in placed or one.place != placed[name].place for name, one in self.placed(after).items()
+            )
+            described = observation.features[: len(FEATURES) - len(own)]
+            numbers = (
+                *described,
+                *own,
+                math.log(before.total / estimate.total),
+                *map(math.asinh, changes),
+                math.log1p(moved),
+            )
+            found.append(Choice(action, site, numbers, observation.text[:SITE_TEXT]))
+        return found
+
+    def _options(self, plan: str) -> Iterator[tuple[str, str, Sequence[str], Sequence[float]]]:
+        """Yield each action that may change something, with its site, that site's Funcs, and any features of its own."""
+        parsed, placed = Plan.parse(plan), self.placed(plan)
+        yield from ((action, "", (), ()) for action in EDITS if action.startswith(ALL))
+        if parsed.base:
+            yield from self._read_back[parsed.base].options()
+            return
+        for site, names in self.sites.items():
+            current = vars(parsed.of(names[0])) | {"place": placed[names[0]].place}
+            has_updates = any(len(placed[name].func.stages) > 1 for name in names)
+            inlined = all(placed[name].place == "inline" for name in names)
+            for action, edit in EDITS.items():
+                if action.startswith(ALL) or all(current[name] == value for name, value in edit.items()):
+                    continue
+                if (has_updates or _REDUCTION_CHOICES.isdisjoint(edit)) and (
+                    not inlined or edit.keys() & {"place", "copy"}
+                ):
+                    yield action, site, names, ()
+
+    def _misses_its_place(self, plan: str, action: str, names: Sequence[str]) -> bool:
+        wanted = EDITS.get(action, {}).get("place")
+        return bool(wanted) and all(self.placed(plan)[name].place != wanted for name in names)
 
     def _place(self, plan: str) -> dict[str, Placed]:
-        return placement.place(self.funcs, Plan.parse(plan), self._machine)
+        if (parsed := Plan.parse(plan)).base:
+            return self.placed(Plan(1).text())
+        return placement.place(copying.with_copies(self.funcs, parsed), parsed, self._machine)
 
     def _work(self, plan: str) -> float:
         return sum(one.work for one in self.placed(plan).values())
-
-    def _within_work_limit(self, plan: str, after: str) -> bool:
-        limit = MAX_WORK_GROWTH * self._work(plan)
-        return self._work(after) <= limit
-
-    def _mask(self, plan: str) -> tuple[bool, ...]:
-        """Allow each whole-pipeline action that leads to a new schedule, which no earlier action leads to."""
-        seen = {self.chains(plan)}
-
-        def is_legal(action: str) -> bool:
-            after = self.apply(plan, action)
-            chains = self.chains(after)
-            if chains in seen:
-                return False
-            seen.add(chains)
-            return self._within_work_limit(plan, after)
-
-        return tuple(action.startswith(ALL) and is_legal(action) for action in EDITS)
 
 
 def _weight(one: Placed) -> float:
@@ -155,8 +191,6 @@ def _sites(placed: Mapping[str, Placed]) -> dict[str, tuple[str, ...]]:
     least = NEGLIGIBLE_SHARE * sum(weights.values())
     kept = []
     for names in dict.fromkeys([*groups, *singles]):
-        if placed[names[0]].func.text == "image":  # The Func that Halide wraps around an input.
-            continue
         if total_weight(names) >= least or any(placed[each].func.output for each in names):
             kept.append(names)
     return {_site_name(names): names for names in kept[:MAX_SITES]}

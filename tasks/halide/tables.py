@@ -8,6 +8,7 @@ from flatbuffers import encode, number_types, packer
 _SCALAR_TYPES = {
     "int8": number_types.Int8Flags,
     "uint8": number_types.Uint8Flags,
+    "int32": number_types.Int32Flags,
     "int64": number_types.Int64Flags,
     "uint64": number_types.Uint64Flags,
     "float64": number_types.Float64Flags,
@@ -24,6 +25,15 @@ class Table:
     @classmethod
     def root(cls, content: bytes) -> Self:
         return cls(content, encode.Get(packer.uoffset, content, 0))
+
+    @property
+    def start(self) -> int:
+        return int(self._table.Pos)
+
+    def position(self, field: int) -> int:
+        """Return where a field lies in the buffer, or 0 if it is absent."""
+        offset: int = self._table.Offset(_slot(field))
+        return offset and self.start + offset
 
     def scalar(self, field: int, kind: str) -> Any:
         return self._table.GetSlot(_slot(field), 0, _SCALAR_TYPES[kind])

@@ -1,9 +1,8 @@
-"""The worker process of one pipeline.
+"""The worker process, which imports Halide once and forks for each job. A job's `folder` is that of its pipeline."""
 
-It holds the pipeline's inputs, expected outputs and compiled baselines, and forks for each job that uses them.
-"""
-
-import sys
+import contextlib
+import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,71 +11,79 @@ import halide as hl
 
 from supersonic_tasks.common import forking, racing, timing
 from supersonic_tasks.common.forking import Reply, deadline
+from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.common.tolerance import Tolerance
+from supersonic_tasks.halide import ports, programs
 from supersonic_tasks.halide.baselines import MEMORY
-from supersonic_tasks.halide.harness import Harness
+from supersonic_tasks.halide.building import Built
+from supersonic_tasks.halide.cases import ESTIMATED, ODD, Case
 
 
 class Jobs:
-    """The jobs that the service can ask of the worker, one method for each."""
+    """The jobs that the service can ask of a worker, one method for each."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._held: dict[str, Any] = {}
-
-    def prepare(self, plain: str, tolerance: Sequence[bool], seconds: float) -> Reply:
-        """Make the test cases, whose expected outputs come from the `plain` schedule."""
-        with timing.working(), deadline(seconds):
-            self._harness = Harness(self._folder, plain, Tolerance(*tolerance))
-        return {"sizes": list(self._harness.cases), "target": str(hl.get_host_target())}
-
-    def hold(self, file: str) -> Reply:
-        """Compile a baseline and keep it, so that later jobs can be timed against it."""
-        if file not in self._held:
-            with timing.working():
-                self._held[file] = self._harness.build(file).compiled()
+    def prepare(self) -> Reply:
         return {}
 
-    def autoschedule(self, name: str, options: Mapping[str, str], file: str, seconds: float) -> Reply:
+    def expect(self, folder: str, plain: str, seconds: float) -> Reply:
+        """Make the test cases, whose expected outputs come from the `plain` schedule, and keep its program."""
+        here = Path(folder)
+
+        def make(name: str, sized: Sequence[ports.Port]) -> None:
+            Case(here / name).write(sized)
+            with programs.started(here / "plain", here / name, here / name):
+                return
+
         with timing.working(), deadline(seconds):
-            content = self._harness.autoschedule(name, options)
+            Built.of(here, schedule=plain).write_program(here / "plain")
+            make(ESTIMATED, ports.load(here))
+            for sized in Built.of(here, schedule=plain).odd_sizes():
+                with contextlib.suppress(Failed):
+                    make(ODD, sized)
+                    break
+                shutil.rmtree(here / ODD)
+        return {
+            "sizes": [each for each in (ESTIMATED, ODD) if (here / each).exists()],
+            "target": str(hl.get_host_target()),
+        }
+
+    def autoschedule(self, folder: str, name: str, options: Mapping[str, str], file: str, seconds: float) -> Reply:
+        with timing.working(), deadline(seconds):
+            content = Built.of(Path(folder)).autoscheduled(name, options)
         Path(file).write_bytes(content)
         return {}
 
-    def measure(
-        self,
-        build: Mapping[str, str],
-        against: Sequence[str],
-        compile_seconds: float,
-        run_seconds: float,
-        race_seconds: float,
-        rounds: Sequence[int],
-        library: str = "",
-        record: float = 0,
-    ) -> Reply:
-        """Build a schedule, check its output, and time it beside the held baselines that `against` names.
+    def build(self, folder: str, build: Mapping[str, str], program: str, seconds: float, library: str = "") -> Reply:
+        """Compile a schedule into a program. `build` has the arguments of `Built.of`.
 
-        `build` has the arguments of `Harness.build`. `run_seconds` limits one run, and `race_seconds` is the time for
-        all rounds. `rounds` are the fewest and the most. If `library` is given, a static library and the scheduled
-        pipeline are written with that path as their stem. In a search, `record` is the lowest ratio to the baseline
-        so far.
+        With `library`, the static library and the scheduled pipeline are written too, with that path as their stem.
         """
-        with timing.working():
-            with deadline(compile_seconds):
-                built = self._harness.build(**build)
-                content = hl.serialize_pipeline(built.pipeline) if library else b""
-                compiled = built.compiled()
-            with deadline(2 + 3 * run_seconds):
-                if difference := self._harness.difference(compiled):
-                    return {"outcome": "wrong-output", "message": difference}
+        with timing.working(), deadline(seconds):
+            built = Built.of(Path(folder), **build)
             if library:
-                Path(f"{library}.hlpipe").write_bytes(content)
-                built.pipeline.compile_to_static_library(
-                    library, built.arguments, Path(library).name, hl.get_host_target()
-                )
-        baselines = [self._held[file] for file in against]
-        runners = [self._harness.runner(each) for each in (compiled, *baselines)]
-        return {"times": racing.race(runners, run_seconds, race_seconds, rounds, record)}
+                built.write_library(Path(library), Path(program))
+            else:
+                built.write_program(Path(program))
+        return {}
+
+    def check(
+        self, folder: str, program: str, sizes: Sequence[str], tolerance: Sequence[bool], seconds: float
+    ) -> Reply:
+        """Fail unless a program gives the expected outputs at these sizes. `seconds` limits one run."""
+        with timing.working(), tempfile.TemporaryDirectory(dir=Path(program).parent) as outputs:
+            for case in (Case(Path(folder, each)) for each in sizes):
+                with deadline(2 + 3 * seconds), programs.started(program, case.folder, Path(outputs)):
+                    pass
+                if difference := case.difference(Path(outputs), Tolerance(*tolerance)):
+                    raise Failed("wrong-output", difference)
+        return {}
+
+    def time(self, folder: str, files: Sequence[str], **race: Any) -> Reply:
+        """Time programs against each other, each in a fresh process. `race` goes to `racing.race`."""
+        with contextlib.ExitStack() as stack:
+            with timing.working(), deadline(2 + 3 * len(files) * race["longest"]):
+                running = [stack.enter_context(programs.started(each, Path(folder, ESTIMATED))) for each in files]
+            return {"times": racing.race(running, **race)}
 
     def answer(self, job: str, arguments: Mapping[str, Any]) -> Reply:
         """Run the named job. An error from Halide, or a lack of memory, becomes the reply's outcome."""
@@ -84,10 +91,11 @@ class Jobs:
             return {"outcome": "ok", **getattr(self, job)(**arguments)}
         except MemoryError:
             return {"outcome": "memory", "message": "out of memory"}
+        except Failed as failure:
+            return {"outcome": failure.outcome, "message": str(failure)}
         except hl.HalideError as error:
-            message = " ".join(str(error).split())[:500]
-            return {"outcome": "memory" if "Out of memory" in message else "invalid", "message": message}
+            return {"outcome": "invalid", "message": " ".join(str(error).split())[:500]}
 
 
 if __name__ == "__main__":
-    forking.serve(Jobs(Path(sys.argv[1])).answer, MEMORY, unforked=("prepare", "hold"))
+    forking.serve(Jobs().answer, MEMORY)

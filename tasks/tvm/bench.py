@@ -1,16 +1,13 @@
 """The pool of worker processes that builds and times code for all the programs of a service."""
 
-import queue
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from supersonic.protocol import Measurement
-from supersonic_tasks.common import timing
+from supersonic_tasks.common.host import Host
 from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.common.workers import Worker
-from supersonic_tasks.tvm.host import Host
+from supersonic_tasks.common.workers import Workers
 
 RACE_SECONDS = 0.04
 """About how long one candidate is timed for."""
@@ -30,29 +27,14 @@ class Reference:
     milliseconds: float
 
 
-@dataclass(frozen=True)
-class WorkerPool:
+class WorkerPool(Workers):
     """Workers that keep TVM loaded between jobs, with the settings that timings depend on."""
 
-    host: Host
-    compile_seconds: int
-    context: str
-    """Identifies the toolchain and the machine, in the keys of stored timings."""
-    _idle: queue.LifoQueue[Worker] = field(default_factory=queue.LifoQueue)
-
-    def ask(self, job: str, **arguments: Any) -> Mapping[str, Any]:
-        """Run a job on an idle worker, or on a new one if all are busy."""
-        try:
-            worker = self._idle.get_nowait()
-        except queue.Empty:
-            module = ["supersonic_tasks.tvm.worker", str(self.host.threads)]
-            worker = Worker(module, {"TVM_NUM_THREADS": str(self.host.threads)}, "TVM_", {})
-        try:
-            with timing.working():  # This may start the worker, which takes seconds of CPU time.
-                worker.facts()
-            return worker.ask(job, **arguments)
-        finally:
-            self._idle.put(worker)
+    def __init__(self, host: Host, compile_seconds: int, context: str) -> None:
+        """`context` identifies the toolchain and the machine, in the keys of stored timings."""
+        threads = str(host.threads)
+        super().__init__(["supersonic_tasks.tvm.worker", threads], {"TVM_NUM_THREADS": threads}, "TVM_")
+        self.host, self.compile_seconds, self.context = host, compile_seconds, context
 
     def reference(self, folder: Path, **program: Any) -> Reference:
         """Build and time the untuned program, and store its inputs and outputs in `folder`.

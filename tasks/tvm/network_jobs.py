@@ -10,9 +10,9 @@ from onnx import version_converter
 
 from supersonic_tasks.common import timing
 from supersonic_tasks.common.forking import Reply, deadline
+from supersonic_tasks.common.host import Host
 from supersonic_tasks.tvm import agreement, building, graphs, importing, user_inputs
 from supersonic_tasks.tvm.graphs import Values
-from supersonic_tasks.tvm.host import Host
 from supersonic_tasks.tvm.importing import Shapes, Unusable
 from supersonic_tasks.tvm.isolation import STEP_SECONDS, CallFailed, isolated
 from supersonic_tasks.tvm.kernel_space import KernelSpace

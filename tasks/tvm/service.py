@@ -25,13 +25,13 @@ from supersonic.protocol import (
 )
 from supersonic.protocol.errors import choose
 from supersonic_tasks.common.caching_task import CachingTask
+from supersonic_tasks.common.host import Host
 from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.common.options import count
 from supersonic_tasks.common.processor import Processor
 from supersonic_tasks.tvm import edits, kernel_space, shapes, space, user_inputs
 from supersonic_tasks.tvm.bench import WorkerPool, time_taken
 from supersonic_tasks.tvm.benchmarks import catalogue
-from supersonic_tasks.tvm.host import Host
 from supersonic_tasks.tvm.model import SUFFIXES, Model, Operator
 from supersonic_tasks.tvm.network import Network, Settings
 from supersonic_tasks.tvm.script import Script

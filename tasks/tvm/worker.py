@@ -20,12 +20,12 @@ from tvm.s_tir import meta_schedule as ms
 from supersonic.protocol import MachineFault
 from supersonic_tasks.common import forking, racing, timing
 from supersonic_tasks.common.forking import Reply, deadline
+from supersonic_tasks.common.host import Host
 from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.common.tolerance import Tolerance
 from supersonic_tasks.tvm import harness, importing, rebuilding
 from supersonic_tasks.tvm.building import build, link
 from supersonic_tasks.tvm.harness import Case
-from supersonic_tasks.tvm.host import Host
 from supersonic_tasks.tvm.importing import Shapes, Unusable
 from supersonic_tasks.tvm.isolation import STEP_SECONDS
 from supersonic_tasks.tvm.kernel_jobs import KernelJobs
@@ -182,4 +182,4 @@ class Jobs:
 
 
 if __name__ == "__main__":
-    forking.serve(Jobs(int(sys.argv[1])).answer, MEMORY, unforked=("prepare",))
+    forking.serve(Jobs(int(sys.argv[1])).answer, MEMORY)

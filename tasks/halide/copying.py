@@ -1,0 +1,45 @@
+"""Adds the Funcs that a plan copies with `clone_in` or `in`, so that they are then placed like any other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from supersonic_tasks.halide.analysis import Copying, Func, Read, Stage
+from supersonic_tasks.halide.choices import Plan
+
+MAX_CONSUMERS = 4
+"""A Func with more consumers than this is not copied for them."""
+
+
+def with_copies(funcs: Sequence[Func], plan: Plan) -> list[Func]:
+    """Return the Funcs with each copy after its source, and with its consumer reading the copy.
+
+    `clone` gives each consumer but the first a Func of its own, so that one cheap stage is computed twice and never
+    stored whole. `stage` puts a copy of what each consumer reads between the two, which can be stored in another order.
+    """
+    listed = list(funcs)
+    for source in reversed(funcs):
+        method = {"clone": "clone_in", "stage": "in"}.get(plan.of(source.name).copy)
+        users = [each for each in listed if any(r.producer == source.name for s in each.stages for r in s.reads)]
+        # Halide finds a copy's consumers before it has made the other copies.
+        if not method or len(users) > MAX_CONSUMERS or any(each.made for each in users) or source.output:
+            continue
+        for user in users[1:] if method == "clone_in" else users:
+            made = Copying(method, source.name, (user.name,))
+            copy = replace(source, name=f"{source.name}_for_{user.name}", made=made)
+            if method == "in":
+                copy = replace(copy, stages=(_identity(source),), text="func")
+            listed[listed.index(user)] = replace(user, stages=tuple(_reading(each, copy) for each in user.stages))
+            listed.insert([each.name for each in listed].index(source.name) + 1, copy)
+    return listed
+
+
+def _identity(source: Func) -> Stage:
+    axes = range(len(source.extents))
+    slopes = tuple(tuple(float(row == column) for column in axes) for row in axes)
+    return Stage(tuple(axes), (), 0, (Read(source.name, 1, (1.0,) * len(axes), slopes),), False)
+
+
+def _reading(stage: Stage, copy: Func) -> Stage:
+    assert copy.made
+    reads = (replace(each, producer=copy.name) if each.producer == copy.made.source else each for each in stage.reads)
+    return replace(stage, reads=tuple(reads))

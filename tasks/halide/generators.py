@@ -1,0 +1,86 @@
+"""Compiles a C++ generator with generator.cpp, and runs it for its pipeline."""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import halide as hl
+
+from supersonic.protocol import BadInput
+from supersonic.protocol.errors import suggestion
+from supersonic_tasks.common import limited
+from supersonic_tasks.common.home import provided
+from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.halide.native import compiler
+
+SUFFIXES = (".cpp", ".cc", ".cxx")
+_MAIN = Path(__file__).with_name("generator.cpp")
+_MESSAGE_LINES = 6
+
+
+def chosen(wanted: str, names: Sequence[str]) -> str:
+    """Return the generator that the user named, or the only one."""
+    if wanted and wanted not in names:
+        raise BadInput(f"has no generator '{wanted}'.{suggestion(wanted, names)}")
+    if not wanted and len(names) > 1:
+        raise BadInput(f"has several generators: choose one of {', '.join(names)} with --generator")
+    return wanted or names[0]
+
+
+class Generator:
+    def __init__(self, source: Path, folder: Path, name: str, flags: str, parameters: Mapping[str, str]) -> None:
+        self._program, self._parameters = folder / "generator", parameters
+        library = Path(hl.install_dir(), "lib64")
+        linking = [_main(), f"-L{library}", f"-Wl,-rpath,{library}", "-lHalide", "-lpthread", "-ldl"]
+        if not self._program.exists():
+            _compile([source, *shlex.split(flags), *linking, "-o", self._program])
+        if not (names := self._run([]).split()):
+            raise BadInput("registers no generator: it needs HALIDE_REGISTER_GENERATOR")
+        self._name = chosen(name, names)
+
+    def pipeline(self, autoscheduler: str) -> tuple[Any, list[str]]:
+        """Return the pipeline, and the names of its inputs in order."""
+        file = self._program.with_suffix(".hlpipe")
+        self._run([str(file), autoscheduler, self._name, *map("=".join, self._parameters.items())])
+        pipeline, described = hl.deserialize_pipeline(file.read_bytes()), json.loads(Path(f"{file}.json").read_text())
+        _, inputs = hl.serialize_pipeline(pipeline, get_params=True)
+        for each in described:
+            if each["name"] in inputs:
+                _restore(inputs[each["name"]], each)
+        return pipeline, [each["name"] for each in described]
+
+    def _run(self, arguments: Sequence[str]) -> str:
+        done = limited.run([self._program, *arguments], Limits())
+        if done.status:
+            hint = " Give a generator's parameters as --parameter NAME=VALUE." * ("GeneratorParam" in done.message)
+            raise BadInput(f"fails as it generates: {done.message}{hint}")
+        return done.stdout.decode(errors="replace")
+
+
+def _restore(parameter: Any, described: Mapping[str, Any]) -> None:
+    if value := [each for each in described.get("values", ()) if each is not None]:
+        parameter.set_estimate(hl.cast(parameter.type(), hl.f64(value[0]) if type(value[0]) is float else value[0]))
+    for d, numbers in enumerate(described.get("dimensions", ())):
+        names = "min_constraint extent_constraint stride_constraint min_constraint_estimate extent_constraint_estimate"
+        for name, number in zip(names.split(), numbers, strict=True):
+            getattr(parameter, f"set_{name}")(d, hl.Expr() if number is None else hl.Expr(number))
+
+
+def _main() -> Path:
+    identity = hashlib.sha256(_MAIN.read_bytes() + repr((hl.__version__, compiler("c++"))).encode()).hexdigest()
+    return (
+        provided(f"halide-generator/{identity[:16]}", lambda new: _compile(["-c", _MAIN, "-o", new / "main.o"]))
+        / "main.o"
+    )
+
+
+def _compile(arguments: Sequence[Path | str]) -> None:
+    includes = (f"-I{Path(hl.install_dir(), each)}" for each in ("include", "share/tools"))
+    done = limited.run([*compiler("c++"), "-std=c++17", "-w", "-fPIC", *includes, *arguments], Limits())
+    if done.status:
+        lines = done.stderr.decode(errors="replace").splitlines()
+        errors = [each for each in lines if "error" in each or "undefined" in each or "multiple definition" in each]
+        raise BadInput(f"does not compile: {' '.join((errors or lines)[:_MESSAGE_LINES]) or done.message}")

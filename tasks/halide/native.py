@@ -1,0 +1,13 @@
+"""Finds the C or C++ compiler for generators and for the programs that run pipelines."""
+
+import shutil
+
+from supersonic_tasks.common import toolchain
+
+
+def compiler(name: str) -> list[str]:
+    """Return the system's `cc` or `c++` or, if there is none, the pinned Clang in its place."""
+    if found := shutil.which(name):
+        return [found]
+    pinned = toolchain.pinned()
+    return [pinned.clang, *["--driver-mode=g++"] * (name == "c++"), *pinned.flags]
