@@ -4,6 +4,7 @@ import hashlib
 import json
 import shlex
 from collections.abc import Mapping, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,7 @@ def _restore(parameter: Any, described: Mapping[str, Any]) -> None:
 
 
 def _main() -> Path:
-    identity = hashlib.sha256(_MAIN.read_bytes() + repr((hl.__version__, compiler("c++"))).encode()).hexdigest()
+    identity = hashlib.sha256(_MAIN.read_bytes() + repr((metadata.version("halide"), compiler("c++"))).encode()).hexdigest()
     return (
         provided(f"halide-generator/{identity[:16]}", lambda new: _compile(["-c", _MAIN, "-o", new / "main.o"]))
         / "main.o"

@@ -97,8 +97,8 @@ def _type(kind: Any) -> str:
 def _buffer(name: str, kind: str, parameter: Any, known: Sequence[Any], given: Estimates) -> Port:
     """Describe a buffer. A dimension that has no size gets the extent 0.
 
-    Sizes come from the first of these that has them: `given` (the user's --estimate), `known` (an output Func's
-    estimates), the parameter's estimates, and its constraints.
+    Sizes come from the first of these that has them: `given` (the user's --estimate), the parameter's constraints,
+    `known` (an output Func's estimates), and the parameter's estimates.
     """
     fixed = []
     bounds: list[tuple[Any, Any]] = []
@@ -108,8 +108,8 @@ def _buffer(name: str, kind: str, parameter: Any, known: Sequence[Any], given: E
         fixed.append([low, extent, _number(parameter.stride_constraint(d))])
         of_func = known[d] if known else (None, None)
         of_parameter = _number(parameter.min_constraint_estimate(d)), _number(parameter.extent_constraint_estimate(d))
-        of_constraints = low or 0, extent
-        bounds.append(next((each for each in (of_func, of_parameter, of_constraints) if None not in each), (0, 0)))
+        estimate = next((each for each in (of_func, of_parameter) if None not in each), (0, 0))
+        bounds.append((estimate[0] if low is None else low, extent or estimate[1]))
     if name in given:
         if len(given[name]) != len(bounds) or not all(isinstance(each, int) and each > 0 for each in given[name]):
             raise BadInput(f"has {len(bounds)} dimensions in '{name}': --estimate needs a size above zero for each")

@@ -6,6 +6,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import IO
 
@@ -82,7 +83,7 @@ def _parts() -> Path:
         _run_compiler(["-O2", "-fPIC", "-c", "-I", include, _SOURCE, "-o", folder / "runner.o"])
         hl.compile_standalone_runtime(str(folder / "runtime.o"), target)
 
-    identity = hashlib.sha256(_SOURCE.read_bytes() + f"{hl.__version__} {target}".encode()).hexdigest()
+    identity = hashlib.sha256(_SOURCE.read_bytes() + f"{metadata.version('halide')} {target}".encode()).hexdigest()
     return provided(f"halide-runner/{identity[:16]}", fill)
 
 

@@ -38,12 +38,12 @@ class _Reader:
         waiting = list(self._funcs)
         while waiting:
             waiting += self._add_copies(waiting.pop())
-        if strangers := self._tables.keys() ^ self._funcs.keys():
-            raise Unreadable(f"only one of the two pipelines has '{min(strangers)}'")
+        if strangers := self._tables.keys() - self._funcs.keys():
+            raise Unreadable(f"the unscheduled pipeline has no '{min(strangers)}'")
 
     def schedule(self) -> Schedule:
         chains, later = [], []
-        for name in reversed(self._funcs):
+        for name in filter(self._tables.__contains__, reversed(self._funcs)):  # Mullapudi2016 drops what it inlines.
             for number, stage in enumerate(self._stages(name)):
                 calls = [*(self._storage(name) if not number else ()), *self._loops(name, number, stage)]
                 chains += [Chain(Handle(name), number, tuple(calls))] if calls else []

@@ -47,10 +47,9 @@ def splits(chain: Chain) -> Iterator[Split]:
 
 
 def tweaked(schedule: Schedule, plan: Plan) -> Schedule:
-    orders: dict[str, list[Any]] = {}
-    for chain in schedule.chains:
-        orders |= {chain.handle.func: list(arguments) for method, arguments in chain.calls if method == "reorder"}
-    vectors = {arguments[0] for chain in schedule.chains for method, arguments in chain.calls if method == "vectorize"}
+    calls = [(chain.handle.func, *call) for chain in schedule.chains for call in chain.calls]
+    orders: dict[str, Sequence[Any]] = {func: arguments for func, method, arguments in calls if method == "reorder"}
+    vectors = {arguments[0] for _, method, arguments in calls if method == "vectorize"}
     loops = {name: [each for each in order if each not in vectors] for name, order in orders.items()}
     chains = (_chain(each, {**plan.common, **plan.own.get(each.handle.func, {})}, loops) for each in schedule.chains)
     return replace(schedule, chains=tuple(chains))
