@@ -1,96 +1,142 @@
-"""The halide task.
+"""The halide task, on Halide's own applications.
 
-    python -m AE.benchmarks.halide methods OUT [--evals N]   the client, `random` and `untrained` on the ten pipelines
-    python -m AE.benchmarks.halide self                      each baseline timed against itself
-    python -m AE.benchmarks.halide memory [--evals N]        the service's and the worker's memory over many evaluations
+    python -m AE.benchmarks.halide applications OUT [--evals N]   beside the authors' schedules and the autoschedulers
+    python -m AE.benchmarks.halide autotuning OUT                 then beside Adams2019's autotuning loop, at equal time
+    python -m AE.benchmarks.halide methods OUT                    the client beside `prior` and `random`
 
-Each method has a cold store. Finished methods in OUT are kept, so the command can be run again to carry on.
+It needs Debian 12, whose source package has the applications. Whatever is finished in OUT is kept, so a command can be
+run again to carry on.
 """
 
 import argparse
-import json
+import functools
 import os
-import random
 import shutil
-import statistics
 import tempfile
+import time
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
 from unittest import mock
 
-import psutil
-
 import supersonic
-from AE.benchmarks.tables import row
+from AE.benchmarks import applications, autotuning, controls, rungen
+from AE.benchmarks.tables import kept, row
+from supersonic.deploy import artifacts, optimise, preparing
+from supersonic.environment.evaluator import Evaluator
+from supersonic.environment.problem import Budget
+from supersonic.learning.components import Components
 from supersonic.protocol import Program
+from supersonic.protocol.connection import TaskSpec
+from supersonic.storage.request import MethodChoice
+from supersonic_tasks.halide.baselines import AUTOSCHEDULERS, OWN
+from supersonic_tasks.halide.ports import Port
 from supersonic_tasks.halide.service import HalideTask
 
-_TINY = b"""import halide as hl
-def pipeline():
-    x, image, f, g = hl.Var(), hl.ImageParam(hl.Int(32), 1, "image"), hl.Func("f"), hl.Func("g")
-    image.set_estimates([(0, 65537)])
-    f[x] = image[x] * image[x] / 7
-    g[x] = f[x] + f[x + 1]
-    return g.set_estimates([(0, 65536)])
-"""
+SETTINGS = {"baseline-seconds": "40"}
+SECONDS = 300
+"""The most that one search may take."""
+BUDGETS = {"client": (1, 20), "prior": (1, 20), "random": (20, 100)}
+SEEDS = 3
 
 
-def methods(out: Path, names: list[str], evals: int) -> None:
-    results = {}
+def _program(name: str, out: Path) -> Program:
+    file = applications.provided(name, out / "sources")
+    return Program(file.name, str(file.absolute()))
+
+
+def _ports(program: Program) -> Sequence[Port]:
+    return HalideTask(SETTINGS).job(program).ports
+
+
+def _from_the_authors(name: str, out: Path, evals: int) -> dict[str, Any]:
+    """Deploy as a user would, and time the exported library again in a program of Halide's."""
+    program, folder, began = _program(name, out), out / name / "deployed", time.monotonic()
+    shutil.rmtree(folder, ignore_errors=True)
+    options: dict[str, Any] = {"out": folder, "evals": evals, "budget": SECONDS, **SETTINGS}
+    (result,) = supersonic.deploy("halide", program.path, **options).programs
+    seconds = time.monotonic() - began
+    bench = rungen.linked(folder / result.artifacts["library"] / f"{name}.a", out)
+    return result.to_json() | {"seconds": seconds, "separately": rungen.milliseconds([bench], _ports(program))[0]}
+
+
+def _without_the_authors(name: str, out: Path, evals: int) -> dict[str, Any]:
+    """Export the search's best even if it is slower than the authors' schedule, which a deploy would then keep."""
+    began = time.monotonic()
+    with Evaluator(TaskSpec("halide", SETTINGS | {"start-from": "autoschedulers"}), logged=False) as evaluator:
+        client = preparing.prepare(evaluator, MethodChoice(), Components.of([]))
+        subject = evaluator.open(_program(name, out))
+        budget = Budget(evals, time.time() + SECONDS)
+        found = optimise.explore(evaluator, subject, client.action_set, client.method, budget, 0).measured
+        exported = evaluator.connection.export(
+            subject.program, max(found.values(), key=lambda each: each[0].ratio)[1].candidate
+        )
+    if not exported.measurement.ok:
+        raise SystemExit(f"{name}: {exported.measurement.message}")
+    artifacts.write(exported.artifacts, out / name, "searched")
+    return {"value": exported.measurement.value, "figures": dict(exported.figures), "seconds": time.monotonic() - began}
+
+
+def compare(out: Path, names: Sequence[str], evals: int) -> None:
+    def cold(search: Any, name: str) -> Any:
+        with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, SUPERSONIC_CACHE=cache):
+            return search(name, out, evals)
+
+    ratios = "without theirs", "from theirs", "over the better autoscheduler", "RunGen's time over ours"
+    row("application", "the authors', ms", *ratios, "seconds", heading=True)
+    table = []
     for name in names:
-        if not (out / name / "result.json").exists():
-            shutil.rmtree(out / name, ignore_errors=True)
-            with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, SUPERSONIC_CACHE=cache):
-                supersonic.deploy("halide", out=out / name, evals=evals, method=name)
-        results[name] = json.loads((out / name / "result.json").read_text())["programs"]
-    rivals, (first, *others) = ("Mullapudi2016", "Adams2019"), results.values()
-    headings = (*(f"{each}, ms" for each in rivals), f"`{names[0]}`, ms", "over the faster (95%)", "over Adams2019")
-    row("pipeline", *headings, "schedule", *(f"`{each}`" for each in names[1:]), heading=True)
-    for ours, *theirs in zip(first, *others, strict=True):
-        figures, interval = ours["figures"], " ({:.2f}-{:.2f})".format(*ours["interval"]) if ours["interval"] else ""
-        cells = [*(f"{figures[each]:.2f}" if each in figures else "none" for each in rivals), f"{ours['value']:.2f}"]
-        cells += [f"{ours['ratio']:.2f}{interval}", f"{figures.get('Adams2019 ratio', float('nan')):.2f}"]
-        cells += [
-            "baseline kept" if ours["check"] == "baseline" else "ours",
-            *(f"{each['ratio']:.2f}" for each in theirs),
-        ]
-        row(f"`{ours['name']}`", *cells)
-    means = [f"{statistics.geometric_mean(each['ratio'] for each in programs):.2f}" for programs in results.values()]
-    adams = statistics.geometric_mean(r for each in first if (r := each["figures"].get("Adams2019 ratio")))
-    row("geomean", "", "", "", means[0], f"{adams:.2f}", "", *means[1:])
+        given = kept(out / f"{name}-from.json", functools.partial(cold, _from_the_authors, name))
+        alone = kept(out / f"{name}-without.json", functools.partial(cold, _without_the_authors, name))
+        automatic = min(alone["figures"][each] for each in AUTOSCHEDULERS if each in alone["figures"])
+        over_theirs = (each["figures"][OWN] / each["value"] for each in (alone, given))
+        table.append([*over_theirs, automatic / alone["value"], given["separately"] / given["value"]])
+        cells = (f"{each:.2f}" for each in table[-1])
+        row(f"`{name}`", f"{given['figures'][OWN]:.3g}", *cells, f"{given['seconds']:.0f}")
+    row("geomean", "", *(f"{geometric_mean(each):.2f}" for each in zip(*table, strict=True)), "")
 
 
-def against_itself(task: HalideTask) -> None:
-    for program in (each for each in task.describe().benchmarks if each.split == "test"):
-        exported = task.export(program, None)
-        own = exported.figures[task.job(program).baselines[0].name] / exported.measurement.value
-        low, high = exported.interval
-        print(f"{program.name}: {own:.3f}; against the faster baseline {low:.3f}-{high:.3f}, a gain: {low > 1}")
+def against_autotuning(out: Path, names: Sequence[str], evals: int) -> None:
+    """The loop gets as long as the search without the authors' schedule took. RunGen then times both results."""
+
+    def measured(name: str, seconds: float) -> list[float]:
+        theirs, samples = autotuning.best_program(name, seconds, out)
+        ours = rungen.linked(out / name / f"searched/library/{name}.a", out)
+        return [samples, *rungen.milliseconds([theirs, ours], _ports(_program(name, out)))]
+
+    row("application", "seconds", "its samples", "its best, ms", "ours", "ratio", heading=True)
+    for name in names:
+        search = functools.partial(_without_the_authors, name, out, evals)
+        seconds = kept(out / f"{name}-without.json", search)["seconds"]
+        samples, theirs, ours = kept(out / f"{name}-autotuning.json", functools.partial(measured, name, seconds))
+        row(f"`{name}`", f"{seconds:.0f}", str(samples), f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.2f}")
 
 
-def memory(task: HalideTask, evals: int) -> None:
-    program, rng, service = Program("tiny.py", content=_TINY), random.Random(0), psutil.Process()
-    candidate, space = task.open(program).starts[0], task.job(program).space
-    for done in range(1, evals + 1):
-        candidate = task.apply_at(program, candidate, *rng.choice(space.choices(candidate.plan)).key)
-        task.measure(program, candidate)
-        if done % max(1, evals // 10) == 0:
-            workers = sum(each.memory_info().rss for each in service.children(recursive=True))
-            print(f"{done}: service {service.memory_info().rss >> 20} MB, worker {workers >> 20} MB", flush=True)
+def methods(out: Path, names: Sequence[str]) -> None:
+    def of_seed(name: str, seed: int) -> controls.Gains:
+        return controls.gains(evaluator, evaluator.open(_program(name, out)), BUDGETS, seed)
+
+    with Evaluator(TaskSpec("halide", SETTINGS | {"start-from": "none"}), logged=False) as evaluator:
+        cases = [(name, seed) for name in names for seed in range(SEEDS)]
+        found = [kept(out / f"{n}-methods-{seed}.json", functools.partial(of_seed, n, seed)) for n, seed in cases]
+    controls.table(found, BUDGETS, "over the best baseline")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=("methods", "self", "memory"))
-    parser.add_argument("out", type=Path, nargs="?", default=Path("runs/halide"))
-    parser.add_argument("--methods", default="client,random,untrained")
-    parser.add_argument("--evals", type=int)
+    parser.add_argument("what", choices=("applications", "autotuning", "methods"))
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--evals", type=int, default=40)
+    parser.add_argument("--programs", nargs="+")
     options = parser.parse_args()
-    if options.what == "methods":
-        methods(options.out, options.methods.split(","), options.evals or 20)
-    elif options.what == "self":
-        against_itself(HalideTask())
+    options.out.mkdir(parents=True, exist_ok=True)
+    if options.what == "applications":
+        compare(options.out, options.programs or applications.NAMES, options.evals)
+    elif options.what == "autotuning":
+        against_autotuning(options.out, options.programs or applications.QUICK, options.evals)
     else:
-        memory(HalideTask(), options.evals or 1000)
+        methods(options.out, options.programs or applications.QUICK)
 
 
 if __name__ == "__main__":

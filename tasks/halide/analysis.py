@@ -32,12 +32,12 @@ class Read:
     slopes: tuple[tuple[float, ...], ...]
     """`slopes[p][c]` is how much span `p` grows for each further point along the consumer's dimension `c`."""
 
-    def footprint(self, box: Sequence[float]) -> list[float]:
+    def footprint(self, box: Sequence[float]) -> tuple[float, ...]:
         """Return the extents of the producer that a box of the consumer with these extents needs."""
-        return [
+        return tuple(
             span + sum(slope * (extent - 1) for slope, extent in zip(slopes, box, strict=True))
             for span, slopes in zip(self.spans, self.slopes, strict=True)
-        ]
+        )
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,9 @@ class Copying:
     consumers: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Func:
-    """Holds what the analysis found out about one Func."""
+    """Holds what the analysis found out about one Func. It is a key of caches, so it is compared by identity."""
 
     name: str
     arguments: tuple[str, ...]

@@ -3,6 +3,7 @@
 A plan holds scheduling choices for the whole pipeline, and overrides for single Funcs. Each action sets a few.
 """
 
+import functools
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -43,7 +44,8 @@ class Choices:
     tail: str = "auto"
     """How a split handles a remainder: `guard`, `shift`, or with `auto` the fastest strategy that is safe."""
     storage: str = "auto"
-    """Whether the Func's buffer goes on the `stack`, is `hoisted` out of the loop over tiles, or is left to Halide."""
+    """Whether the Func's buffer goes on the `stack`, is `hoisted` out of the loop over tiles, is `folded` to the rows
+    of its sliding window, or is left to Halide."""
     layout: str = "planar"
     """Whether a Func's further dimensions are stored outside its rows (`planar`), or between them (`rows`)."""
     copy: str = "none"
@@ -80,11 +82,14 @@ _FOR_EITHER = {
     **_one_per_value("reduce", "block", "row"),
     **_one_per_value("unroll", 1, 2),
     **_one_per_value("tail", "guard", "shift"),
-    **_one_per_value("storage", "stack", "hoisted"),
+    **_one_per_value("storage", "stack", "hoisted", "folded"),
     **_one_per_value("partition", False, True),
     **_one_per_value("axis", 1),
     **_one_per_value("layout", "rows"),
     "block=2x4": {"vectors": 2, "rows": 4},
+    "block=2x6": {"vectors": 2, "rows": 6},
+    "block=3x4": {"vectors": 3, "rows": 4},
+    "block=4x2": {"vectors": 4, "rows": 2},
     "block=4x4": {"vectors": 4, "rows": 4},
     "block=4x6": {"vectors": 4, "rows": 6},
 }
@@ -93,6 +98,8 @@ _FOR_PIPELINE = {
     **_one_per_value("inline", 0, 4, 12, 40),
     **_one_per_value("overlap", 10, 35, 100),
     "strips": {"fuse": "slide", "width": WHOLE, "height": 128},
+    "thin-strips": {"fuse": "slide", "width": WHOLE, "height": 32},
+    "bands": {"fuse": "tile", "width": WHOLE, "height": 16},
     "windows": {"fuse": "slide", "width": 256, "height": 256},
     "columns": {"fuse": "tile", "width": 128, "height": WHOLE},
 }
@@ -123,7 +130,11 @@ class Plan:
 
     def of(self, func: str) -> Choices:
         """Return the choices that apply to a Func."""
-        return Choices(**{**self.common, **self.own.get(func, {})})
+        return Choices(**{**self.common, **self.own[func]}) if func in self.own else self._of_others
+
+    @functools.cached_property
+    def _of_others(self) -> Choices:
+        return Choices(**self.common)
 
     def edited(self, action: str, funcs: Iterable[str]) -> Self:
         """Return the plan after an action on `funcs`. An action on the whole pipeline ignores them."""
@@ -135,7 +146,8 @@ class Plan:
         return replace(self, own=own)
 
     def text(self) -> str:
-        return json.dumps(vars(self), sort_keys=True, separators=(",", ":"))
+        fields = {"milliseconds": self.milliseconds, "common": self.common, "own": self.own, "base": self.base}
+        return json.dumps(fields, sort_keys=True, separators=(",", ":"))
 
     @classmethod
     def parse(cls, text: str) -> Self:

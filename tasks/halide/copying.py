@@ -1,6 +1,6 @@
 """Adds the Funcs that a plan copies with `clone_in` or `in`, so that they are then placed like any other."""
 
-from collections.abc import Sequence
+import functools
 from dataclasses import replace
 
 from supersonic_tasks.halide.analysis import Copying, Func, Read, Stage
@@ -10,18 +10,24 @@ MAX_CONSUMERS = 4
 """A Func with more consumers than this is not copied for them."""
 
 
-def with_copies(funcs: Sequence[Func], plan: Plan) -> list[Func]:
+def with_copies(funcs: tuple[Func, ...], plan: Plan) -> list[Func]:
     """Return the Funcs with each copy after its source, and with its consumer reading the copy.
 
     `clone` gives each consumer but the first a Func of its own, so that one cheap stage is computed twice and never
     stored whole. `stage` puts a copy of what each consumer reads between the two, which can be stored in another order.
     """
+    copied = (each for each in funcs if "copy" in plan.own.get(each.name, ()))
+    return _with_copies(funcs, tuple((each, plan.of(each.name).copy) for each in copied))
+
+
+@functools.lru_cache(64)
+def _with_copies(funcs: tuple[Func, ...], wanted: tuple[tuple[Func, str], ...]) -> list[Func]:
     listed = list(funcs)
-    for source in reversed(funcs):
-        method = {"clone": "clone_in", "stage": "in"}.get(plan.of(source.name).copy)
+    for source, kind in reversed(wanted):
+        method = {"clone": "clone_in", "stage": "in"}[kind]
         users = [each for each in listed if any(r.producer == source.name for s in each.stages for r in s.reads)]
         # Halide finds a copy's consumers before it has made the other copies.
-        if not method or len(users) > MAX_CONSUMERS or any(each.made for each in users) or source.output:
+        if len(users) > MAX_CONSUMERS or any(each.made for each in users) or source.output:
             continue
         for user in users[1:] if method == "clone_in" else users:
             made = Copying(method, source.name, (user.name,))

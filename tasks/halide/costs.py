@@ -1,12 +1,12 @@
 """Estimates what a placement asks of the processor. The numbers are features, and their sum ranks starting plans."""
 
+import functools
 import math
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 
 from supersonic_tasks.common.host import Host
-from supersonic_tasks.halide.placement import MIN_TILED_POINTS, Placed, cost, factored, visits
+from supersonic_tasks.halide.placement import CACHED, MIN_TILED_POINTS, Placed, cost, factored, visits
 
 MEMORY_BYTES_PER_CYCLE, CACHE_BYTES_PER_CYCLE = 5, 16
 FAULT_CYCLES_PER_BYTE = 1.0
@@ -14,6 +14,9 @@ FAULT_CYCLES_PER_BYTE = 1.0
 ALWAYS_MAPPED = 32 << 20
 """glibc returns a block of this size to the kernel whenever it is freed."""
 LOOP_CYCLES, ALLOCATION_CYCLES = 30, 150
+LATENCY = 4
+PREFETCH_BYTES = 512
+"""About how much of a row is read from memory before the processor fetches ahead."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,10 @@ class Costs:
 
     @property
     def total(self) -> float:
-        return sum(astuple(self))
+        return sum(vars(self).values())
 
     def shares(self, of: float) -> list[float]:
-        return [each / of for each in astuple(self)]
+        return [each / of for each in vars(self).values()]
 
 
 NAMES = tuple(each.name.replace("_", " ") for each in fields(Costs))
@@ -45,36 +48,51 @@ NAMES = tuple(each.name.replace("_", " ") for each in fields(Costs))
 
 def costs(placed: Mapping[str, Placed], host: Host) -> Costs:
     stored = [each for each in placed.values() if each.place != "inline"]
-    live = Counter[str]()
+    live = dict.fromkeys(placed, 0.0)
     for one in stored:
         live[one.group] += _bytes(one, one.window) * (one.place != "root")
-    arithmetic = idle_lanes = idle_threads = loops = cache = memory = spills = 0.0
-    for one in placed.values():
-        runs_in, root = placed[one.runs_in], placed[one.group]
-        native, share = 8 * host.vector_bytes / one.func.bits, 1 / host.threads
-        for number, stage in enumerate(one.func.stages):
-            ideal = one.points * visits(one.func, stage) * (cost(stage) + (one is runs_in)) / native / 2
-            lanes = _busy_lanes(runs_in, number if one is runs_in else -1, native)
-            threads = _busy_threads(root, number if one is root else -1, host)
-            arithmetic += ideal * share
-            idle_lanes += ideal * (native / lanes - 1) * share
-            idle_threads += ideal * native / lanes * (1 / threads - share)
-            if stage.domain:
-                registers = math.prod(one.shape.block) / native
-                spills += ideal * share * max(0, registers / host.registers - 0.75, 0.5 / max(registers, 1) - 0.12)
-        if one is not runs_in:
-            continue
-        share, size = 1 / _busy_threads(root, -1, host), _bytes(one, one.shape.box)
-        across = one.shape.tile[one.shape.across] if one.shape.across is not None else 1
-        traffic = 2 * one.points * one.func.size * len(one.func.stages)
-        if one.place != "block":
-            loops += share * one.points * (LOOP_CYCLES / across / one.shape.rows)
-            loops += share * ALLOCATION_CYCLES * one.points * one.func.size / size * (one.choices.storage == "auto")
-            working = size if one.place == "root" else live[one.group]
-            cache += share * traffic / CACHE_BYTES_PER_CYCLE * _beyond(working, host.l1)
-            memory += traffic / MEMORY_BYTES_PER_CYCLE * _beyond(working, host.l2) * math.sqrt(share)
+    computing = (_computing(one, placed[one.runs_in], placed[one.group], host) for one in placed.values())
+    moving = (_moving(one, placed[one.group], live[one.group], host) for one in stored)
+    arithmetic, idle_lanes, idle_threads, spills = map(sum, zip(*computing, strict=True))
+    loops, cache, memory = map(sum, zip(*moving, strict=True))
     whole = [_bytes(each, each.shape.box) for each in stored if each.place == "root" and not each.func.output]
     return Costs(arithmetic, idle_lanes, idle_threads, loops, cache, memory, _faults(whole), spills)
+
+
+@functools.lru_cache(CACHED)
+def _computing(one: Placed, runs_in: Placed, root: Placed, host: Host) -> tuple[float, float, float, float]:
+    """Return a Func's `arithmetic`, `idle_lanes`, `idle_threads` and `spills`."""
+    arithmetic = idle_lanes = idle_threads = spills = 0.0
+    native, share = 8 * host.vector_bytes / one.func.bits, 1 / host.threads
+    for number, stage in enumerate(one.func.stages):
+        ideal = one.points * visits(one.func, stage) * (cost(stage) + (one is runs_in)) / native / 2
+        lanes = _busy_lanes(runs_in, number if one is runs_in else -1, native)
+        threads = _busy_threads(root, number if one is root else -1, host)
+        arithmetic += ideal * share
+        idle_lanes += ideal * (native / lanes - 1) * share
+        idle_threads += ideal * native / lanes * (1 / threads - share)
+        if stage.domain and runs_in.shape.across in stage.pure:
+            # A reduction waits for its last sum unless it has several in flight, and spills if they are too many.
+            sums = math.prod(runs_in.shape.block) / native if one is runs_in else 1
+            waiting = max(0, LATENCY / max(sums, 1) / max(cost(stage) / 2, 1) - 1)
+            spills += ideal * share * (waiting + 4 * max(0, sums / host.registers - 0.75) + 1 / max(sums, 1))
+    return arithmetic, idle_lanes, idle_threads, spills
+
+
+@functools.lru_cache(CACHED)
+def _moving(one: Placed, root: Placed, live: float, host: Host) -> tuple[float, float, float]:
+    """Return a stored Func's `loops`, `cache` and `memory`. `live` are the bytes in use within its root's tile."""
+    if one.place == "block":
+        return 0, 0, 0
+    share, size = 1 / _busy_threads(root, -1, host), _bytes(one, one.shape.box)
+    across = one.shape.tile[one.shape.across] if one.shape.across is not None else 1
+    traffic = 2 * one.points * one.func.size * len(one.func.stages)
+    loops = share * one.points * (LOOP_CYCLES / across / one.shape.rows)
+    loops += share * ALLOCATION_CYCLES * one.points * one.func.size / size * (one.choices.storage == "auto")
+    working = size if one.place == "root" else live
+    cache = share * traffic / CACHE_BYTES_PER_CYCLE * _beyond(working, host.l1)
+    streams = 1 + PREFETCH_BYTES / (across * one.func.size + PREFETCH_BYTES / 2) * (one.place == "root")
+    return loops, cache, traffic / MEMORY_BYTES_PER_CYCLE * _beyond(working, host.l2) * math.sqrt(share) * streams
 
 
 def _bytes(one: Placed, box: tuple[int, ...]) -> float:

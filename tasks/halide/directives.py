@@ -4,12 +4,13 @@ From the inside out, the loops of a definition are: the block (`xi` vectorised, 
 unrolled), a reduction's, the blocks of a row (`x`), the rows (`y`), the tiles (`xo`, `yo`), and all others.
 """
 
+import functools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from supersonic_tasks.halide.calls import Argument, Call, Chain, Handle, Variable
-from supersonic_tasks.halide.placement import MIN_TILED_POINTS, Placed, factored, visits
+from supersonic_tasks.halide.placement import CACHED, MIN_TILED_POINTS, Placed, factored, visits
 from supersonic_tasks.halide.shapes import Machine
 
 MAX_UNROLLED = 64
@@ -37,16 +38,15 @@ def schedule(placed: Mapping[str, Placed], machine: Machine) -> tuple[Chain, ...
         if one.place == "inline":
             continue
         for number in range(len(one.func.stages)):
-            nest = _Nest()
-            if number == 0:
-                _storage(nest, one, levels)
             if factored(one, number):
                 chains += _factor(one, number, machine)
-            else:
-                _loops(nest, one, number, machine)
-                if nest.calls:
-                    chains.append(Chain(Handle(name), number, tuple(nest.calls)))
-            levels[name, number] = nest.levels
+                continue
+            storage, loops = _Nest(), _loops(one, number, machine)
+            if number == 0:
+                _storage(storage, one, levels)
+            if calls := (*storage.calls, *loops.calls):
+                chains.append(Chain(Handle(name), number, calls))
+            levels[name, number] = loops.levels
     return tuple(chains)
 
 
@@ -71,6 +71,8 @@ def _storage(nest: _Nest, one: Placed, levels: Mapping[tuple[str, int], Mapping[
             nest.call("store_in", "MemoryType.Stack")
         if one.choices.storage == "hoisted" and one.place in ("tile", "row") and "outer" in loops:
             nest.call("hoist_storage", host, loops["outer"])
+        if one.choices.storage == "folded" and one.place == "slide" and (down := one.shape.down) is not None:
+            nest.call("fold_storage", Variable("pure", down, one.func.name), 1 << one.window[down].bit_length())
     across, last = one.shape.across, one.shape.down if one.choices.layout == "rows" else None
     order = sorted(range(len(one.shape.box)), key=lambda d: (d != across, d == last))
     if order != sorted(order):
@@ -89,8 +91,10 @@ def _tail(one: Placed, number: int, tiling: bool) -> str:
     return "TailStrategy.ShiftInwards" if shifts else "TailStrategy.GuardWithIf"
 
 
-def _loops(nest: _Nest, one: Placed, number: int, machine: Machine) -> None:
-    """Add the calls that split, order, vectorise, unroll and parallelise the loops of stage `number`."""
+@functools.lru_cache(CACHED)
+def _loops(one: Placed, number: int, machine: Machine) -> _Nest:
+    """Return the calls that split, order, vectorise, unroll and parallelise the loops of stage `number`."""
+    nest = _Nest()
     shape, choices, stage, name = one.shape, one.choices, one.func.stages[number], one.func.name
     pure = {d: Variable("pure", d, name) for d in stage.pure}
     across = [pure[shape.across]] if shape.across in pure else []
@@ -152,6 +156,7 @@ def _loops(nest: _Nest, one: Placed, number: int, machine: Machine) -> None:
     nest.levels["block"] = first[0] if first else around[0]
     if len(outer) > 1:
         nest.levels["outer"] = outer[-1][1]
+    return nest
 
 
 def _imbalance(tasks: int, threads: int) -> float:

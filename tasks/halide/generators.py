@@ -71,7 +71,9 @@ def _restore(parameter: Any, described: Mapping[str, Any]) -> None:
 
 
 def _main() -> Path:
-    identity = hashlib.sha256(_MAIN.read_bytes() + repr((metadata.version("halide"), compiler("c++"))).encode()).hexdigest()
+    identity = hashlib.sha256(
+        _MAIN.read_bytes() + repr((metadata.version("halide"), compiler("c++"))).encode()
+    ).hexdigest()
     return (
         provided(f"halide-generator/{identity[:16]}", lambda new: _compile(["-c", _MAIN, "-o", new / "main.o"]))
         / "main.o"

@@ -18,7 +18,7 @@ from supersonic_tasks.common import limited, timing
 from supersonic_tasks.common.host import Host
 from supersonic_tasks.common.limited import Failed, Limits
 from supersonic_tasks.common.workers import Workers
-from supersonic_tasks.halide import analysis, baselines, ports, printing, serialized
+from supersonic_tasks.halide import analysis, baselines, descent, ports, printing, serialized
 from supersonic_tasks.halide.baselines import Baseline
 from supersonic_tasks.halide.bench import Bench
 from supersonic_tasks.halide.calls import Schedule
@@ -81,7 +81,7 @@ class Job:
         usable = [each for each in self.baselines if self.space.has_base(each.name) and allowed != "none"]
         usable = [each for each in usable if allowed == "all" or each.name != baselines.OWN]
         near = (each for each in usable if each.milliseconds <= WORTH_STARTING_FROM * usable[0].milliseconds)
-        return [*self.space.starts(best), *(Plan(best, base=each.name).text() for each in near)]
+        return [*descent.starts(self.space, best), *(Plan(best, base=each.name).text() for each in near)]
 
     def measure(self, plan: str) -> Measurement:
         """Time a plan beside the best baseline, and scale their ratio by the baseline's time that the plan holds."""

@@ -3,9 +3,11 @@
 If a Func's consumers do not allow the place that the plan asks for, it gets the nearest place that they do allow.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from supersonic_tasks.halide.analysis import Func, Read, Stage
 from supersonic_tasks.halide.choices import Choices, Plan
@@ -18,26 +20,28 @@ _DEPTH = {"root": ROOT, "tile": TILE, "row": ROW, "slide": ROW}
 MIN_TILED_POINTS = 4096
 """A Func with fewer points than this is not tiled."""
 
+CACHED = 1 << 14
+"""An edit changes the places of few Funcs. The others are remembered, with all that is derived from them."""
 
-@dataclass(frozen=True)
-class Use:
+
+class Use(NamedTuple):
     """Records what one definition, the host, needs of a Func, directly or through inlined Funcs."""
 
-    host: Loop
-    group: Loop
+    host: tuple["Placed", int]
+    group: tuple["Placed", int]
     """The stage, computed at root, in whose loops the host runs."""
     depth: int
     """The deepest of that root's loops that encloses the host."""
     tiles: float
     """How many tiles that root has."""
-    tile: Sequence[float]
+    tile: tuple[float, ...]
     """The extents needed by one tile of the root."""
-    block: Sequence[float]
+    block: tuple[float, ...]
     """The extents needed by one block of the host."""
     calls: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Placed:
     """Holds a Func with the place and the loop shape that it was given."""
 
@@ -57,7 +61,7 @@ class Placed:
     window: tuple[int, ...]
     """The extents that are stored at a time."""
 
-    @property
+    @functools.cached_property
     def work(self) -> float:
         """Estimate the operations and loads spent on this Func in one run of the pipeline."""
         return sum(self.points * visits(self.func, each) * cost(each) for each in self.func.stages)
@@ -83,43 +87,52 @@ def place(funcs: Sequence[Func], plan: Plan, machine: Machine) -> dict[str, Plac
             choices = replace(plan.of(func.made.source), place="auto")
         if not (func_uses or func.output):
             continue
-        one = placed[func.name] = _decide(func, choices, func_uses, placed, machine)
-        for number, stage in enumerate(func.stages):
-            stage_uses = func_uses if one.place == "inline" else [_own_use(one, number, func_uses)]
-            for use in stage_uses:
-                for read in stage.reads:
-                    uses[read.producer].append(_producer_use(use, read, func, stage))
-        for name in {read.producer for stage in func.stages for read in stage.reads}:
-            uses[name] = _merged(uses[name])
+        placed[func.name], reads = _place_one(func, choices, _merged(func_uses), machine)
+        for producer, use in reads:
+            uses[producer].append(use)
     return placed
 
 
-def _decide(func: Func, choices: Choices, uses: Sequence[Use], placed: dict[str, Placed], machine: Machine) -> Placed:
+@functools.lru_cache(CACHED)
+def _place_one(
+    func: Func, choices: Choices, uses: tuple[Use, ...], machine: Machine
+) -> tuple[Placed, list[tuple[str, Use]]]:
+    """Return the placed Func, and its use of each producer."""
+    one, reads = _decide(func, choices, uses, machine), []
+    for number, stage in enumerate(func.stages):
+        for use in uses if one.place == "inline" else [_own_use(one, number, uses)]:
+            reads += [(read.producer, _producer_use(use, read, func, stage)) for read in stage.reads]
+    return one, reads
+
+
+def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Machine) -> Placed:
     """Place one Func, given its uses by the consumers that are already placed."""
     size, calls = math.prod(func.extents), sum(each.calls for each in uses)
 
-    def at(where: str, within: Loop | None, box: Sequence[float], points: float, own: Choices = choices) -> Placed:
+    def at(where: str, box: Sequence[float], points: float, own: Choices = choices) -> Placed:
+        within = None
+        if where not in ("root", "inline"):
+            host, number = uses[0].host if where == "block" else uses[0].group
+            within = host.func.name, number
         extents = [math.ceil(each - 0.01) for each in box]
         tiled = where == "root" and size >= MIN_TILED_POINTS
         form, busiest = shape(func, own, extents, machine, tiled), max(uses, key=lambda each: each.calls, default=None)
-        runs_in = busiest.host[0] if busiest and where == "inline" else func.name
-        group = busiest.group[0] if busiest and where != "root" else func.name
+        runs_in = busiest.host[0].func.name if busiest and where == "inline" else func.name
+        group = busiest.group[0].func.name if busiest and where != "root" else func.name
         if where in ("row", "slide") and form.down is not None:
             # A row of the tile needs as many more rows than one as the whole tile needs more than its own.
-            tile = placed[group].shape
+            tile = uses[0].group[0].shape
             rows = max(1, extents[form.down] - tile.tile[tile.down or 0] + tile.rows)
             points *= rows * tile.tile[tile.down or 0] / tile.rows / extents[form.down] if where == "row" else 1
             extents = [rows if d == form.down else each for d, each in enumerate(extents)]
         return Placed(func, own, where, within, form, points, calls / size, runs_in, group, tuple(extents))
 
-    root = at("root", None, func.extents, size)
     if func.output:
-        return root
-    inline = at("inline", None, func.extents, calls)
+        return at("root", func.extents, size)
     tile = _needed(func, [each.tile for each in uses])
     block = _needed(func, [each.block for each in uses])
     depth = min(each.depth for each in uses) if len({each.group for each in uses}) == 1 else ROOT
-    host = placed[uses[0].host[0]]
+    host = uses[0].host[0]
     blocked = len({each.host for each in uses}) == 1 and _has_blocks(host, uses[0].host[1])
     wanted = choices.place if func.storable else "inline"
     if func.made and func.made.method == "in" and wanted == "auto":
@@ -133,27 +146,27 @@ def _decide(func: Func, choices: Choices, uses: Sequence[Use], placed: dict[str,
         else:
             wanted = choices.fuse if uses[0].tiles * math.prod(tile) <= size * (1 + choices.overlap / 100) else "root"
     if wanted == "inline":
-        return inline
+        return at("inline", func.extents, calls)
     if wanted == "block" and blocked:
         # It takes the block size of its host, so that its values can stay in registers.
         own = replace(
             choices, vectors=max(1, host.shape.lanes * func.bits // machine.vector_bits), rows=host.shape.rows
         )
-        return at("block", uses[0].host, block, host.points * math.prod(block) / math.prod(host.shape.block), own)
+        return at("block", block, host.points * math.prod(block) / math.prod(host.shape.block), own)
     depth = min(depth, _DEPTH.get(wanted, TILE))
     if depth == ROOT:
-        return root
+        return at("root", func.extents, size)
     where = wanted if depth == ROW else "tile"
     own = choices if where == "tile" else replace(choices, rows=1)
-    return at(where, uses[0].group, tile, uses[0].tiles * math.prod(tile), own)
+    return at(where, tile, uses[0].tiles * math.prod(tile), own)
 
 
-def _needed(func: Func, boxes: Sequence[Sequence[float]]) -> list[float]:
+def _needed(func: Func, boxes: Sequence[Sequence[float]]) -> tuple[float, ...]:
     """Return the extents that cover all `boxes`. A dimension that is not pure in every stage is computed whole."""
-    return [
+    return tuple(
         min(extent, max(each[d] for each in boxes)) if all(d in stage.pure for stage in func.stages) else extent
         for d, extent in enumerate(func.extents)
-    ]
+    )
 
 
 def factored(one: Placed, number: int) -> str:
@@ -171,7 +184,7 @@ def _has_blocks(one: Placed, number: int) -> bool:
 
 def _own_use(one: Placed, number: int, uses: Sequence[Use]) -> Use:
     """Return the use that a stage of a stored Func makes of that Func itself. Its producers' uses derive from it."""
-    host, stage, form = (one.func.name, number), one.func.stages[number], one.shape
+    host, stage, form = (one, number), one.func.stages[number], one.shape
     if one.place != "root":
         depth = min(each.depth for each in uses) if one.place == "block" else _DEPTH[one.place]
         tile = _needed(one.func, [each.tile for each in uses])
@@ -189,15 +202,15 @@ def _own_use(one: Placed, number: int, uses: Sequence[Use]) -> Use:
 def _producer_use(use: Use, read: Read, func: Func, stage: Stage) -> Use:
     """Turn a use of `func` into the use that it implies of the producer in `read`."""
     calls = use.calls * read.calls * visits(func, stage)
-    return replace(use, tile=read.footprint(use.tile), block=read.footprint(use.block), calls=calls)
+    return use._replace(tile=read.footprint(use.tile), block=read.footprint(use.block), calls=calls)
 
 
-def _merged(uses: Sequence[Use]) -> list[Use]:
+def _merged(uses: Sequence[Use]) -> tuple[Use, ...]:
     """Merge the uses that have the same host. Otherwise their number multiplies along chains of inlined Funcs."""
-    found: dict[Loop, Use] = {}
+    found: dict[object, Use] = {}
     for use in uses:
         if other := found.get(use.host):
-            tile, block = list(map(max, use.tile, other.tile)), list(map(max, use.block, other.block))
-            use = replace(use, tile=tile, block=block, calls=use.calls + other.calls)
+            tile, block = tuple(map(max, use.tile, other.tile)), tuple(map(max, use.block, other.block))
+            use = use._replace(tile=tile, block=block, calls=use.calls + other.calls)
         found[use.host] = use
-    return list(found.values())
+    return tuple(found.values())

@@ -40,10 +40,10 @@ class Shape:
     tile: tuple[int, ...]
 
     @property
-    def block(self) -> list[int]:
+    def block(self) -> tuple[int, ...]:
         """Return the extents of one block: the points that one iteration of the inner loop computes."""
         sizes = {self.across: self.lanes, self.down: self.rows} | {d: self.box[d] for d in self.unrolled}
-        return [sizes.get(d, 1) for d in range(len(self.box))]
+        return tuple(sizes.get(d, 1) for d in range(len(self.box)))
 
 
 def shape(func: Func, choices: Choices, box: Sequence[int], machine: Machine, tiled: bool) -> Shape:

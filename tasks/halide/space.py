@@ -15,8 +15,6 @@ from supersonic_tasks.halide.read_back_space import WHOLE_ACTIONS, ReadBackSpace
 from supersonic_tasks.halide.shapes import Machine
 
 MAX_SITES = 16
-LONG_REDUCTION = 100
-"""A reduction of at least this many iterations adds a starting plan with larger blocks."""
 NEGLIGIBLE_SHARE = 0.01
 """Funcs with less than this share of the pipeline's weight are not a site, unless one is an output."""
 MAX_WORK_GROWTH = 8
@@ -41,7 +39,7 @@ class Space:
     structure, or a single Func. Groups come before single Funcs, and among each the costliest come first.
     """
 
-    def __init__(self, funcs: Sequence[Func], host: Host) -> None:
+    def __init__(self, funcs: tuple[Func, ...], host: Host) -> None:
         self.funcs, self._host, self._machine = funcs, host, Machine(8 * host.vector_bytes, host.threads)
         self.placed = functools.lru_cache(256)(self._place)
         self.choices = functools.lru_cache(16)(self._choices)
@@ -54,21 +52,6 @@ class Space:
 
     def has_base(self, name: str) -> bool:
         return name in self._read_back
-
-    def starts(self, milliseconds: float) -> list[str]:
-        """Return the plans that a search starts from.
-
-        The first is the default plan. One with whole columns follows if a scan runs down them, and one with larger
-        blocks if there is a long reduction.
-        """
-        default = Plan(milliseconds)
-        updates = [(one, stage) for one in self.placed(default.text()).values() for stage in one.func.stages[1:]]
-        plans = [default]
-        if any(one.shape.across in stage.pure and one.shape.down not in (None, *stage.pure) for one, stage in updates):
-            plans.append(default.edited("all:columns", ()))
-        if any(one.place == "block" and math.prod(stage.domain) >= LONG_REDUCTION for one, stage in updates):
-            plans.append(default.edited("all:block=2x4", ()))
-        return [each.text() for each in plans]
 
     def schedule(self, plan: str) -> Schedule:
         """Return the scheduling calls that a plan stands for."""

@@ -9,7 +9,7 @@ _TESTS = {
     "filters": ("harris", "hist", "max_filter", "unsharp", "nl_mean", "conv_layer", "st_chain"),
     "pyramids": ("interpolate", "lens_blur", "local_laplacian"),
 }
-GENERATED, VALIDATION = 60, 12
+GENERATED, VALIDATION = 400, 16
 
 
 def programs() -> tuple[Program, ...]:
