@@ -28,7 +28,13 @@ def best_program(name: str, seconds: float, folder: Path) -> tuple[Path, int]:
     tools.mkdir()
     for each in (*HALIDE.glob("bin/*"), *HALIDE.glob("lib64/*.so")):
         (tools / each.name).symlink_to(each)
-    linking = f"-L{HALIDE / 'lib64'}", f"-Wl,-rpath,{HALIDE / 'lib64'}", "-lHalide_GenGen", "-lHalide", *rungen.LIBRARIES
+    linking = (
+        f"-L{HALIDE / 'lib64'}",
+        f"-Wl,-rpath,{HALIDE / 'lib64'}",
+        "-lHalide_GenGen",
+        "-lHalide",
+        *rungen.LIBRARIES,
+    )
     includes = (f"-I{HALIDE / each}" for each in ("include", "share/tools"))
     subprocess.run(["c++", "-std=c++17", "-w", *includes, source, *linking, "-o", generator], check=True)
     (script := work / "loop.sh").write_text(_script(rungen.main_object(folder).absolute()))

@@ -1,7 +1,7 @@
 """Each task's space for a general tuner. It holds what the task's actions can set, and begins at the task's starts."""
 
+import functools
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from AE.peers import engine
@@ -29,30 +29,22 @@ def llvm(subject: Subject, settings: Settings) -> Space:
 
 
 def halide(subject: Subject, settings: Settings) -> Space:
-    """The choices for the whole pipeline, and where each of the task's sites is computed."""
-    space, usual = HalideTask(settings).job(subject.program).space, vars(choices.Choices())
-    starts = [choices.Plan.parse(each.plan) for each in subject.opened.starts]
-    values: dict[str, list[Any]] = {}
+    """One of the task's starts, the choices for the whole pipeline, and where each of the task's sites is computed."""
+    space, starts = HalideTask(settings).job(subject.program).space, [each.plan for each in subject.opened.starts]
+    knobs: dict[tuple[str, str], list[str]] = {}
     for action, edit in choices.EDITS.items():
-        for name, value in edit.items():
-            if action.startswith(choices.ALL) or name == "place":
-                values[name] = list(dict.fromkeys([*values.get(name, [usual[name]]), value]))
-    places, sites = (
-        values.pop("place"),
-        {f"place {number}": site for number, site in enumerate(space.sites.values(), 1)},
-    )
-    parameters = {
-        name: Parameter(sorted(each), True) if type(each[0]) is int else Parameter(each)
-        for name, each in values.items()
-    }
+        for site in [""] if action.startswith(choices.ALL) else space.sites if "place" in edit else []:
+            knobs.setdefault((" ".join(edit), site), [""]).append(action)
+    names = {f"knob {number}": knob for number, knob in enumerate(knobs)}
 
     def plan(chosen: Mapping[str, Any]) -> str:
-        own = {func: {"place": chosen[n]} for n, site in sites.items() if chosen[n] != usual["place"] for func in site}
-        common = {name: chosen[name] for name in values if chosen[name] != usual[name]}
-        return replace(starts[0], common=common, own=own).text()
+        edits = ((chosen[name], site) for name, (_, site) in names.items() if chosen[name])
+        return functools.reduce(lambda text, edit: space.apply(text, *edit), edits, str(chosen["start"]))
 
-    parameters |= dict.fromkeys(sites, Parameter(places))
-    return Space.of_plans(parameters, [usual | dict(each.common) for each in starts], plan, space.schedule)
+    parameters = {"start": Parameter(starts), **{name: Parameter(knobs[knob]) for name, knob in names.items()}}
+    return Space.of_plans(
+        parameters, [{"start": each} for each in starts], plan, lambda text: space.schedule(text).chains
+    )
 
 
 def tvm(subject: Subject, settings: Settings) -> Space:

@@ -82,9 +82,10 @@ def _computing(one: Placed, runs_in: Placed, root: Placed, host: Host) -> tuple[
 @functools.lru_cache(CACHED)
 def _moving(one: Placed, root: Placed, live: float, host: Host) -> tuple[float, float, float]:
     """Return a stored Func's `loops`, `cache` and `memory`. `live` are the bytes in use within its root's tile."""
-    if one.place == "block":
-        return 0, 0, 0
     share, size = 1 / _busy_threads(root, -1, host), _bytes(one, one.shape.box)
+    if one.place == "block":  # It stays in registers only if it is no wider than its consumer's vectors.
+        across = one.shape.box[one.shape.across] if one.shape.across is not None else 1
+        return share * one.points * LOOP_CYCLES / across * (across != one.shape.lanes), 0, 0
     across = one.shape.tile[one.shape.across] if one.shape.across is not None else 1
     traffic = 2 * one.points * one.func.size * len(one.func.stages)
     loops = share * one.points * (LOOP_CYCLES / across / one.shape.rows)
@@ -123,7 +124,7 @@ def _busy_threads(root: Placed, number: int, host: Host) -> float:
 
 
 def _faults(whole: list[float]) -> float:
-    """glibc keeps freed memory up to twice the size of the largest block that it has seen freed, and returns the rest."""
+    """glibc keeps freed memory up to twice the largest block that it has seen freed, and returns the rest."""
     small = [each for each in whole if each < ALWAYS_MAPPED]
     returned = sum(whole) - sum(small) * (sum(small) < 2 * max(small, default=0) or sum(small) < 1 << 17)
     return FAULT_CYCLES_PER_BYTE * returned

@@ -45,12 +45,12 @@ class Job:
         self._scratch, self._lock = tempfile.TemporaryDirectory(), threading.Lock()
         folder = Path(self._scratch.name)
         _run_loader(program, folder, settings)
-        self._ports = ports.load(folder)
+        self.ports = ports.load(folder)
         files = (each / name for each in (folder, folder / ports.SCHEDULED) for name in (ports.PIPELINE, ports.PORTS))
         self.digest = hashlib.sha256(b"".join(each.read_bytes() for each in files if each.exists())).hexdigest()
         functions = serialized.read((folder / ports.PIPELINE).read_bytes())
         order = (folder / "order").read_text().split("\n")
-        self._space = Space(analysis.analyse(functions, order, self._ports), host)
+        self._space = Space(analysis.analyse(functions, order, self.ports), host)
         self.bench = Bench(folder, workers, printing.python(self._space.plain()), analysis.inexact(functions))
         self._baselines: list[Baseline] = []
         self._best_ratio = math.inf
@@ -71,7 +71,7 @@ class Job:
 
         for each in (each for each in self.baselines if each.file):
             with contextlib.suppress(Unreadable):
-                schedule = read_back(Path(each.file).read_bytes(), self._space.funcs, analysis.estimated(self._ports))
+                schedule = read_back(Path(each.file).read_bytes(), self._space.funcs, analysis.estimated(self.ports))
                 self._space.add_base(each.name, schedule)
         return self._space
 
@@ -158,7 +158,7 @@ class Job:
 
     def _sources(self, schedule: Schedule) -> dict[str, str]:
         """Return the schedule as Python and as C++, by file name."""
-        sizes = ", ".join("x".join(map(str, each.extents)) or "1" for each in self._ports if each.kind == "output")
+        sizes = ", ".join("x".join(map(str, each.extents)) or "1" for each in self.ports if each.kind == "output")
         remark = (
             f"Call schedule() on the unscheduled pipeline. An output smaller than a tile is an error.\n"
             f"Tuned for {sizes} and {self._threads} threads, on\n{self.bench.target}."

@@ -13,7 +13,10 @@ from supersonic_tasks.halide.intervals import Interval, evaluate
 from supersonic_tasks.halide.serialized import expression_in, read
 from supersonic_tasks.halide.tables import Table
 
-_TAILS = "RoundUp GuardWithIf Predicate PredicateLoads PredicateStores ShiftInwards ShiftInwardsAndBlend RoundUpAndBlend Auto"
+_TAILS = (
+    *("RoundUp", "GuardWithIf", "Predicate", "PredicateLoads", "PredicateStores", "ShiftInwards"),
+    *("ShiftInwardsAndBlend", "RoundUpAndBlend", "Auto"),
+)
 _MARKS = {1: "parallel", 2: "vectorize", 3: "unroll"}
 _MEMORY = {1: "Heap", 2: "Stack", 3: "Register"}
 _SPLIT, _RENAME, _FUSE = range(3)
@@ -142,7 +145,7 @@ class _Reader:
             elif kind == _RENAME:
                 yield "rename", (old, outer)
             elif kind == _SPLIT and factor:
-                yield "split", (old, outer, inner, factor, f"TailStrategy.{_TAILS.split()[split.scalar(6, 'uint8')]}")
+                yield "split", (old, outer, inner, factor, f"TailStrategy.{_TAILS[split.scalar(6, 'uint8')]}")
             else:
                 raise Unreadable(f"a split of '{name}' has no fixed size")
         loops = [(self._variable(name, number, each.string(0)), each) for each in stage.tables(2)[:-1]]

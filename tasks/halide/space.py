@@ -123,7 +123,7 @@ class Space:
         return found
 
     def _options(self, plan: str) -> Iterator[tuple[str, str, Sequence[str], Sequence[float]]]:
-        """Yield each action that may change something, with its site, that site's Funcs, and any features of its own."""
+        """Yield each action that may change something, with its site, that site's Funcs, and its own features."""
         parsed, placed = Plan.parse(plan), self.placed(plan)
         yield from ((action, "", (), ()) for action in EDITS if action.startswith(ALL))
         if parsed.base:

@@ -1,4 +1,4 @@
-"""Edits a schedule that was read back, call by call, so that a search can go on from the user's or an autoscheduler's."""
+"""Edits a schedule that was read back, call by call. So a search can go on from the user's or an autoscheduler's."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

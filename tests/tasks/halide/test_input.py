@@ -79,9 +79,6 @@ def test_a_damaged_hlpipe_is_refused(task, hlpipe):
     ("old", "new", "message"),
     [
         ("blur.set_estimates([(0, 320), (0, 240)])", "pass", "lacks estimates: call set_estimates, .* blur=WxH"),
-        ("return blur", "wide.compute_root(); return blur", "already scheduled .'wide' is.: leave the schedule out"),
-        ("return blur", "return blur.vectorize(x, 4)", "already scheduled .'blur'"),
-        ("return blur", "return blur.reorder(y, x)", "already scheduled .'blur'"),
         ("wide[x, y] = hl.sqrt(", "wide.define_extern('far', [], hl.Float(32), 2); (", "extern stage 'wide'.*an input"),
         ("return blur", "return 1 / 0", "raised ZeroDivisionError at line 14"),
         ("return blur", "return [blur]", "returns list"),

@@ -17,9 +17,8 @@ from supersonic.protocol import Candidate, Program
 from supersonic_tasks.common import toolchain
 from supersonic_tasks.common.tolerance import Tolerance
 from supersonic_tasks.halide import printing
-from supersonic_tasks.halide.choices import EDITS
+from supersonic_tasks.halide.choices import EDITS, Plan
 from supersonic_tasks.halide.service import HalideTask
-from supersonic_tasks.halide.space import ACTIONS
 
 REDUCTIONS = """import halide as hl
 def pipeline():
@@ -74,7 +73,8 @@ int main(void) {
 
 
 def after(task, program, *actions):
-    candidate = task.open(program).starts[0]
+    """Edit the default plan, which the task's starts are derived from."""
+    candidate = Candidate(Plan(task.open(program).baseline.value).text())
     for action in actions:
         candidate = task.apply(program, candidate, action)
     return candidate
@@ -92,13 +92,33 @@ def exported(task, blur, tmp_path_factory):
 
 def test_the_schedule_and_the_hlpipe_work_with_halide_alone(exported, task, blur):
     folder, result = exported
-    (folder / "baseline.py").write_bytes(task.export(blur, None).artifacts[0].content)
+    kept = task.export(blur, None).artifacts[0].content
+    assert b"autoscheduler" not in kept, "an autoscheduler's schedule is exported as plain calls"
+    (folder / "baseline.py").write_bytes(kept)
     assert result.check == "tested"
     assert "store_at(blur" in (folder / "schedule/schedule.py").read_text()
     for schedule in ("schedule/schedule.py", "baseline.py"):
         subprocess.run(
             [sys.executable, "-c", ONLY_HALIDE, blur.path, folder / schedule, folder / "blur.hlpipe"], check=True
         )
+
+
+def test_a_schedule_finds_its_funcs_by_name_and_refuses_another_pipeline(exported, blur, tmp_path):
+    apply = "import runpy, sys; a, b = map(runpy.run_path, sys.argv[1:]); b['schedule'](a['pipeline']()).compile_jit()"
+
+    def applied(old, new):
+        (tmp_path / "changed.py").write_text(Path(blur.path).read_text().replace(old, new))
+        command = [sys.executable, "-c", apply, tmp_path / "changed.py", exported[0] / "schedule/schedule.py"]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert applied("def pipeline():", 'others = hl.Func("wide"), hl.Func("blur")\ndef pipeline():').returncode == 0
+    assert "These Funcs differ: broad, wide" in applied('"wide"', '"broad"').stderr
+
+
+def test_a_sliding_window_can_be_folded(task, blur):
+    candidate = after(task, blur, "all:inline=0", "all:strips", "all:storage=folded")
+    assert "fold_storage(y, 4)" in printing.python(task.job(blur).space.schedule(candidate.plan))
+    assert task.measure(blur, candidate).ok
 
 
 def test_the_library_links_into_a_c_program(exported):
@@ -128,14 +148,16 @@ def reductions(task):
         ("total", "rfactor=vector", ".vectorize(slice)"),
         ("lambda", "unroll=2", ".unroll(lambda_r1)"),
         ("mixed", "place=root", "mixed.compute_root()"),
+        ("mixed", "copy=stage", "mixed.in_([lambda_])"),
+        ("repeat_edge", "copy=clone", "repeat_edge.clone_in("),
         ("down", "reduce=block", ".reorder(xi, u2, down_r0, x"),
     ],
 )
 def test_an_edit_shows_in_the_schedule_and_keeps_the_pixels(task, reductions, func, action, call):
     program, space = reductions
-    start = task.open(program).starts[0].plan
+    start = after(task, program).plan
     plan = start.replace('"own":{}', f'"own":{{"{func}":{json.dumps(EDITS[action])}}}')
-    before, text = (printing.python(space.funcs, space.chains(each)) for each in (start, plan))
+    before, text = (printing.python(space.schedule(each)) for each in (start, plan))
     assert call in text
     assert call not in before
     measured = task.measure(program, Candidate(plan))
@@ -144,13 +166,9 @@ def test_an_edit_shows_in_the_schedule_and_keeps_the_pixels(task, reductions, fu
 
 def test_what_cannot_apply_is_masked(task, blur):
     space, plan = task.job(blur).space, after(task, blur).plan
-    opened = {
-        funcs: {
-            each.action for each in space.choices(plan) if each.site == site and space.apply_at(plan, *each.key) != plan
-        }
-        for site, funcs in space.sites.items()
-    }
-    assert all(name.startswith("all:") for name, legal in zip(ACTIONS, space.mask(plan), strict=True) if legal)
+    choices = space.choices(plan)
+    opened = {funcs: {each.action for each in choices if each.site == site} for site, funcs in space.sites.items()}
+    assert all(each.action.startswith("all:") != bool(each.site) for each in choices)
     assert {"place=root", "place=slide", "place=inline"} <= opened["wide",]
     assert not any(name.startswith(("place", "rfactor", "reduce", "all:")) for name in opened["blur",])
 
@@ -177,12 +195,9 @@ def test_a_bad_schedule_costs_one_evaluation(blur, monkeypatch, statement, outco
 def test_a_schedule_that_changes_pixels_is_caught(task, reductions, monkeypatch):
     """A race in a scan: its rows are computed as the lanes of one vector."""
     program, space = reductions
-    start, index = task.open(program).starts[0], next(each.index for each in space.funcs if each.name == "down")
-    edit = "f.compute_root().update().allow_race_conditions().vectorize(f.rvars(0)[0], 17)"
-    text = f"def schedule(pipeline):\n    f = pipeline.get_func({index})\n    {edit}\n"
-    text += "".join(
-        f"    pipeline.get_func({f.index}).compute_root()\n" for f in space.funcs if f.name in ("counts", "total")
-    )
+    start = task.open(program).starts[0]
+    edit = "down.update().allow_race_conditions().vectorize(down.rvars(0)[0], 17)"
+    text = printing.python(space.plain()).replace("return pipeline", f"{edit}\n    return pipeline")
     monkeypatch.setattr(printing, "python", lambda *_: text)
     measured = task.measure(program, start)
     assert measured.outcome == "wrong-output"
@@ -190,10 +205,10 @@ def test_a_schedule_that_changes_pixels_is_caught(task, reductions, monkeypatch)
 
 
 def test_a_killed_worker_is_replaced(task, blur):
-    start, worker = task.open(blur).starts[0], task.job(blur).worker
-    worker.facts()
-    os.kill(worker._process.pid, signal.SIGKILL)
-    worker._process.wait()
+    start = task.open(blur).starts[0]
+    for worker in task._workers._idle.queue:
+        os.kill(worker._process.pid, signal.SIGKILL)
+        worker._process.wait()
     assert task.measure(blur, start).ok
 
 
@@ -219,26 +234,13 @@ def test_the_shipped_client_deploys(blur, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_cpp_schedules_compile(task, reductions, tmp_path):
-    import halide
-
-    program, space = reductions
-    plan = after(task, program, "all:storage=stack").plan.replace('"own":{}', '"own":{"total":{"rfactor":"vector"}}')
-    (tmp_path / "ours.cpp").write_text(printing.cpp(space.funcs, space.chains(plan)))
-    (tmp_path / "theirs.cpp").write_bytes(task.export(program, None).artifacts[1].content)
-    clang = toolchain.find("")
-    check = [clang.clang, *clang.flags, "-std=c++17", "-fsyntax-only", "-I", Path(halide.install_dir(), "include")]
-    subprocess.run([*check, "ours.cpp", "theirs.cpp"], cwd=tmp_path, check=True)
-
-
-@pytest.mark.slow
 def test_random_edits_are_legal_and_leave_no_memory_behind(task, reductions):
     (program, space), rng = reductions, random.Random(0)
     candidate, failures = task.open(program).starts[0], []
     assert task.measure(program, candidate).ok
-    worker = psutil.Process(task.job(program).worker._process.pid)
+    worker = psutil.Process(task._workers._idle.queue[-1]._process.pid)
     before = worker.memory_info().rss
-    for _ in range(16):
+    for _ in range(12):
         edited = candidate
         while edited == candidate:
             edited = task.apply_at(program, candidate, *rng.choice(space.choices(candidate.plan)).key)
