@@ -15,7 +15,8 @@ HALIDE = Path(hl.install_dir())
 LIBRARIES = "-ldl", "-lpthread"
 ROUNDS = 5
 _REGISTRATION = """#include "{name}.h"
-extern "C" void halide_register_argv_and_metadata(int (*)(void **), const halide_filter_metadata_t *, const char *const *);
+extern "C" void halide_register_argv_and_metadata(
+    int (*)(void **), const halide_filter_metadata_t *, const char *const *);
 static const char *const none[] = {{nullptr}};
 static int registered = (halide_register_argv_and_metadata({name}_argv, {name}_metadata(), none), 0);
 """
