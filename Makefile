@@ -66,9 +66,9 @@ stoke-client: setup
 	cp -r runs/stoke-client/client tasks/stoke/client
 
 halide-client: setup
-	$(BIN)/supersonic search halide --out runs/halide-client --baseline-seconds 10 --compile-seconds 6 \
-	    --states Features --rewards relative_measure --algorithms PPO \
-	    --survey 1500 --validation 3 --steps 30000 --evals 30
+	$(BIN)/supersonic search halide --out runs/halide-client --baseline-seconds 2 --compile-seconds 6 \
+	    --states Features --rewards relative_measure --algorithms PPO --folds 2 \
+	    --survey 1300 --training 56 --validation 3 --steps 20000 --evals 8
 	rm -rf tasks/halide/client
 	cp -r runs/halide-client/client tasks/halide/client
 

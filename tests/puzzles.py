@@ -135,6 +135,11 @@ class Field(Puzzle):
 
     options = (Option("plots", "how many", "40"), Option("split", "whether each plot is measured", "yes"))
     options += (Option("timed", "whether to pass for a timed task", "no"),)
+    options += (Option("swamp", "whether a second start is a little cheaper, and no digging pays there", "no"),)
+
+    def open(self, program):
+        opened = super().open(program)
+        return replace(opened, starts=(*opened.starts, *[Candidate("swamp")] * (self.settings["swamp"] == "yes")))
 
     def describe(self):
         sets, features = (ActionSet("edits", ("dig",)),), ("softness", "dryness", "colour")
@@ -157,6 +162,8 @@ class Field(Puzzle):
 
     def measure(self, program, candidate):
         costs = dict.fromkeys(plots := self.plots(program), 100)
+        if "swamp" in candidate.plan:
+            return Measurement(99.5 * len(plots) + len(candidate.plan))
         costs |= {name: 80 if min(plots[name][:2]) > 0.5 else 120 for name in candidate.plan.split()}
         return Measurement(sum(costs.values()), sites=costs if self.settings["split"] == "yes" else {})
 

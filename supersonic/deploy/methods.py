@@ -33,6 +33,10 @@ REPEAT_RANDOMNESS = 0.3
 """The share of random steps in every walk after the first, which would otherwise retrace it."""
 SITE_TRANSFER = 0.5
 """How far a result at one site moves the same action's scores at the others, in standard deviations of the scores."""
+FATIGUE = 0.2
+"""Of several climbs, the next step goes to the one with the highest ratio / (1 + its vain steps in a row) ** this."""
+LEAST_GAIN = 1.02
+"""A step that gains less than this in a timing counts as vain."""
 POPULATION = 8
 INITIAL_GENOME_LENGTH = 4
 MAX_DUPLICATES = 200
@@ -101,6 +105,32 @@ def _climb(problem: RealProblem, episode: Episode, choose: Chooser, rng: np.rand
             episode, chooser = best if best.mask.any() else first, varied
         elif best is origin:
             return
+
+
+def _steps(problem: RealProblem, episode: Episode, choose: Chooser) -> Iterator[Episode]:
+    """Repeat sweeps until one finds nothing, and yield the episode after each step."""
+    while True:
+        origin = episode = replace(episode, left=problem.left, spent=0, tried=frozenset())
+        while not episode.over:
+            yield (episode := episode.step(choose(episode)))
+            episode = replace(episode, left=problem.left)
+        if episode.place is origin.place:
+            return
+
+
+def _climb_in_turns(problem: RealProblem, episodes: Sequence[Episode], chooser: Callable[[], Chooser]) -> None:
+    """Climb from all the task's starts, mostly from the best. One that is behind may have more room to gain."""
+    others = problem.subject.opened.starts[1:]
+    # The learned start is an edit of the first, so only the better of those two is climbed from.
+    twins = [each for each in episodes if each.place.candidate not in others][1:]
+    ratios = {_steps(problem, each, chooser()): each.gain.ratio for each in episodes if each not in twins}
+    vain = dict.fromkeys(ratios, 0)
+    while ratios:
+        climb = max(ratios, key=lambda each: ratios[each] / (1 + vain[each]) ** FATIGUE)
+        before = ratios.pop(climb)
+        if episode := next(climb, None):
+            ratios[climb] = episode.gain.ratio
+            vain[climb] = 0 if episode.gain.ratio > LEAST_GAIN * before else vain[climb] + 1
 
 
 def _random_option(rng: np.random.Generator, episode: Episode) -> int:
@@ -213,11 +243,14 @@ def _client_search(starts: Sequence[Sequence[str]], scores: Rate, chances: Rate 
 
     def search(problem: RealProblem, rng: np.random.Generator) -> None:
         if not chances or problem.walk or problem.searches or problem.evaluator.description.timed:
-            for episode in _starts(problem, starts, problem.begin):
-                choose = _by_score(scores)
-                if chances and episode.place.choices and not problem.walk:
-                    choose = Ranking(scores, chances, inputs)
-                _climb(problem, episode, choose, rng)
+            episodes = _starts(problem, starts, problem.begin)
+            for episode in episodes:
+                if not (chances and episode.place.choices) or (problem.walk and not problem.searches):
+                    _climb(problem, episode, _by_score(scores), rng)
+                elif problem.searches:
+                    _climb(problem, episode, Ranking(scores, chances, inputs), rng)
+                else:
+                    _climb_in_turns(problem, [episode, *episodes], functools.partial(Ranking, scores, chances, inputs))
             return
         searches: dict[Episode | None, Editing] = {}
 

@@ -39,6 +39,8 @@ MIN_EVALUATIONS = 8
 """The evaluations that each of the first `LAG` programs gets even after the deadline."""
 GROUP_SHARE = 0.3
 """The share of a sweep's evaluations that try many sites at once, where measurements are split by site."""
+OTHER_STARTS_SHARE = 0.35
+"""The share of a timed task's sweeps that begin at another of its starts than the first, as a client's may."""
 KEPT_CHOICES = 64
 """The most listed choices that a sweep records."""
 SHARED_SWEEPS = 8
@@ -155,12 +157,19 @@ class _Collector:
     def collect(self, start: Sequence[str]) -> "_Collector":
         problem = self.problem
         with contextlib.suppress(BudgetSpent):
-            origin = problem.begin(problem.start(start)) or (problem.begin(problem.start()) if start else None)
+            origin = self._begin_elsewhere() or problem.begin(problem.start(start))
+            origin = origin or (problem.begin(problem.start()) if start else None)
             while origin and problem.left > 0:
                 measured = self._sweep(replace(origin, left=problem.left))
                 if not (measured and problem.walk):  # Only walks are repeated.
                     break
         return self
+
+    def _begin_elsewhere(self) -> Episode | None:
+        problem, count = self.problem, len(self.problem.subject.opened.starts)
+        if problem.evaluator.description.timed and count > 1 and self._rng.random() < OTHER_STARTS_SHARE:
+            return problem.begin(problem.start((), int(self._rng.integers(1, count))))
+        return None
 
     def _sweep(self, episode: Episode) -> bool:
         """Run and record one sweep or walk, and return whether it measured anything."""

@@ -49,7 +49,7 @@ class Choices:
     layout: str = "planar"
     """Whether a Func's further dimensions are stored outside its rows (`planar`), or between them (`rows`)."""
     copy: str = "none"
-    """Whether its consumers each get a `clone` of the Func, or a `stage` that holds what they read of it."""
+    """Whether its later consumers get a `clone` of the Func, or each a `stage` that holds what it reads."""
     partition: bool = True
     """Whether loops are cloned to keep boundary conditions out of their middle."""
     reduce: str = "auto"

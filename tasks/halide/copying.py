@@ -13,8 +13,9 @@ MAX_CONSUMERS = 4
 def with_copies(funcs: tuple[Func, ...], plan: Plan) -> list[Func]:
     """Return the Funcs with each copy after its source, and with its consumer reading the copy.
 
-    `clone` gives each consumer but the first a Func of its own, so that one cheap stage is computed twice and never
-    stored whole. `stage` puts a copy of what each consumer reads between the two, which can be stored in another order.
+    `clone` gives the consumers after the first a Func of their own, so that one cheap stage is computed twice and never
+    stored whole. Halide cannot clone a Func twice. `stage` puts a copy of what each consumer reads between the two,
+    which can be stored in another order.
     """
     copied = (each for each in funcs if "copy" in plan.own.get(each.name, ()))
     return _with_copies(funcs, tuple((each, plan.of(each.name).copy) for each in copied))
@@ -29,12 +30,13 @@ def _with_copies(funcs: tuple[Func, ...], wanted: tuple[tuple[Func, str], ...]) 
         # Halide finds a copy's consumers before it has made the other copies.
         if len(users) > MAX_CONSUMERS or any(each.made for each in users) or source.output:
             continue
-        for user in users[1:] if method == "clone_in" else users:
-            made = Copying(method, source.name, (user.name,))
-            copy = replace(source, name=f"{source.name}_for_{user.name}", made=made)
+        for sharing in filter(None, [users[1:]] if method == "clone_in" else ([each] for each in users)):
+            made = Copying(method, source.name, tuple(each.name for each in sharing))
+            copy = replace(source, name=f"{source.name}_for_{sharing[0].name}", made=made)
             if method == "in":
                 copy = replace(copy, stages=(_identity(source),), text="func")
-            listed[listed.index(user)] = replace(user, stages=tuple(_reading(each, copy) for each in user.stages))
+            for user in sharing:
+                listed[listed.index(user)] = replace(user, stages=tuple(_reading(each, copy) for each in user.stages))
             listed.insert([each.name for each in listed].index(source.name) + 1, copy)
     return listed
 

@@ -2,20 +2,28 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 
 from supersonic_tasks.common.host import Host
-from supersonic_tasks.halide.placement import CACHED, MIN_TILED_POINTS, Placed, cost, factored, visits
+from supersonic_tasks.halide.placement import CACHED, MIN_TILED_POINTS, Placed, cost, factored, on_stack, visits
 
-MEMORY_BYTES_PER_CYCLE, CACHE_BYTES_PER_CYCLE = 5, 16
+MEMORY_BYTES_PER_CYCLE, CACHE_BYTES_PER_CYCLE = 8, 14
+VECTOR_OPERATIONS_PER_CYCLE, IDLE_LANE_COST = 4, 2
+"""Loads count as operations. An idle lane costs more than its share, as its values must be moved one by one."""
 FAULT_CYCLES_PER_BYTE = 1.0
 """What the kernel takes to hand out a fresh page, and to take it back."""
 ALWAYS_MAPPED = 32 << 20
 """glibc returns a block of this size to the kernel whenever it is freed."""
+LEAST_KEPT = 128 << 10
+"""glibc keeps this much freed memory, or twice the largest block that it has seen freed. It returns the rest."""
+RETURN_CYCLES = 60_000
 LOOP_CYCLES, ALLOCATION_CYCLES = 30, 150
 LATENCY = 4
-PREFETCH_BYTES = 512
+MOST_COPIES = 50
+"""An inlined Func that is called more often than this for each point is taken to be in a reduction's loop."""
+PREFETCH_BYTES = 2048
 """About how much of a row is read from memory before the processor fetches ahead."""
 
 
@@ -55,8 +63,7 @@ def costs(placed: Mapping[str, Placed], host: Host) -> Costs:
     moving = (_moving(one, placed[one.group], live[one.group], host) for one in stored)
     arithmetic, idle_lanes, idle_threads, spills = map(sum, zip(*computing, strict=True))
     loops, cache, memory = map(sum, zip(*moving, strict=True))
-    whole = [_bytes(each, each.shape.box) for each in stored if each.place == "root" and not each.func.output]
-    return Costs(arithmetic, idle_lanes, idle_threads, loops, cache, memory, _faults(whole), spills)
+    return Costs(arithmetic, idle_lanes, idle_threads, loops, cache, memory, _faults(stored, placed), spills)
 
 
 @functools.lru_cache(CACHED)
@@ -65,11 +72,11 @@ def _computing(one: Placed, runs_in: Placed, root: Placed, host: Host) -> tuple[
     arithmetic = idle_lanes = idle_threads = spills = 0.0
     native, share = 8 * host.vector_bytes / one.func.bits, 1 / host.threads
     for number, stage in enumerate(one.func.stages):
-        ideal = one.points * visits(one.func, stage) * (cost(stage) + (one is runs_in)) / native / 2
+        ideal = one.points * visits(one.func, stage) * (cost(stage) + (one is runs_in)) / native / VECTOR_OPERATIONS_PER_CYCLE
         lanes = _busy_lanes(runs_in, number if one is runs_in else -1, native)
         threads = _busy_threads(root, number if one is root else -1, host)
         arithmetic += ideal * share
-        idle_lanes += ideal * (native / lanes - 1) * share
+        idle_lanes += IDLE_LANE_COST * ideal * (native / lanes - 1) * share
         idle_threads += ideal * native / lanes * (1 / threads - share)
         if stage.domain and runs_in.shape.across in stage.pure:
             # A reduction waits for its last sum unless it has several in flight, and spills if they are too many.
@@ -123,8 +130,36 @@ def _busy_threads(root: Placed, number: int, host: Host) -> float:
     return max((each / math.ceil(each / host.threads) for each in tasks), default=1)
 
 
-def _faults(whole: list[float]) -> float:
-    """glibc keeps freed memory up to twice the largest block that it has seen freed, and returns the rest."""
-    small = [each for each in whole if each < ALWAYS_MAPPED]
-    returned = sum(whole) - sum(small) * (sum(small) < 2 * max(small, default=0) or sum(small) < 1 << 17)
-    return FAULT_CYCLES_PER_BYTE * returned
+def _faults(stored: Sequence[Placed], placed: Mapping[str, Placed]) -> float:
+    """Buffers that are freed together, at the end of the pipeline or of a tile, may have to be faulted in again."""
+    heap = [each for each in stored if not (each.func.output or each.place == "block" or on_stack(each))]
+    sizes = {each: _bytes(each, each.window) for each in heap}
+    kept = max(LEAST_KEPT, 2 * max((each for each in sizes.values() if each < ALWAYS_MAPPED), default=0))
+    together = defaultdict[str, list[Placed]](list)
+    for one in heap:
+        together["" if one.place == "root" else one.group].append(one)
+    cycles = 0.0
+    for group, members in together.items():
+        times = max(_allocations(each, placed[group]) for each in members) if group else 1
+        small = sum(sizes[each] for each in members if sizes[each] < ALWAYS_MAPPED)
+        trimmed = small > max(LEAST_KEPT, kept - LEAST_KEPT)
+        returned = sum(map(sizes.__getitem__, members)) - (LEAST_KEPT if trimmed else small)
+        cycles += times * (FAULT_CYCLES_PER_BYTE * returned + RETURN_CYCLES * trimmed)
+    return cycles
+
+
+def _allocations(one: Placed, root: Placed) -> float:
+    """Return how often a Func within a root's tiles is allocated."""
+    tiles = [math.ceil(box / tile) for box, tile in zip(root.shape.box, root.shape.tile, strict=True)]
+    hoisted = one.choices.storage == "hoisted" and one.place != "slide"
+    return max(tiles, default=1) if hoisted else math.prod(tiles)
+
+
+def code_size(placed: Mapping[str, Placed], host: Host) -> float:
+    """Estimate the vector instructions in all inner loops. Compile time grows with it."""
+    total = 0.0
+    for one in placed.values():
+        loops = placed[one.runs_in]
+        vectors = max(1, math.prod(loops.shape.block) * loops.func.bits / (8 * host.vector_bytes))
+        total += vectors * sum(map(cost, one.func.stages)) * min(one.points / loops.points, MOST_COPIES)
+    return total

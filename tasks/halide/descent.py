@@ -11,11 +11,14 @@ STARTS = 2
 MIN_GAIN = 1.02
 """The estimate is rough, so a smaller gain than this is no reason to leave the usual choice."""
 PASSES = 2
+LONG_CODE = 4000
+"""Inner loops of this many instructions count as twice as slow, since they spill and take long to compile."""
 _BLOCKS = ("vectors=2", "block=2x4", "block=2x6", "block=3x4", "block=4x4", "block=4x6")
 _FOR_PIPELINE = (
     ("overlap=10", "overlap=35", "overlap=100"),
     ("inline=0", "inline=4", "inline=12"),
     ("height=16", "height=32", "height=64", "height=256"),
+    ("storage=stack", "storage=hoisted"),
 )
 _FOR_SITE = (("place=inline", "place=root", "place=tile", "place=slide", "place=block"), ("copy=clone",))
 _FOR_UPDATES = (("rfactor=parallel", "rfactor=vector"),)
@@ -24,16 +27,20 @@ _FOR_UPDATES = (("rfactor=parallel", "rfactor=vector"),)
 def starts(space: Space, milliseconds: float) -> list[str]:
     """Return the most promising plans that differ in their schedules, the best first."""
     origins = (space.apply(Plan(milliseconds).text(), ALL + each) for each in STYLES)
-    plans = sorted((_descended(space, each) for each in origins), key=lambda plan: space.estimate(plan).total)
+    plans = sorted((_descended(space, each) for each in origins), key=lambda plan: _cost(space, plan))
     return list({space.schedule(each).chains: each for each in reversed(plans)}.values())[::-1][:STARTS]
+
+
+def _cost(space: Space, plan: str) -> float:
+    return space.estimate(plan).total * (1 + space.code_size(plan) / LONG_CODE)
 
 
 def _descended(space: Space, plan: str) -> str:
     for _ in range(PASSES):
         before = plan
         for site, actions in _decisions(space):
-            best = min((space.apply(plan, each, site) for each in actions), key=lambda each: space.estimate(each).total)
-            if space.estimate(best).total * MIN_GAIN < space.estimate(plan).total:
+            best = min((space.apply(plan, each, site) for each in actions), key=lambda each: _cost(space, each))
+            if _cost(space, best) * MIN_GAIN < _cost(space, plan):
                 plan = best
         if plan == before:
             break

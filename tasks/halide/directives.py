@@ -10,13 +10,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from supersonic_tasks.halide.calls import Argument, Call, Chain, Handle, Variable
-from supersonic_tasks.halide.placement import CACHED, MIN_TILED_POINTS, Placed, factored, visits
+from supersonic_tasks.halide.placement import CACHED, MIN_TILED_POINTS, Placed, factored, on_stack, visits
 from supersonic_tasks.halide.shapes import Machine
 
 MAX_UNROLLED = 64
 """The most iterations of a reduction that are unrolled."""
-MAX_STACK_BYTES = 64 << 10
-"""The most bytes of one Func that go on the stack."""
 
 
 @dataclass
@@ -67,7 +65,7 @@ def _storage(nest: _Nest, one: Placed, levels: Mapping[tuple[str, int], Mapping[
         if one.place == "slide":
             nest.call("store_at", host, loops["tile"])
         nest.call("compute_at", host, loops["row" if one.place == "slide" else one.place])
-        if one.choices.storage == "stack" and math.prod(one.shape.box) * one.func.bits // 8 <= MAX_STACK_BYTES:
+        if on_stack(one):
             nest.call("store_in", "MemoryType.Stack")
         if one.choices.storage == "hoisted" and one.place in ("tile", "row") and "outer" in loops:
             nest.call("hoist_storage", host, loops["outer"])

@@ -19,6 +19,8 @@ ROOT, TILE, ROW = range(3)
 _DEPTH = {"root": ROOT, "tile": TILE, "row": ROW, "slide": ROW}
 MIN_TILED_POINTS = 4096
 """A Func with fewer points than this is not tiled."""
+MAX_STACK_BYTES = 64 << 10
+"""The most bytes of one Func that go on the stack."""
 
 CACHED = 1 << 14
 """An edit changes the places of few Funcs. The others are remembered, with all that is derived from them."""
@@ -39,6 +41,8 @@ class Use(NamedTuple):
     block: tuple[float, ...]
     """The extents needed by one block of the host."""
     calls: float
+    steady: bool = True
+    """Whether the region needed moves with the root's own rows, point for point. Resampling ends that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +63,7 @@ class Placed:
     group: str
     """The Func at root within which that one is computed."""
     window: tuple[int, ...]
-    """The extents that are stored at a time."""
+    """The extents that are stored at a time. Halide folds a sliding window's storage only if its use is steady."""
 
     @functools.cached_property
     def work(self) -> float:
@@ -107,7 +111,7 @@ def _place_one(
 
 def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Machine) -> Placed:
     """Place one Func, given its uses by the consumers that are already placed."""
-    size, calls = math.prod(func.extents), sum(each.calls for each in uses)
+    size, calls, steady = math.prod(func.extents), sum(each.calls for each in uses), all(each.steady for each in uses)
 
     def at(where: str, box: Sequence[float], points: float, own: Choices = choices) -> Placed:
         within = None
@@ -124,7 +128,10 @@ def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Machine)
             tile = uses[0].group[0].shape
             rows = max(1, extents[form.down] - tile.tile[tile.down or 0] + tile.rows)
             points *= rows * tile.tile[tile.down or 0] / tile.rows / extents[form.down] if where == "row" else 1
-            extents = [rows if d == form.down else each for d, each in enumerate(extents)]
+            if where == "row" or steady:
+                extents = [rows if d == form.down else each for d, each in enumerate(extents)]
+            else:
+                points *= 2  # Halide often fails to slide it.
         return Placed(func, own, where, within, form, points, calls / size, runs_in, group, tuple(extents))
 
     if func.output:
@@ -144,7 +151,10 @@ def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Machine)
         elif len(func.stages) > 1 and blocked and pointwise and calls <= 1.5 * size:
             wanted = "block"
         else:
-            wanted = choices.fuse if uses[0].tiles * math.prod(tile) <= size * (1 + choices.overlap / 100) else "root"
+            fused = choices.fuse if steady else "tile"
+            wanted = fused if uses[0].tiles * math.prod(tile) <= size * (1 + choices.overlap / 100) else "root"
+    if wanted == "inline" and func.storable and any(len(each.pure) < len(func.extents) for each in func.stages):
+        wanted = "root"  # Halide would run the whole scan or scatter for every call.
     if wanted == "inline":
         return at("inline", func.extents, calls)
     if wanted == "block" and blocked:
@@ -178,6 +188,11 @@ def factored(one: Placed, number: int) -> str:
     return wanted if one.place == "root" or wanted == "vector" else ""
 
 
+def on_stack(one: Placed) -> bool:
+    small = math.prod(one.shape.box) * one.func.bits // 8 <= MAX_STACK_BYTES
+    return one.choices.storage == "stack" and one.place != "root" and small
+
+
 def _has_blocks(one: Placed, number: int) -> bool:
     return one.shape.across in one.func.stages[number].pure and not factored(one, number)
 
@@ -188,7 +203,8 @@ def _own_use(one: Placed, number: int, uses: Sequence[Use]) -> Use:
     if one.place != "root":
         depth = min(each.depth for each in uses) if one.place == "block" else _DEPTH[one.place]
         tile = _needed(one.func, [each.tile for each in uses])
-        return Use(host, uses[0].group, depth, uses[0].tiles, tile, form.block, one.points)
+        steady = all(each.steady for each in uses)
+        return Use(host, uses[0].group, depth, uses[0].tiles, tile, form.block, one.points, steady)
     tiles = math.prod(-(-form.box[d] // form.tile[d]) for d in stage.pure)
     if not stage.pure or factored(one, number):
         depth = ROOT
@@ -202,7 +218,8 @@ def _own_use(one: Placed, number: int, uses: Sequence[Use]) -> Use:
 def _producer_use(use: Use, read: Read, func: Func, stage: Stage) -> Use:
     """Turn a use of `func` into the use that it implies of the producer in `read`."""
     calls = use.calls * read.calls * visits(func, stage)
-    return use._replace(tile=read.footprint(use.tile), block=read.footprint(use.block), calls=calls)
+    steady = use.steady and all(slope < 0.01 or abs(slope - 1) < 0.05 for each in read.slopes for slope in each)
+    return use._replace(tile=read.footprint(use.tile), block=read.footprint(use.block), calls=calls, steady=steady)
 
 
 def _merged(uses: Sequence[Use]) -> tuple[Use, ...]:
@@ -211,6 +228,6 @@ def _merged(uses: Sequence[Use]) -> tuple[Use, ...]:
     for use in uses:
         if other := found.get(use.host):
             tile, block = tuple(map(max, use.tile, other.tile)), tuple(map(max, use.block, other.block))
-            use = use._replace(tile=tile, block=block, calls=use.calls + other.calls)
+            use = use._replace(tile=tile, block=block, calls=use.calls + other.calls, steady=use.steady and other.steady)
         found[use.host] = use
     return tuple(found.values())

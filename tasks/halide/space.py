@@ -30,6 +30,7 @@ FEATURES = (
     *tweaking.FEATURES,
 )
 CHOICE_FEATURES = (*FEATURES, "estimated gain", *(f"change in {each}" for each in costs.NAMES), "funcs moved")
+CHOICE_FEATURES += ("code", "change in code")
 
 
 class Space:
@@ -67,6 +68,9 @@ class Space:
     def estimate(self, plan: str) -> costs.Costs:
         return costs.costs(self.placed(plan), self._host)
 
+    def code_size(self, plan: str) -> float:
+        return costs.code_size(self.placed(plan), self._host)
+
     def apply(self, plan: str, action: str, site: str = "") -> str:
         """Apply an action to the pipeline or to the Funcs of a site. One that cannot apply there changes nothing."""
         parsed = Plan.parse(plan)
@@ -98,6 +102,7 @@ class Space:
         """List each action and site that leads to a new schedule, with what it is estimated to change."""
         seen, found, observe = {self.schedule(plan).chains}, [], functools.cache(self.observe)
         before, placed, most_work = self.estimate(plan), self.placed(plan), MAX_WORK_GROWTH * self._work(plan)
+        code = math.log1p(self.code_size(plan))
         for action, site, names, own in self._options(plan):
             after = self.apply(plan, action, site)
             chains = self.schedule(after).chains
@@ -118,6 +123,8 @@ class Space:
                 math.log(before.total / estimate.total),
                 *map(math.asinh, changes),
                 math.log1p(moved),
+                new_code := math.log1p(self.code_size(after)),
+                new_code - code,
             )
             found.append(Choice(action, site, numbers, observation.text[:SITE_TEXT]))
         return found

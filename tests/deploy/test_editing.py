@@ -118,6 +118,10 @@ def test_timed_choices_are_ranked_by_the_effect_model(field_client, tmp_path):
     assert share_of_the_optimum(field_client, tmp_path, method="prior", **options) < 0.4
 
 
+def test_a_start_that_is_a_little_behind_gets_turns_while_the_best_gains_nothing(field_client, tmp_path):
+    assert share_of_the_optimum(field_client, tmp_path, evals=12, timed="yes", split="no", swamp="yes") > 0.4
+
+
 def test_timed_results_teach_a_model_that_knows_nothing_of_the_features(field_client, tmp_path):
     client = Client.load(field_client)
     replace(client, effects=client.effects.by_action_alone()).save(tmp_path / "blind")

@@ -169,7 +169,7 @@ def test_what_cannot_apply_is_masked(task, blur):
     choices = space.choices(plan)
     opened = {funcs: {each.action for each in choices if each.site == site} for site, funcs in space.sites.items()}
     assert all(each.action.startswith("all:") != bool(each.site) for each in choices)
-    assert {"place=root", "place=slide", "place=inline"} <= opened["wide",]
+    assert {"place=root", "place=row"} <= opened["wide",]
     assert not any(name.startswith(("place", "rfactor", "reduce", "all:")) for name in opened["blur",])
 
 
