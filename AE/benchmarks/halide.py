@@ -10,6 +10,7 @@ run again to carry on.
 
 import argparse
 import functools
+import json
 import os
 import shutil
 import tempfile
@@ -34,8 +35,7 @@ from supersonic_tasks.halide.baselines import AUTOSCHEDULERS, OWN
 from supersonic_tasks.halide.ports import Port
 from supersonic_tasks.halide.service import HalideTask
 
-SETTINGS = {"baseline-seconds": "40"}
-SECONDS = 300
+SECONDS = 180
 """The most that one search may take."""
 BUDGETS = {"client": (1, 20), "prior": (1, 20), "random": (20, 100)}
 SEEDS = 3
@@ -47,24 +47,23 @@ def _program(name: str, out: Path) -> Program:
 
 
 def _ports(program: Program) -> Sequence[Port]:
-    return HalideTask(SETTINGS).job(program).ports
+    return HalideTask().job(program).ports
 
 
 def _from_the_authors(name: str, out: Path, evals: int) -> dict[str, Any]:
     """Deploy as a user would, and time the exported library again in a program of Halide's."""
-    program, folder, began = _program(name, out), out / name / "deployed", time.monotonic()
+    program, folder = _program(name, out), out / name / "deployed"
     shutil.rmtree(folder, ignore_errors=True)
-    options: dict[str, Any] = {"out": folder, "evals": evals, "budget": SECONDS, **SETTINGS}
+    options: dict[str, Any] = {"out": folder, "evals": evals, "budget": SECONDS}
     (result,) = supersonic.deploy("halide", program.path, **options).programs
-    seconds = time.monotonic() - began
     bench = rungen.linked(folder / result.artifacts["library"] / f"{name}.a", out)
-    return result.to_json() | {"seconds": seconds, "separately": rungen.milliseconds([bench], _ports(program))[0]}
+    return result.to_json() | {"separately": rungen.milliseconds([bench], _ports(program))[0]}
 
 
 def _without_the_authors(name: str, out: Path, evals: int) -> dict[str, Any]:
     """Export the search's best even if it is slower than the authors' schedule, which a deploy would then keep."""
     began = time.monotonic()
-    with Evaluator(TaskSpec("halide", SETTINGS | {"start-from": "autoschedulers"}), logged=False) as evaluator:
+    with Evaluator(TaskSpec("halide", {"start-from": "autoschedulers"}), logged=False) as evaluator:
         client = preparing.prepare(evaluator, MethodChoice(), Components.of([]))
         subject = evaluator.open(_program(name, out))
         budget = Budget(evals, time.time() + SECONDS)
@@ -79,25 +78,26 @@ def _without_the_authors(name: str, out: Path, evals: int) -> dict[str, Any]:
 
 
 def compare(out: Path, names: Sequence[str], evals: int) -> None:
-    def cold(search: Any, name: str) -> Any:
+    """The first search of each has a cold store, and gives the seconds. The second reuses what that measured."""
+
+    def both(name: str) -> list[dict[str, Any]]:
         with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, SUPERSONIC_CACHE=cache):
-            return search(name, out, evals)
+            return [search(name, out, evals) for search in (_without_the_authors, _from_the_authors)]
 
     ratios = "without theirs", "from theirs", "over the better autoscheduler", "RunGen's time over ours"
     row("application", "the authors', ms", *ratios, "seconds", heading=True)
     table = []
     for name in names:
-        given = kept(out / f"{name}-from.json", functools.partial(cold, _from_the_authors, name))
-        alone = kept(out / f"{name}-without.json", functools.partial(cold, _without_the_authors, name))
+        alone, given = kept(out / f"{name}.json", functools.partial(both, name))
         automatic = min(alone["figures"][each] for each in AUTOSCHEDULERS if each in alone["figures"])
         over_theirs = (each["figures"][OWN] / each["value"] for each in (alone, given))
         table.append([*over_theirs, automatic / alone["value"], given["separately"] / given["value"]])
         cells = (f"{each:.2f}" for each in table[-1])
-        row(f"`{name}`", f"{given['figures'][OWN]:.3g}", *cells, f"{given['seconds']:.0f}")
+        row(f"`{name}`", f"{given['figures'][OWN]:.3g}", *cells, f"{alone['seconds']:.0f}")
     row("geomean", "", *(f"{geometric_mean(each):.2f}" for each in zip(*table, strict=True)), "")
 
 
-def against_autotuning(out: Path, names: Sequence[str], evals: int) -> None:
+def against_autotuning(out: Path, names: Sequence[str]) -> None:
     """The loop gets as long as the search without the authors' schedule took. RunGen then times both results."""
 
     def measured(name: str, seconds: float) -> list[float]:
@@ -107,8 +107,9 @@ def against_autotuning(out: Path, names: Sequence[str], evals: int) -> None:
 
     row("application", "seconds", "its samples", "its best, ms", "ours", "ratio", heading=True)
     for name in names:
-        search = functools.partial(_without_the_authors, name, out, evals)
-        seconds = kept(out / f"{name}-without.json", search)["seconds"]
+        if not (file := out / f"{name}.json").exists():
+            raise SystemExit(f"run `applications` into {out} first")
+        seconds = json.loads(file.read_text())[0]["seconds"]
         samples, theirs, ours = kept(out / f"{name}-autotuning.json", functools.partial(measured, name, seconds))
         row(f"`{name}`", f"{seconds:.0f}", str(samples), f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.2f}")
 
@@ -117,7 +118,7 @@ def methods(out: Path, names: Sequence[str]) -> None:
     def of_seed(name: str, seed: int) -> controls.Gains:
         return controls.gains(evaluator, evaluator.open(_program(name, out)), BUDGETS, seed)
 
-    with Evaluator(TaskSpec("halide", SETTINGS | {"start-from": "none"}), logged=False) as evaluator:
+    with Evaluator(TaskSpec("halide", {"start-from": "none"}), logged=False) as evaluator:
         cases = [(name, seed) for name in names for seed in range(SEEDS)]
         found = [kept(out / f"{n}-methods-{seed}.json", functools.partial(of_seed, n, seed)) for n, seed in cases]
     controls.table(found, BUDGETS, "over the best baseline")
@@ -134,7 +135,7 @@ def main() -> None:
     if options.what == "applications":
         compare(options.out, options.programs or applications.NAMES, options.evals)
     elif options.what == "autotuning":
-        against_autotuning(options.out, options.programs or applications.QUICK, options.evals)
+        against_autotuning(options.out, options.programs or applications.QUICK)
     else:
         methods(options.out, options.programs or applications.QUICK)
 

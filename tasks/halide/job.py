@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from supersonic.protocol import Artifact, BadInput, Exported, Measurement, Program
@@ -29,8 +30,21 @@ SUFFIXES = (".py", ".hlpipe", ".cpp", ".cc", ".cxx")
 LAYOUT_NOISE = 0.05
 MAX_SLOWDOWN = 30
 """A run times out when it takes this many times as long as the baseline."""
+MAX_REFERENCE_RATIO = 2
 WORTH_STARTING_FROM = 1.3
 """The search also starts from each baseline that takes at most this many times as long as the fastest."""
+
+
+@dataclass
+class _Reference:
+    """A program that candidates are timed beside."""
+
+    program: Path | str
+    ratio: float
+    """Its time over the best baseline's."""
+    source: str = ""
+    record: float = math.inf
+    """The lowest ratio so far of a candidate's time to this one's."""
 
 
 class Job:
@@ -42,7 +56,7 @@ class Job:
         """`context` names the Halide version, settings and machine that cached baselines are valid for."""
         self.name = program.name
         self._settings, self._threads, self._context = settings, host.threads, context
-        self._scratch, self._lock = tempfile.TemporaryDirectory(), threading.Lock()
+        self._scratch, self._lock = tempfile.TemporaryDirectory(), threading.RLock()
         folder = Path(self._scratch.name)
         _run_loader(program, folder, settings)
         self.ports = ports.load(folder)
@@ -53,7 +67,7 @@ class Job:
         self._space = Space(analysis.analyse(functions, order, self.ports), host)
         self.bench = Bench(folder, workers, printing.python(self._space.plain()), analysis.inexact(functions))
         self._baselines: list[Baseline] = []
-        self._best_ratio = math.inf
+        self._references: dict[str, _Reference] = {}
         stem = re.sub(r"\W", "_", Path(program.name).stem, flags=re.ASCII)
         self._stem = stem if stem[:1].isalpha() else f"pipeline_{stem}"
 
@@ -81,22 +95,20 @@ class Job:
         usable = [each for each in self.baselines if self.space.has_base(each.name) and allowed != "none"]
         usable = [each for each in usable if allowed == "all" or each.name != baselines.OWN]
         near = (each for each in usable if each.milliseconds <= WORTH_STARTING_FROM * usable[0].milliseconds)
-        return [*descent.starts(self.space, best), *(Plan(best, base=each.name).text() for each in near)]
+        return [*self._own_starts, *(Plan(best, base=each.name).text() for each in near)]
 
     def measure(self, plan: str) -> Measurement:
-        """Time a plan beside the best baseline, and scale their ratio by the baseline's time that the plan holds."""
-        baseline, bench = self.baselines[0], self.bench
-        longest = 0.2 + MAX_SLOWDOWN * baseline.milliseconds / 1000
-        with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
-            program, source = Path(folder, "candidate"), printing.python(self.space.schedule(plan))
-            bench.build({"schedule": source}, program, int(self._settings["compile-seconds"]))
-            bench.check(program, bench.sizes, longest)
-            times = bench.race(
-                [program, baseline.program], longest, seconds=0.1, rounds=(3, 60), record=self._best_ratio
-            )
-        ratio = timing.typical_ratio(*times)
-        self._best_ratio = min(self._best_ratio, ratio)
-        value = Plan.parse(plan).milliseconds * ratio
+        """Time a plan beside the schedule that it comes from. A busy machine slows similar schedules alike."""
+        parsed = Plan.parse(plan)
+        reference = self._reference(parsed.base)
+        ratio = 1.0
+        if (source := printing.python(self.space.schedule(plan))) != reference.source:
+            with tempfile.TemporaryDirectory(dir=self.bench.folder) as folder:
+                programs = [self._checked(source, Path(folder, "candidate")), reference.program]
+                times = self.bench.race(programs, self._longest, seconds=0.15, rounds=(3, 60), record=reference.record)
+            ratio = timing.typical_ratio(*times)
+            reference.record = min(reference.record, ratio)
+        value = parsed.milliseconds * reference.ratio * ratio
         return Measurement(value, costs={"time": value})
 
     def export(self, plan: str | None) -> Exported:
@@ -133,6 +145,40 @@ class Job:
         measurement = Measurement(compared.value, message="; ".join(filter(None, remarks)))
         changes, before = printing.outline(schedule) if plan and schedule else (), Measurement(compared.baseline)
         return Exported(measurement, "tested", artifacts, compared.interval, before, figures, changes=changes)
+
+    @property
+    def _longest(self) -> float:
+        return 0.2 + MAX_SLOWDOWN * self.baselines[0].milliseconds / 1000
+
+    @functools.cached_property
+    def _own_starts(self) -> list[str]:
+        return descent.starts(self.space, self.baselines[0].milliseconds)
+
+    def _checked(self, source: str, program: Path) -> Path:
+        self.bench.build({"schedule": source}, program, int(self._settings["compile-seconds"]))
+        self.bench.check(program, self.bench.sizes, self._longest)
+        return program
+
+    def _reference(self, base: str) -> _Reference:
+        """Return the baseline of this name or, for plans of our own, our first start."""
+        with self._lock:
+            if base not in self._references:
+                best = self.baselines[0]
+                own = next((each for each in self.baselines if each.name == base), best)
+                fallback = _Reference(own.program, own.milliseconds / best.milliseconds)
+                self._references[base] = fallback if base else self._first_start() or fallback
+            return self._references[base]
+
+    def _first_start(self) -> _Reference | None:
+        """Build our first start and time it beside the best baseline. Return `None` if it fails or is far slower."""
+        best, source = self.baselines[0], printing.python(self.space.schedule(self._own_starts[0]))
+        try:
+            program = self._checked(source, self.bench.folder / "first start")
+            times = self.bench.race([program, best.program], self._longest, seconds=0.8, rounds=(5, 200))
+        except Failed:
+            return None
+        ratio = timing.anchor(repr((best, source)), timing.typical_ratio(*times))
+        return _Reference(program, ratio, source, 1.0) if ratio < MAX_REFERENCE_RATIO else None
 
     def _find_baselines(self) -> list[Baseline]:
         key = hashlib.sha256(repr((self.digest, self._context)).encode()).hexdigest()[:24]
