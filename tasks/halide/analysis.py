@@ -31,6 +31,8 @@ class Read:
     """The extent of each dimension of the producer that one point of the consumer needs."""
     slopes: tuple[tuple[float, ...], ...]
     """`slopes[p][c]` is how much span `p` grows for each further point along the consumer's dimension `c`."""
+    gathers: int = 0
+    """How many of the calls have coordinates that depend on data."""
 
     def footprint(self, box: Sequence[float]) -> tuple[float, ...]:
         """Return the extents of the producer that a box of the consumer with these extents needs."""
@@ -52,6 +54,8 @@ class Stage:
     reads: tuple[Read, ...]
     factorable: bool
     """Whether it accumulates with `+`, `*`, `min` or `max`, so that the reduction may run in any order."""
+    clamps: int = 0
+    """The further operations of its boundary conditions, which loop partitioning takes out of most points."""
 
 
 @dataclass(frozen=True)
@@ -204,7 +208,7 @@ def _stage(
     lines = [(*point[:d], box[d], *point[d + 1 :]) for d in range(len(box))]
     at_point, *along = (_needs(function, definition, each, scope, values)[0] for each in (point, *lines))
     steps = [max(min(size(each), MAX_ELEMENTS) - 1, 1) for each in box]
-    reads = []
+    reads, gathers = [], _gathers(function, definition, point, scope, values)
     for name in sorted({e.name for e in _nodes(definition) if e.kind == "func"} - {function.name}):
         boxes[name] = tuple(map(union, boxes.get(name, whole[name]), whole[name]))
         spans = tuple(min(size(each), MAX_ELEMENTS) for each in at_point[name])
@@ -212,18 +216,35 @@ def _stage(
         for d, span in enumerate(spans):
             growths = [max(0, min(size(line[name][d]), MAX_ELEMENTS) - span) for line in along]
             slopes.append(tuple(growth / count for growth, count in zip(growths, steps, strict=True)))
-        reads.append(Read(name, calls[name], spans, tuple(slopes)))
+        reads.append(Read(name, calls[name], spans, tuple(slopes), gathers[name]))
     inner = _scope(function, definition, box, scope)
     places = enumerate(zip(definition.place, function.arguments, strict=True))
     pure = tuple(d for d, (each, name) in places if (each.kind, each.name) == ("variable", name))
     domain = tuple(int(max(1, min(size(inner[name]), MAX_ELEMENTS))) for name, _, _ in definition.domain)
-    return Stage(pure, domain, _operations(definition), tuple(reads), _factorable(function, definition, calls))
+    every, inside = _operations(definition, at_edge=True), _operations(definition, at_edge=False)
+    clamps = max(every - inside - 1, 0)
+    return Stage(pure, domain, every - clamps, tuple(reads), _factorable(function, definition, calls), clamps)
 
 
-def _operations(definition: Definition) -> int:
+def _gathers(function: Function, definition: Definition, point: Box, scope: Scope, values: Scope) -> Counter[str]:
+    """Count the calls to each Func whose coordinates are still not known when every variable is."""
+    inner, found = dict(_scope(function, definition, point, scope)), Counter[str]()
+    inner |= {name: (inner[name][0], inner[name][0]) for name, _, _ in definition.domain}
+
+    def visit(call: Expression, arguments: Sequence[Interval]) -> None:
+        found[call.name] += any(size(each) > 1 for each in arguments)
+
+    for each in definition.values:
+        evaluate(each, inner, values, visit)
+    return found
+
+
+def _operations(definition: Definition, at_edge: bool) -> int:
     """Estimate the arithmetic for one point. Sums in an index are free: they are hoisted out of the inner loop."""
 
     def cost(e: Expression, indexing: bool) -> int:
+        if indexing and not at_edge and any(each.name.startswith("likely") for each in e.walk()):
+            return 0
         free = e.kind in ("constant", "variable", "let", "func", "image") or (indexing and e.kind in ("add", "sub"))
         own = 0 if free or e.name.startswith("likely") else _COSTS.get(e.name or e.kind, 1)
         return own + sum(cost(part, e.kind in ("func", "image") or (indexing and free)) for part in e.parts)

@@ -7,7 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 
 from supersonic_tasks.common.host import Host
-from supersonic_tasks.halide.placement import CACHED, MIN_TILED_POINTS, Placed, cost, factored, on_stack, visits
+from supersonic_tasks.halide.placement import (
+    CACHED,
+    GATHER_OPERATIONS,
+    MIN_TILED_POINTS,
+    Placed,
+    cost,
+    factored,
+    on_stack,
+    visits,
+)
 
 MEMORY_BYTES_PER_CYCLE, CACHE_BYTES_PER_CYCLE = 8, 14
 VECTOR_OPERATIONS_PER_CYCLE, IDLE_LANE_COST = 4, 2
@@ -71,8 +80,15 @@ def _computing(one: Placed, runs_in: Placed, root: Placed, host: Host) -> tuple[
     """Return a Func's `arithmetic`, `idle_lanes`, `idle_threads` and `spills`."""
     arithmetic = idle_lanes = idle_threads = spills = 0.0
     native, share = 8 * host.vector_bytes / one.func.bits, 1 / host.threads
+    idle_lanes += one.gathers * GATHER_OPERATIONS / native / VECTOR_OPERATIONS_PER_CYCLE * share
     for number, stage in enumerate(one.func.stages):
-        ideal = one.points * visits(one.func, stage) * (cost(stage) + (one is runs_in)) / native / VECTOR_OPERATIONS_PER_CYCLE
+        ideal = (
+            one.points
+            * visits(one.func, stage)
+            * (cost(stage) + one.clamps + (one is runs_in))
+            / native
+            / VECTOR_OPERATIONS_PER_CYCLE
+        )
         lanes = _busy_lanes(runs_in, number if one is runs_in else -1, native)
         threads = _busy_threads(root, number if one is root else -1, host)
         arithmetic += ideal * share
@@ -115,7 +131,8 @@ def _beyond(size: float, cache: int) -> float:
 def _busy_lanes(one: Placed, number: int, native: float) -> float:
     shape, stage = one.shape, one.func.stages[number]
     if shape.across not in stage.pure:
-        return native if factored(one, number) == "vector" else 1
+        scatters = len(stage.pure) < len(one.func.extents)
+        return native if factored(one, number) == "vector" and not scatters else 1
     width = shape.tile[shape.across or 0]
     return min(native, shape.lanes) * width / (math.ceil(width / shape.lanes) * shape.lanes)
 

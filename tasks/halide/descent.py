@@ -20,8 +20,11 @@ _FOR_PIPELINE = (
     ("height=16", "height=32", "height=64", "height=256"),
     ("storage=stack", "storage=hoisted"),
 )
-_FOR_SITE = (("place=inline", "place=root", "place=tile", "place=slide", "place=block"), ("copy=clone",))
-_FOR_UPDATES = (("rfactor=parallel", "rfactor=vector"),)
+_FOR_SITE = (("place=inline", "place=root", "place=tile", "place=slide"), ("copy=clone",))
+_FOR_UPDATES = (
+    ("place=block",),
+    ("rfactor=parallel", "rfactor=vector"),
+)
 
 
 def starts(space: Space, milliseconds: float) -> list[str]:

@@ -19,6 +19,8 @@ ROOT, TILE, ROW = range(3)
 _DEPTH = {"root": ROOT, "tile": TILE, "row": ROW, "slide": ROW}
 MIN_TILED_POINTS = 4096
 """A Func with fewer points than this is not tiled."""
+GATHER_OPERATIONS = 32
+"""Loading a vector lane by lane costs about as much as this many vector operations."""
 MAX_STACK_BYTES = 64 << 10
 """The most bytes of one Func that go on the stack."""
 
@@ -43,6 +45,8 @@ class Use(NamedTuple):
     calls: float
     steady: bool = True
     """Whether the region needed moves with the root's own rows, point for point. Resampling ends that."""
+    gathers: float = 0
+    """Those of the calls that load their lanes one by one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,10 @@ class Placed:
     """The Func at root within which that one is computed."""
     window: tuple[int, ...]
     """The extents that are stored at a time. Halide folds a sliding window's storage only if its use is steady."""
+    clamps: int
+    """The operations of boundary conditions that each of its points pays for."""
+    gathers: float
+    """How many of its values are loaded one by one."""
 
     @functools.cached_property
     def work(self) -> float:
@@ -112,6 +120,9 @@ def _place_one(
 def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Machine) -> Placed:
     """Place one Func, given its uses by the consumers that are already placed."""
     size, calls, steady = math.prod(func.extents), sum(each.calls for each in uses), all(each.steady for each in uses)
+    # Loops are seldom partitioned well around a reduction.
+    unpartitioned = any(host.func.stages[n].domain or not host.choices.partition for host, n in (u.host for u in uses))
+    clamps, gathers = func.stages[0].clamps * unpartitioned, sum(each.gathers for each in uses)
 
     def at(where: str, box: Sequence[float], points: float, own: Choices = choices) -> Placed:
         within = None
@@ -132,7 +143,8 @@ def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Machine)
                 extents = [rows if d == form.down else each for d, each in enumerate(extents)]
             else:
                 points *= 2  # Halide often fails to slide it.
-        return Placed(func, own, where, within, form, points, calls / size, runs_in, group, tuple(extents))
+        paid = (clamps, gathers * (not func.stages[0].reads)) if where == "inline" else (0, gathers)
+        return Placed(func, own, where, within, form, points, calls / size, runs_in, group, tuple(extents), *paid)
 
     if func.output:
         return at("root", func.extents, size)
@@ -142,11 +154,15 @@ def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Machine)
     host = uses[0].host[0]
     blocked = len({each.host for each in uses}) == 1 and _has_blocks(host, uses[0].host[1])
     wanted = choices.place if func.storable else "inline"
+    if choices.rfactor == "parallel" and func.storable and len(func.stages) > 1:
+        wanted = "root"
     if func.made and func.made.method == "in" and wanted == "auto":
         wanted = "tile"  # Inlined, it would be no copy at all.
-    if wanted == "auto":
+    if wanted == "auto" or (wanted == "block" and not blocked):
         pointwise = math.prod(block) <= math.prod(host.shape.block) and calls <= 1.05 * host.points * len(func.stages)
-        if len(func.stages) == 1 and (calls / size - 1) * (cost(func.stages[0]) - 1) <= choices.inline:
+        added = (calls / size - 1) * (cost(func.stages[0]) + clamps - 1)
+        added += GATHER_OPERATIONS * gathers / size * (sum(each.calls for each in func.stages[0].reads) - 1)
+        if len(func.stages) == 1 and added <= choices.inline:
             wanted = "inline"
         elif len(func.stages) > 1 and blocked and pointwise and calls <= 1.5 * size:
             wanted = "block"
@@ -219,7 +235,9 @@ def _producer_use(use: Use, read: Read, func: Func, stage: Stage) -> Use:
     """Turn a use of `func` into the use that it implies of the producer in `read`."""
     calls = use.calls * read.calls * visits(func, stage)
     steady = use.steady and all(slope < 0.01 or abs(slope - 1) < 0.05 for each in read.slopes for slope in each)
-    return use._replace(tile=read.footprint(use.tile), block=read.footprint(use.block), calls=calls, steady=steady)
+    gathers = max(use.gathers * read.calls, use.calls * read.gathers) * visits(func, stage)
+    tile, block = read.footprint(use.tile), read.footprint(use.block)
+    return use._replace(tile=tile, block=block, calls=calls, steady=steady, gathers=gathers)
 
 
 def _merged(uses: Sequence[Use]) -> tuple[Use, ...]:
@@ -228,6 +246,7 @@ def _merged(uses: Sequence[Use]) -> tuple[Use, ...]:
     for use in uses:
         if other := found.get(use.host):
             tile, block = tuple(map(max, use.tile, other.tile)), tuple(map(max, use.block, other.block))
-            use = use._replace(tile=tile, block=block, calls=use.calls + other.calls, steady=use.steady and other.steady)
+            use = use._replace(tile=tile, block=block, calls=use.calls + other.calls)
+            use = use._replace(steady=use.steady and other.steady, gathers=use.gathers + other.gathers)
         found[use.host] = use
     return tuple(found.values())
