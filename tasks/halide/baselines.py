@@ -60,7 +60,7 @@ def find(key: str, bench: Bench, threads: int, seconds: int) -> list[Baseline]:
     folder = provided(f"halide-baselines/{key}", fill)
     stored = [Baseline(**each) for each in json.loads((folder / "baselines.json").read_text())]
     found = [
-        replace(each, **{name: str(folder / path) for name in ("file", "program") if (path := getattr(each, name))})
+        replace(each, file=each.file and str(folder / each.file), program=each.program and str(folder / each.program))
         for each in stored
     ]
     return sorted(found, key=lambda each: (not each.program, each.milliseconds))

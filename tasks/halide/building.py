@@ -9,7 +9,7 @@ import halide as hl
 import numpy as np
 
 from supersonic_tasks.halide import ports, programs
-from supersonic_tasks.halide.ports import Port
+from supersonic_tasks.halide.ports import PIPELINE, Port
 
 LONG_EXTENT = 32
 """A dimension of at least this extent is made odd for the second check."""
@@ -24,7 +24,7 @@ class Built:
     ports: Sequence[Port]
 
     @classmethod
-    def of(cls, folder: Path, file: str = ports.PIPELINE, schedule: str = "") -> Self:
+    def of(cls, folder: Path, file: str = PIPELINE, schedule: str = "") -> Self:
         """Deserialise a pipeline, and apply `schedule`, which is Python source that defines `schedule(pipeline)`.
 
         A file that has its own ports beside it, as the user's scheduled pipeline has, gets their constraints.

@@ -35,7 +35,7 @@ class Generator:
     def __init__(self, source: Path, folder: Path, name: str, flags: str, parameters: Mapping[str, str]) -> None:
         self._program, self._parameters = folder / "generator", parameters
         library = Path(hl.install_dir(), "lib64")
-        linking = [_main(), f"-L{library}", f"-Wl,-rpath,{library}", "-lHalide", "-lpthread", "-ldl"]
+        linking = [str(_main()), f"-L{library}", f"-Wl,-rpath,{library}", "-lHalide", "-lpthread", "-ldl"]
         if not self._program.exists():
             _compile([source, *shlex.split(flags), *linking, "-o", self._program])
         if not (names := self._run([]).split()):

@@ -122,7 +122,7 @@ class Job:
             build = {"file": working[0].file} if as_it_is else {"schedule": sources["schedule.py"]}
             bench.build(build, program, library=str(stem))
             bench.check(program, bench.sizes[:1] if as_it_is else bench.sizes)
-            programs = [program, *(each.program for each in working)]
+            programs: list[Path | str] = [program, *(each.program for each in working)]
             races = [bench.race(programs, seconds=0.5, rounds=(5, 200)) for _ in range(timing.BUILDS)]
             files = {suffix: Path(f"{stem}{suffix}").read_bytes() for suffix in (".hlpipe", ".a", ".h")}
         ours, *theirs = timing.block_medians(races)
@@ -226,8 +226,10 @@ def _run_loader(program: Program, folder: Path, settings: Mapping[str, str]) -> 
     else:
         settings |= dict.fromkeys(("estimate", "generator", "parameter"), "")  # Benchmarks ignore these.
     with timing.working():
-        command = [sys.executable, "-P", "-m", "supersonic_tasks.halide.loader", source, folder, json.dumps(settings)]
-        done = limited.run(command, Limits(600, 32 << 30), variables={"PYTHONDONTWRITEBYTECODE": "1"})
+        command = [sys.executable, "-P", "-m", "supersonic_tasks.halide.loader", source, str(folder)]
+        done = limited.run(
+            [*command, json.dumps(settings)], Limits(600, 32 << 30), variables={"PYTHONDONTWRITEBYTECODE": "1"}
+        )
     if (folder / "error").exists():
         raise BadInput(f"{program.name} {(folder / 'error').read_text()[:1000]}")
     if done.outcome() != "ok" or not (folder / "order").exists():

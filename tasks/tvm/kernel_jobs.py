@@ -1,7 +1,7 @@
 """The worker's jobs for one of our kernels: it builds a schedule, checks it against NumPy, and times it."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +79,7 @@ class _Call:
         self._arguments = [[source, *each, *others, self.output] for each in copies]
         self.shapes = [tuple(each.shape) for each in self._arguments[0]]
 
-    def runner(self, file: str) -> racing.Runner:
+    def runner(self, file: str) -> Callable[[], object]:
         self._library = tvm.runtime.load_module(file)
         function, arguments = self._library["main"], itertools.cycle(self._arguments)
         return lambda: function(*next(arguments))
