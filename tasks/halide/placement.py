@@ -47,6 +47,8 @@ class Use(NamedTuple):
     """Whether the region needed moves with the root's own rows, point for point. Resampling ends that."""
     gathers: float = 0
     """Those of the calls that load their lanes one by one."""
+    sliding: bool = False
+    """Whether a Func between this one and the root is computed in a sliding window."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +181,11 @@ def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Machine)
             choices, vectors=max(1, host.shape.lanes * func.bits // machine.vector_bits), rows=host.shape.rows
         )
         return at("block", block, host.points * math.prod(block) / math.prod(host.shape.block), own)
-    depth = min(depth, _DEPTH.get(wanted, TILE))
+    # To fill a window, Halide starts the loop early. For a window behind another, it then reads before the input.
+    reads_outside = not func.overcomputable and any(each.sliding for each in uses)
+    down = shape(func, choices, func.extents, machine, tiled=False).down
+    scans_rows = down is not None and any(down not in each.pure for each in func.stages)  # It cannot make just one.
+    depth = min(depth, TILE if scans_rows or reads_outside else _DEPTH.get(wanted, TILE))
     if depth == ROOT:
         return at("root", func.extents, size)
     where = wanted if depth == ROW else "tile"
@@ -220,7 +226,8 @@ def _own_use(one: Placed, number: int, uses: Sequence[Use]) -> Use:
         depth = min(each.depth for each in uses) if one.place == "block" else _DEPTH[one.place]
         tile = _needed(one.func, [each.tile for each in uses])
         steady = all(each.steady for each in uses)
-        return Use(host, uses[0].group, depth, uses[0].tiles, tile, form.block, one.points, steady)
+        sliding = one.place == "slide" or any(each.sliding for each in uses)
+        return Use(host, uses[0].group, depth, uses[0].tiles, tile, form.block, one.points, steady, sliding=sliding)
     tiles = math.prod(-(-form.box[d] // form.tile[d]) for d in stage.pure)
     if not stage.pure or factored(one, number):
         depth = ROOT
@@ -248,5 +255,6 @@ def _merged(uses: Sequence[Use]) -> tuple[Use, ...]:
             tile, block = tuple(map(max, use.tile, other.tile)), tuple(map(max, use.block, other.block))
             use = use._replace(tile=tile, block=block, calls=use.calls + other.calls)
             use = use._replace(steady=use.steady and other.steady, gathers=use.gathers + other.gathers)
+            use = use._replace(sliding=use.sliding or other.sliding)
         found[use.host] = use
     return tuple(found.values())

@@ -250,3 +250,31 @@ def test_random_edits_are_legal_and_leave_no_memory_behind(task, reductions):
             failures.append((edited.plan, measured))
     assert not failures
     assert worker.memory_info().rss < before + (2 << 20)
+
+
+UNCLAMPED = """import halide as hl
+def pipeline():
+    x, y = hl.vars("x y")
+    image = hl.ImageParam(hl.Float(32), 2, "image")
+    image.set_estimates([(0, 400), (0, 304)])
+    first, second, product, summed, out = hl.funcs("first second product summed out")
+    first[x, y] = hl.sqrt(image[x, y])
+    second[x, y] = hl.sqrt(first[x, y - 1] + first[x, y + 1])
+    product[x, y] = hl.sqrt(second[x, y])
+    summed[x, y] = hl.sqrt(second[x, y - 1] + second[x, y + 1])
+    out[x, y] = summed[x, y] + product[x, y - 1] + product[x, y + 1]
+    return out.set_estimates([(0, 400), (2, 300)])
+"""
+
+
+def test_sliding_windows_stay_inside_an_input_that_has_no_boundary_condition(task, tmp_path):
+    (tmp_path / "chain.py").write_text(UNCLAMPED)
+    program = Program("chain.py", str(tmp_path / "chain.py"))
+    starts = task.open(program).starts
+    space = task.job(program).space
+    sliding = space.apply(Plan(1).text(), "all:strips")
+    for site in space.sites:
+        sliding = space.apply(sliding, "place=slide", site)
+    assert "store_at" in printing.python(space.schedule(sliding))
+    for each in Candidate(sliding), *starts[:2]:
+        assert task.measure(program, each).message == ""
