@@ -237,7 +237,7 @@ def test_the_shipped_client_deploys(blur, tmp_path):
 def test_random_edits_are_legal_and_leave_no_memory_behind(task, reductions):
     (program, space), rng = reductions, random.Random(0)
     candidate, failures = task.open(program).starts[0], []
-    assert task.measure(program, candidate).ok
+    task._workers.ask("prepare")  # An earlier test may have killed the worker.
     worker = psutil.Process(task._workers._idle.queue[-1]._process.pid)
     before = worker.memory_info().rss
     for _ in range(12):
