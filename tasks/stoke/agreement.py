@@ -6,18 +6,17 @@ result undefined. Otherwise the cause is a macro, a pragma or a check that only 
 
 from supersonic.protocol import BadInput
 from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.stoke import proof, whole_file
-from supersonic_tasks.stoke.compilers import TRAP_IF_UNDEFINED, Compilers
+from supersonic_tasks.stoke import proof
 from supersonic_tasks.stoke.kernel import Kernel
 from supersonic_tasks.stoke.native import Attempt, masks
 
 SOLVER_SECONDS = 0.5
 
 
-def require_agreement(kernel: Kernel, compilers: Compilers) -> None:
+def require_agreement(kernel: Kernel) -> None:
     """Raise `BadInput` if gcc's and clang's code differ on an input for which C defines the result."""
     source = kernel.source
-    if not source.excerpt:
+    if not source.original:
         return
     # The solver finds a difference that is too rare for the test cases.
     verdicts = [
@@ -43,14 +42,12 @@ def require_agreement(kernel: Kernel, compilers: Compilers) -> None:
         if not wrong.any():
             continue
         # Excuse the cases in which UBSan finds undefined behaviour.
-        alone = whole_file.emitting(source.excerpt.alone(), source.symbol)
-        checked = compilers.assembly(compiler, alone, kernel.name, source.folder, *TRAP_IF_UNDEFINED)
-        wrong &= ~attempt(compiler, checked).trapped
+        wrong &= ~attempt(compiler, source.original.checked(compiler)).trapped
         if not graph:  # A trap in code that cannot be read may be a check that the user asked for, as with -ftrapv.
             wrong |= theirs.trapped
         if wrong.any():
             case = kernel.format_case(goal.cases[:, wrong.argmax()])
             raise BadInput(
-                f"{kernel.name}, line {source.excerpt.line}: {source.symbol} does one thing under gcc and another "
+                f"{source.original.place} does one thing under gcc and another "
                 f"under clang for {case}: make it the same for both, or rule such inputs out with --assume"
             )

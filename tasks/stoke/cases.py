@@ -1,6 +1,6 @@
 """Draws test inputs: random values and the edge values where bit tricks break, with zeros or garbage above them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,10 @@ _SMALL = (0, 1, 1, -1, -1, 2, -2, 3, 4, 7, 8, 15, 16, 31, 32, 33, 63, 64)
 _MASKS = (0xFF, 0xFFFF, 0x7FFFFFFF, 1 << 31, 0xFFFFFFFF, 1 << 32, -(1 << 63), 0x0101010101010101, 0x5555555555555555)
 
 
-def constants(graphs: Iterable[Graph]) -> tuple[int, ...]:
+def constants(graphs: Sequence[Graph]) -> tuple[int, ...]:
     """Return the constants that bit tricks commonly use, and then the graphs' own immediates."""
     own = {node.immediate for graph in graphs for node in graph.nodes if node.instruction.immediate}
+    own |= {len(node.table) - 1 for graph in graphs for node in graph.nodes if node.table}
     return tuple(signed(each, 64) for each in (*_SMALL, *_MASKS, *sorted(own)))
 
 

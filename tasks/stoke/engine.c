@@ -23,7 +23,7 @@ typedef struct {
     const Op *ops;
     const uint32_t *truth; /* For each condition, a bit for each combination of flags. */
     const uint8_t *reads;  /* For each condition, its flags. */
-    int32_t per_cycle, per_slot, load32, load64;
+    int32_t per_cycle, per_slot, load32, load64, lookup;
 } Machine;
 
 typedef struct {
@@ -38,6 +38,8 @@ typedef struct {
     const uint8_t *moves;               /* DRAWS moves. */
     const int32_t *slack;               /* DRAWS values of -temperature * log(u). */
     int32_t weight, length, patience, parts, drifts;
+    int32_t part;                  /* The node to rebuild, or 0 to draw one at each restart. */
+    int32_t most_path, most_slots; /* What a rewrite may not exceed. */
     i64 proposals;
 } Setting;
 
@@ -140,8 +142,10 @@ INLINE int priced(const Machine *m, int path, int slots) {
     return (path > 1 ? path : 1) * m->per_cycle + slots * m->per_slot;
 }
 
-/* The estimated cost of a graph that has no dead code. */
-int price(const Machine *m, const Node *nodes, int size) {
+typedef struct { int32_t path, slots; } Demand;
+
+/* The critical path and the slots of a graph that has no dead code. */
+Demand demand(const Machine *m, const Node *nodes, int size) {
     int16_t ready[256];
     int path = 0, slots = 0;
     for (int i = 0; i < size; i++) {
@@ -154,7 +158,12 @@ int price(const Machine *m, const Node *nodes, int size) {
         path = ready[i] > path ? ready[i] : path;
         slots += op->slots;
     }
-    return priced(m, path, slots);
+    return (Demand){path, slots};
+}
+
+int price(const Machine *m, const Node *nodes, int size) {
+    Demand d = demand(m, nodes, size);
+    return priced(m, d.path, d.slots);
 }
 
 typedef struct {
@@ -287,7 +296,7 @@ static void begin(Chain *c, const Graph *start) {
     if (c->s->parts && sites && start->size + 3 < SLOTS - SPARE) {
         /* Nodes late in the graph stand for more work, and are drawn more often. */
         int one = member(c, sites), other = member(c, sites), width = 32;
-        c->part = c->ready[one] > c->ready[other] ? one : other;
+        c->part = c->s->part ? c->s->part : c->ready[one] > c->ready[other] ? one : other;
         EACH(i, c->descendants[c->part]) {
             const Node *user = &c->g.nodes[i];
             int wide = user->op == OUTPUT ? c->masks[i - (start->size - start->outputs)] >> 32 != 0
@@ -313,7 +322,9 @@ static void consider(Chain *c) {
         int outputs = state->origin.outputs;
         tidy(c->m, &joined, c->pinned - outputs, outputs, c->t->inputs, &whole);
     }
-    int cost = price(c->m, whole.nodes, whole.size);
+    Demand d = demand(c->m, whole.nodes, whole.size);
+    int cost = priced(c->m, d.path, d.slots);
+    if (d.path > c->s->most_path || d.slots > c->s->most_slots) return;
     /* Moving the origin to an equal is worth a full test only now and then. */
     int before = c->s->drifts ? price(c->m, state->origin.nodes, state->origin.size) : 0;
     if (cost >= state->best && (cost > before || (cost == before && below(c, 64)))) return;
@@ -325,6 +336,8 @@ static void consider(Chain *c) {
         return;
     }
     if (c->s->drifts) state->origin = whole;
+    for (int i = 0; i < whole.size; i++)
+        if (whole.nodes[i].op == c->m->lookup) return; /* A rewrite has no table. */
     if (cost < state->best) state->best = cost, state->found[state->found_count++ % FOUND] = whole;
 }
 

@@ -1,11 +1,12 @@
 """Builds engine.c for this processor, once, and calls it. The calls release the GIL, so threads search in parallel."""
 
 import ctypes
+import functools
 import hashlib
 import math
 from collections.abc import Sequence
 from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from supersonic_tasks.common.limited import Limits
 from supersonic_tasks.common.processor import Processor
 from supersonic_tasks.stoke import registers
 from supersonic_tasks.stoke.graph import Graph, Node
-from supersonic_tasks.stoke.instructions import NAMED, OUTPUT, TABLE, Instruction
+from supersonic_tasks.stoke.instructions import LOOKUP, NAMED, OUTPUT, TABLE, Instruction
 from supersonic_tasks.stoke.march import LEVELS
 from supersonic_tasks.stoke.settings import MOVES, Setting
 
@@ -30,6 +31,7 @@ MAX_SEARCH_NODES, MAX_RUN_NODES = 55, 256
 UNIT = 768
 """Costs are integers. This is the cost of one cycle under `latency`, and of one instruction under `throughput`."""
 _PRICES = {"latency": (UNIT, UNIT // 12, UNIT), "throughput": (UNIT // 8, UNIT, 4 * UNIT)}
+_PRICES["both"] = UNIT // 2, UNIT // 3, UNIT
 """By objective: the cost of a critical-path cycle, that of an instruction, and the cost reported as one cycle."""
 _SOURCES = [Path(__file__).with_name(each) for each in ("engine.c", "moves.h", "primitives.h")]
 _NUMBERS = {instruction: number for number, instruction in enumerate(TABLE)}
@@ -49,11 +51,12 @@ def _structure(*fields: tuple[str, Any]) -> Any:
 
 _Node = _structure(("op", c_uint16), ("uses", c_uint8 * 4), ("condition", c_uint8), ("immediate", c_int64))
 _Graph = _structure(("size outputs", c_int32), ("nodes", _Node * SLOTS))
-_Machine = _structure(("ops truth reads", c_void_p), ("per_cycle per_slot load32 load64", c_int32))
+_Machine = _structure(("ops truth reads", c_void_p), ("per_cycle per_slot load32 load64 lookup", c_int32))
 _Tests = _structure(("columns constants", c_void_p), ("masks", c_uint64 * OUTPUTS), ("count inputs known", c_int32))
 _Setting = _structure(
-    ("pool comparisons moves slack", c_void_p), ("weight length patience parts drifts", c_int32), ("proposals", c_int64)
+    ("pool comparisons moves slack", c_void_p), ("weight length patience parts drifts part most_path most_slots", c_int32), ("proposals", c_int64)
 )
+_Demand = _structure(("path slots", c_int32))
 _State = _structure(
     ("current origin", _Graph),
     ("found", _Graph * FOUND),
@@ -72,6 +75,7 @@ class Goal:
     expected: Columns
     widths: tuple[int, ...]
     constants: tuple[int, ...]
+    reference: Graph
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,7 @@ class Engine:
 
     def __init__(self, compiler: Sequence[str], processor: Processor, march: str, objective: str) -> None:
         self._library, self.fingerprint = _build(compiler, processor)
+        self._library.demand.restype, self._trades = _Demand, objective != "both"
         self._available = [each for each in TABLE if each.needs in ("", *LEVELS[march])]
         per_cycle, per_slot, self._cycle = _PRICES[objective]
         self._ops = np.array([_op_fields(each, processor.amd) for each in TABLE], np.uint8)
@@ -109,7 +114,7 @@ class Engine:
         self._truth = (c_uint32 * len(codes))(*map(_truth_table, codes))
         self._reads = (c_uint8 * len(codes))(*(_flag_mask(registers.reads(code)) for code in codes))
         tables = self._ops.ctypes.data, ctypes.addressof(self._truth), ctypes.addressof(self._reads)
-        loads = (_NUMBERS[NAMED[name]] for name in ("movl.id", "movq.id"))
+        loads = (_NUMBERS[NAMED[name]] for name in ("movl.id", "movq.id", "lookup"))
         self._machine = ctypes.pointer(_Machine(*tables, per_cycle, per_slot, *loads))
 
     def cost(self, graph: Graph) -> int:
@@ -132,6 +137,8 @@ class Engine:
 
     def search(self, goal: Goal, setting: Setting, chain: Chain, origin: Graph, bound: int, proposals: int) -> Chunk:
         """Run one chunk of proposals, in search of rewrites that cost less than `bound`.
+
+        Unless the objective may trade one for the other, they have no longer path and no more slots than the reference.
 
         The chain restarts from `origin`, a correct or an empty graph, whenever the setting's patience runs out.
         """
@@ -159,13 +166,18 @@ class Engine:
         length = setting.length
         if setting.restart in ("best", "target", "current"):
             length += len(origin.nodes) - inputs
+        reference = _nodes(goal.reference)
+        most = _Demand(1 << 30, 1 << 30) if self._trades else self._library.demand(self._machine, reference, len(reference))
         knobs = _Setting(
             *(each.ctypes.data for each in tables),
             weight=max(1, round(setting.weight * UNIT / WORKING)),
             length=length,
             patience=setting.patience,
             parts=setting.restart == "part",
-            drifts=setting.restart != "empty",
+            drifts=setting.restart != "empty" and not setting.part,
+            part=setting.part,
+            most_path=max(most.path, 1),
+            most_slots=most.slots,
             proposals=proposals,
         )
         state = _State(_packed(chain.current), _packed(origin), random=chain.random, working=chain.working, best=bound)
@@ -214,8 +226,15 @@ def _nodes(graph: Graph) -> Any:
     packed = []
     for node in nodes:
         operands = (*node.operands, 0, 0, 0)[:3]
-        packed.append(_Node(_NUMBERS[node.instruction], (*operands, node.flags or 0), node.condition, node.immediate))
+        immediate = ctypes.addressof(_table(node.table)) if node.table else node.immediate
+        packed.append(_Node(_NUMBERS[node.instruction], (*operands, node.flags or 0), node.condition, immediate))
     return (_Node * len(nodes))(*packed)
+
+
+@functools.cache
+def _table(values: tuple[int, ...]) -> Any:
+    """Return a lookup's table as the engine reads it. The cache keeps it alive, since the engine has only its address."""
+    return (c_uint64 * (1 + len(values)))(len(values), *values)
 
 
 def _packed(graph: Graph) -> Any:
@@ -230,7 +249,11 @@ def _unpacked(packed: Any) -> Graph:
     for each in packed.nodes[: packed.size]:
         instruction = TABLE[each.op]
         flags = each.uses[3] if instruction.condition else None
-        nodes.append(Node(instruction, tuple(each.uses[: instruction.arity]), each.immediate, flags, each.condition))
+        node = Node(instruction, tuple(each.uses[: instruction.arity]), each.immediate, flags, each.condition)
+        if instruction is LOOKUP:
+            words = ctypes.cast(each.immediate, ctypes.POINTER(c_uint64))
+            node = replace(node, immediate=0, table=tuple(words[1 : 1 + words[0]]))
+        nodes.append(node)
     outputs = tuple(each.operands[0] for each in nodes[-packed.outputs :])
     return Graph(tuple(nodes[: -packed.outputs]), outputs).pruned()
 

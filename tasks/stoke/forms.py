@@ -102,7 +102,7 @@ def _reject_unsupported(mnemonic: str, operands: tuple[str, ...]) -> None:
 def _spellings() -> dict[str, list[tuple[Instruction, int]]]:
     """Map each mnemonic, with and without its size suffix, to its table entries and their condition numbers."""
     found: dict[str, list[tuple[Instruction, int]]] = {}
-    for each in (each for each in TABLE if each.family != "none"):
+    for each in (each for each in TABLE if each.family not in ("none", "lookup")):
         for name in (*CONDITIONS, *SYNONYMS) if each.condition == "any" else ("",):
             for mnemonic in {each.mnemonic(name), each.stem + name}:
                 found.setdefault(mnemonic, []).append((each, max(condition(name), 0)))

@@ -38,6 +38,8 @@ class Node:
     flags: int | None = None
     """The node whose flags decide its condition."""
     condition: int = 0
+    table: tuple[int, ...] = ()
+    """The values that a lookup chooses from."""
 
     @property
     def uses(self) -> tuple[int, ...]:
@@ -72,12 +74,12 @@ class Graph:
         return builder.graph([moved[each] for each in self.outputs])
 
     def to_json(self) -> list[Any]:
-        nodes = [[n.instruction.name, n.operands, n.immediate, n.flags, n.condition] for n in self.nodes]
+        nodes = [[n.instruction.name, n.operands, n.immediate, n.flags, n.condition, *n.table] for n in self.nodes]
         return [nodes, self.outputs]
 
     @classmethod
     def from_json(cls, data: Sequence[Any]) -> Self:
-        nodes = (Node(NAMED[each[0]], tuple(each[1]), *each[2:]) for each in data[0])
+        nodes = (Node(NAMED[each[0]], tuple(each[1]), each[2], each[3], each[4], tuple(each[5:])) for each in data[0])
         return cls(tuple(nodes), tuple(data[1]))
 
 

@@ -271,6 +271,15 @@ def _divisions(w: int) -> Iterator[Instruction]:
             yield Instruction(stem, w, (f"b{w}",), value, "divide", latency=(15, 14) if w == 64 else (12, 12), **more)
 
 
+def _lookups(w: int) -> Iterator[Instruction]:
+    """A load from a constant table. It stands only in a compiler's code, and faults outside its table.
+
+    The engine gets the table's address as the immediate, and the solver gets a definition for each table.
+    """
+    value, fault = Term(w, "looked_up(i, a)", "a"), Term(1, "(u64)(a >= *(const u64 *)i)", "a")
+    yield Instruction("lookup", w, (), value, "lookup", keeps=FLAGS, fault=fault, latency=(5, 4), slots=2, suffix=False)
+
+
 def _counts(w: int) -> Iterator[Instruction]:
     more: dict[str, Any] = {"latency": (3, 1), "needs": "popcnt"}
     more["flags"] = lambda x: dict.fromkeys(FLAGS, NO) | {"zf": x.zero}
@@ -334,6 +343,7 @@ def _table() -> Iterator[Instruction]:
         (_shifts, 8),
         (_products, 8),
         (_divisions, 8),
+        (_lookups, 64),
         (_counts, 16),
         (_addresses, 32),
         (_fields, 32),
@@ -344,3 +354,4 @@ def _table() -> Iterator[Instruction]:
 TABLE = tuple(_table())
 NAMED = {each.name: each for each in TABLE}
 INPUT, OUTPUT, COPY, JUNK = TABLE[:4]
+LOOKUP = NAMED["lookup"]

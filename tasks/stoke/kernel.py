@@ -59,6 +59,7 @@ class Kernel:
             )
         fitting.sort(key=lambda graph: engine.cost(graph.pruned()))
         self.specification = Specification(self.interface, fitting[0], source.assumption)
+        self._pruned = fitting[0].pruned()
         self.constants = cases.constants([*fitting, *filter(None, [source.assumption])])
         self._cases = self._draw_cases()
         self._require_defined()
@@ -75,7 +76,7 @@ class Kernel:
         found = np.array(counterexamples, np.uint64).reshape(len(counterexamples), len(self._cases))
         columns = np.hstack([self._cases, found.T])
         expected = self.engine.run(self.specification.reference, columns)[0]
-        return Goal(columns, expected, tuple(port.width for port in self.interface.outputs), self.constants)
+        return Goal(columns, expected, tuple(port.width for port in self.interface.outputs), self.constants, self._pruned)
 
     def agreed_cases(self) -> tuple[Columns, Columns]:
         """Return the cases on which all baselines agree, and so can be timed, and their outputs."""
@@ -124,7 +125,7 @@ class Kernel:
             return failure
         return None
 
-    def _admits(self, columns: Columns) -> NDArray[np.bool_]:
+    def admits(self, columns: Columns) -> NDArray[np.bool_]:
         """Return for each case whether it meets the assumption and the reference does not fault on it."""
         admitted = ~self.engine.run(self.specification.reference, columns)[1]
         if self.source.assumption:
@@ -135,14 +136,14 @@ class Kernel:
     def _draw_cases(self) -> Columns:
         """Draw the test cases. If no random case is admissible, start from one that the solver finds."""
         inputs = self.interface.inputs
-        found = cases.admitted(inputs, self.constants, self._admits, np.zeros((len(inputs) + 1, 0), np.uint64))
+        found = cases.admitted(inputs, self.constants, self.admits, np.zeros((len(inputs) + 1, 0), np.uint64))
         if found.size:
             return found
         verdict = proof.solve(self.specification.admissible()[0], OPENING_SECONDS)
         if verdict.answer != "sat":
             cause = "meets --assume" if self.source.assumption else "does not fault in a division"
             raise BadInput(f"{self.name}: no input was found that {cause}")
-        return cases.admitted(inputs, self.constants, self._admits, np.array([[*verdict.inputs, 0]], np.uint64).T)
+        return cases.admitted(inputs, self.constants, self.admits, np.array([[*verdict.inputs, 0]], np.uint64).T)
 
     def _require_defined(self) -> None:
         """Raise `BadInput` if the reference's result depends on an undefined register or flag."""
@@ -152,7 +153,7 @@ class Kernel:
         verdict = proof.solve(self.specification.difference(reference), OPENING_SECONDS)
         if verdict.answer == "sat":
             case = self.format_case(verdict.inputs)
-            remedy = "" if self.source.excerpt else "name every register that it reads in --def-in, or "
+            remedy = "" if self.source.original else "name every register that it reads in --def-in, or "
             raise BadInput(
                 f"{self.name}: the result depends on an undefined register or flag for {case}: "
                 f"{remedy}rule such inputs out with --assume"

@@ -1,14 +1,14 @@
 """Turns a function's statements into a graph. Forward branches become conditional moves."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.stoke import forms, registers
+from supersonic_tasks.stoke import forms, registers, tables
 from supersonic_tasks.stoke.forms import Form, Unreadable
 from supersonic_tasks.stoke.graph import Builder, Graph, Interface, Node
-from supersonic_tasks.stoke.instructions import JUNK, NAMED
+from supersonic_tasks.stoke.instructions import JUNK, LOOKUP, NAMED
 from supersonic_tasks.stoke.march import LEVELS
 from supersonic_tasks.stoke.reader import Function, Statement
 
@@ -28,6 +28,10 @@ def returns(statement: Statement) -> bool:
 
 def does_nothing(statement: Statement) -> bool:
     return bool(_NOTHING.fullmatch(statement.mnemonic))
+
+
+def _whole(operand: str) -> str:
+    return f"%{registers.PARTS.get(operand[1:], (operand[1:],))[0]}"
 
 
 @dataclass
@@ -52,7 +56,7 @@ def reachable_part(function: Function, interface: Interface, march: str, file: s
     """Return the function without its unreachable statements."""
     lifter = _Lifter(function, interface, march, file)
     lifter.graph()
-    return Function(function.name, tuple(function.statements[each] for each in sorted(lifter.reached)))
+    return replace(function, statements=tuple(function.statements[each] for each in sorted(lifter.reached)))
 
 
 class _Lifter:
@@ -65,6 +69,8 @@ class _Lifter:
         self._paths = 1
         self.reached: set[int] = set()
         self._zeros: set[int] = set()  # The nodes of zeroing idioms, such as `xorl %eax, %eax`.
+        self._constants = dict(function.constants)
+        self._addresses: dict[int, tables.Address] = {}  # The nodes that hold one. As numbers, they are junk.
 
     def graph(self) -> Graph:
         values = {port.register: number for number, port in enumerate(self._interface.inputs)}
@@ -122,6 +128,40 @@ class _Lifter:
         return [self._select(flags, condition, yes, no) for yes, no in zip(taken, not_taken, strict=True)]
 
     def _execute(self, statement: Statement, path: _Path) -> None:
+        def held(register: str) -> tables.Address | None:
+            return self._addresses.get(path.values.get(register, -1))
+
+        for at, operand in enumerate(statement.operands):
+            if not (place := tables.address(operand, self._constants, held)):
+                continue
+            if statement.mnemonic == "leaq" and not place.index:
+                node = self._builder.add(Node(JUNK, immediate=-1 - len(self._addresses)))
+                self._addresses[node], path.values[statement.operands[1][1:]] = place, node
+                return
+            if not re.match("lea|bt|xchg", statement.mnemonic):
+                self._execute_with_load(statement, at, place, path)
+                return
+        self._execute_on_registers(statement, path)
+
+    def _execute_with_load(self, statement: Statement, at: int, place: tables.Address, path: _Path) -> None:
+        """Execute a statement with a spare register in place of its memory operand."""
+        spare = next(each for each in ("r8", "r9", "r10", "r11") if each not in str(statement))
+        width, before = tables.width_read(statement), self._value(path, spare)
+        first, values = tables.entries(self._constants[place.symbol], place, width)
+        position = self._value(path, place.index) if place.index else self._constant(0)
+        position = self._add("leaq.Md1x1", position, immediate=-first) if first else position
+        for flags, condition in path.guards:  # The graph runs every path, so on one not taken it must not fault.
+            position = self._select(flags, condition, position, self._constant(0))
+        loaded = path.values[spare] = self._builder.add(Node(LOOKUP, (position,), table=values))
+        operands = (*statement.operands[:at], f"%{registers.name(spare, width)}", *statement.operands[at + 1 :])
+        if re.fullmatch("mov[lq]|movz[bw][lq]", statement.mnemonic) and at == 0:  # The load is all that it does.
+            statement, operands = replace(statement, mnemonic="movq"), (f"%{spare}", _whole(operands[1]))
+        self._execute_on_registers(replace(statement, operands=operands), path)
+        if path.values[spare] != loaded:
+            raise Unreadable("a memory access")
+        path.values[spare] = before
+
+    def _execute_on_registers(self, statement: Statement, path: _Path) -> None:
         matches = forms.match(statement)
         if (needs := matches[0].instruction.needs) and needs not in LEVELS[self._march]:
             raise Unreadable(f"an instruction of {needs}, which --march {self._march} lacks")

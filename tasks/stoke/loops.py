@@ -9,6 +9,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from supersonic_tasks.stoke import constants
 from supersonic_tasks.stoke.graph import Interface, Port
 from supersonic_tasks.stoke.lifter import does_nothing, returns
 from supersonic_tasks.stoke.reader import Function
@@ -21,7 +22,11 @@ TIMED = 256
 CHAINED = 8
 """The word of a record at which the XORed inputs start."""
 UNROLL = 8
-LOOPS = ("latency", "throughput", "call", "link", "cycle")
+ARRAY = "supersonic_array"
+"""The compiled loop over arrays. Its columns follow the records, and a last word for the latency loop."""
+COLUMNS = RECORD * (TIMED + 1)
+"""The word at which those columns begin. The outputs' come after `CHAINED` of them."""
+LOOPS = ("latency", "throughput", "call", "array", "link", "cycle")
 """The last two calibrate: `link` is `latency` without the function, and `cycle` is a chain of one-cycle additions."""
 CYCLE_LENGTH = 4
 _SAVED = ("rbx", "rbp", "r12", "r13", "r14")
@@ -32,6 +37,11 @@ def listing(symbol: str, code: str) -> str:
     head = f"\t.text\n\t.globl {symbol}\n\t.type {symbol}, @function\n\t.p2align 4\n{symbol}:\n\t.cfi_startproc\n"
     tail = f'\tret\n\t.cfi_endproc\n\t.size {symbol}, .-{symbol}\n\t.section .note.GNU-stack,"",@progbits\n'
     return head + code + tail
+
+
+def standalone(function: Function) -> str:
+    """Return an assembly file that defines the function and its constants."""
+    return listing(function.name, body(function)) + constants.written(function.constants)
 
 
 def body(function: Function) -> str:
@@ -49,8 +59,11 @@ def runner(label: str, symbol: str, interface: Interface) -> str:
     return _procedure(label, lines)
 
 
-def timers(function: Function, interface: Interface) -> str:
-    """Return a procedure `ss.KIND` for each kind in `LOOPS`, which stopwatch.c times."""
+def timers(function: Function, interface: Interface, has_array: bool) -> str:
+    """Return a procedure `ss.KIND` for each kind in `LOOPS`, which stopwatch.c times.
+
+    Without a compiled loop over arrays, `array` is the same as `throughput`.
+    """
     copies = itertools.count()
 
     def chained(at: int, code: list[str]) -> list[str]:
@@ -66,8 +79,10 @@ def timers(function: Function, interface: Interface) -> str:
         "link": lambda at: chained(at, wires),
         "cycle": lambda at: ["addq %rbp, %r12"] * CYCLE_LENGTH,
     }
-    text = ""
-    for kind in LOOPS:
+    arguments = [f"leaq {8 * COLUMNS}(%r13), %rdi", f"leaq {8 * (COLUMNS + CHAINED * TIMED)}(%r13), %rsi"]
+    passes = ["movq %rdi, %r13", "movq %rsi, %rbp", ".Lss.array:", *arguments, f"call {ARRAY}", "decq %rbp"]
+    text = _procedure("ss.array", [*passes, "jne .Lss.array"] if has_array else ["call ss.throughput"])
+    for kind in steps:
         unrolled = [line for copy in range(UNROLL) for line in steps[kind](copy * RECORD)]
         lines = ["movq %rdi, %r13", "movq %rsi, %rbp", f"movq {8 * RECORD * TIMED}(%r13), %r12"]
         lines += [f"addq ${8 * RECORD * TIMED}, %r13", f".Lss.{kind}.pass:", f"leaq -{8 * RECORD * TIMED}(%r13), %rbx"]

@@ -1,8 +1,9 @@
 """Runs and times assembly on the real processor."""
 
 import hashlib
+import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,8 @@ class Variant:
 
     text: str
     function: Function
+    array: str = ""
+    """Another assembly file, with a compiler's loop that applies the function to arrays."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class Timings:
     latency: list[float]
     throughput: list[float]
     call: list[float]
+    array: list[float]
+
+    @property
+    def both(self) -> list[float]:
+        return [math.sqrt(one * other) for one, other in zip(self.latency, self.throughput, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -85,26 +93,31 @@ class Native:
         records[:, CHAINED:] = records[:, :CHAINED] ^ np.roll(results, 1)[:, None]
         with tempfile.TemporaryDirectory() as folder:
             libraries = [
-                self._assemble(f"{each.text}\n{loops.timers(each.function, interface)}", Path(folder, f"code{number}"))
+                self._assemble(
+                    f"{each.text}\n{loops.timers(each.function, interface, bool(each.array))}",
+                    Path(folder, f"code{number}"),
+                    {"s": [(each.array + _THUNK.replace("globl", "weak")).encode()] if each.array else []},
+                )
                 for number, each in enumerate(variants)
             ]
-            np.append(records.ravel(), results[-1]).tofile(Path(folder, "cases"))
+            last = np.full(RECORD, results[-1])
+            np.concatenate([records.ravel(), last, _columns(cases[:-1, chosen], interface)]).tofile(Path(folder, "cases"))
             with timing.alone():
                 output = self._run_stopwatch("time", str(ROUNDS), Path(folder, "cases"), *libraries)
         rounds = np.frombuffer(output, np.float64).reshape(ROUNDS, len(variants), len(LOOPS))
         minima = np.apply_along_axis(lambda each: timing.block_minima(list(each)), 0, rounds)
-        latency, throughput, call, link, cycle = np.moveaxis(minima, 2, 0)
+        latency, throughput, call, array, link, cycle = np.moveaxis(minima, 2, 0)
         cycle = cycle.min(axis=1, keepdims=True) / loops.CYCLE_LENGTH
         link = link.min(axis=1, keepdims=True)
         # Code that needs no cycle, or whose branches are predicted, counts as one cycle.
-        figures = np.maximum((latency - link) / cycle, 1), throughput / cycle, call / cycle
+        figures = np.maximum((latency - link) / cycle, 1), throughput / cycle, call / cycle, array / cycle
         return [Timings(*(each[:, number].tolist() for each in figures)) for number in range(len(variants))]
 
     def _call(self, mode: str, text: str, calls: Sequence[Call], objects: Sequence[bytes]) -> list[Attempt]:
         count, labels = calls[0][2].shape[1], [f"ss.run{number}" for number in range(len(calls))]
         runners = [loops.runner(label, *call[:2]) for label, call in zip(labels, calls, strict=True)]
         with tempfile.TemporaryDirectory() as folder:
-            library = self._assemble(text + "\n" + "".join(runners), Path(folder, "code"), objects)
+            library = self._assemble(text + "\n" + "".join(runners), Path(folder, "code"), {"o": objects})
             np.vstack([_records(cases) for _, _, cases in calls]).tofile(Path(folder, "cases"))
             output = self._run_stopwatch(mode, library, str(count), Path(folder, "cases"), *labels)
         records = np.frombuffer(output, np.uint64).reshape(len(calls), count, RECORD)
@@ -113,13 +126,15 @@ class Native:
             for each, (_, interface, _) in zip(records, calls, strict=True)
         ]
 
-    def _assemble(self, text: str, stem: Path, objects: Sequence[bytes] = ()) -> Path:
+    def _assemble(self, text: str, stem: Path, others: Mapping[str, Sequence[bytes]]) -> Path:
+        """`others` are further files to link, by their suffix."""
         source, library = stem.with_suffix(".s"), stem.with_suffix(".so")
         source.write_text(text if f"{RETURN_THUNK}:" in text else text + _THUNK)
         inputs = [source.name]
-        for number, content in enumerate(objects):
-            inputs.append(f"{stem.name}-{number}.o")
-            stem.with_name(inputs[-1]).write_bytes(content)
+        for suffix, contents in others.items():
+            for number, content in enumerate(contents):
+                inputs.append(f"{stem.name}-{number}.{suffix}")
+                stem.with_name(inputs[-1]).write_bytes(content)
         # Compiled code may call the compiler's own library, as gcc's does to count bits.
         flags = ("-shared", "-nostartfiles", "-nolibc", "-Wl,-Bsymbolic,-z,noexecstack")
         done = limited.run([*self._compiler, *flags, *inputs, "-o", library.name], Limits(60), stem.parent)
@@ -137,6 +152,14 @@ class Native:
 def masks(interface: Interface) -> Columns:
     """Return a column with the mask of the bits that matter in each output."""
     return np.array([[(1 << port.width) - 1] for port in interface.outputs], np.uint64)
+
+
+def _columns(cases: Columns, interface: Interface) -> Columns:
+    """Return the arrays of the inputs, each packed in its own type, and room for those of the outputs."""
+    columns = np.zeros((2 * CHAINED, TIMED), np.uint64)
+    for column, values, port in zip(columns, cases, interface.inputs, strict=False):
+        column.view(f"u{max(port.width // 8, 1)}")[:TIMED] = values & np.uint64((1 << port.width) - 1)
+    return columns.ravel()
 
 
 def _records(cases: Columns) -> Columns:

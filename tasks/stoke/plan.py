@@ -1,6 +1,7 @@
 """Defines this task's candidate, which is the state of a paused search, and advances it by one chunk of proposals."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,13 +9,14 @@ from supersonic_tasks.stoke.engine import WORKING, Chain, Chunk
 from supersonic_tasks.stoke.graph import Builder, Graph
 from supersonic_tasks.stoke.kernel import Kernel
 from supersonic_tasks.stoke.lowering import OutOfRegisters
-from supersonic_tasks.stoke.settings import SETTINGS, Setting
+from supersonic_tasks.stoke.settings import REBUILDS, SETTINGS, Setting
 
 FINALISTS = 5
 SEARCH_SECONDS = 1.0
 """The solver's time during the search. A rewrite that it cannot decide so soon is kept, and tried again later."""
 MASKED_CHUNKS = 3
 """For how many chunks a setting that found nothing is masked."""
+MASKED_AT_SITES = 20
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Plan:
     """The best rewrite, and then the previous best ones. No finalist is known to be wrong."""
     counterexamples: tuple[tuple[int, ...], ...] = ()
     fruitless: tuple[str, ...] = ()
-    """The names of the last few settings that were tried since the last gain. These actions are masked."""
+    """The choices that were tried since the last gain, each as its action and its site."""
     stalled: int = 0
     """Chunks since the last gain."""
     chunks: int = 0
@@ -40,6 +42,11 @@ class Plan:
     @property
     def best(self) -> Graph:
         return self.finalists[0]
+
+    @property
+    def resting(self) -> tuple[str, ...]:
+        """The choices that are masked, so that a client cannot repeat for ever one that finds nothing."""
+        return (*self.fruitless[-MASKED_CHUNKS:], *(each for each in self.fruitless[-MASKED_AT_SITES:] if " " in each))
 
     def text(self) -> str:
         chain = [self.chain.current.to_json(), self.chain.random, self.chain.working]
@@ -69,12 +76,18 @@ def run_chunk(kernel: Kernel, plan: Plan, setting: Setting, proposals: int, seed
     return engine.search(kernel.goal(plan.counterexamples), setting, chain, origin, engine.cost(plan.best), proposals)
 
 
-def advance(kernel: Kernel, plan: Plan, name: str, proposals: int, seed: int) -> Plan:
+def advance(kernel: Kernel, plan: Plan, name: str, site: str, proposals: int, seed: int) -> Plan:
     """Run one chunk, and keep the cheapest rewrite from it that the solver cannot refute."""
-    chunk = run_chunk(kernel, plan, SETTINGS[name], proposals, seed)
-    fruitless = (*plan.fruitless, name)[-MASKED_CHUNKS:]
+    setting = replace(REBUILDS[name], part=int(site)) if site else SETTINGS[name]
+    chunk = run_chunk(kernel, plan, setting, proposals, seed)
+    fruitless = (*plan.fruitless, f"{name} {site}".strip())[-MASKED_AT_SITES:]
     plan = replace(plan, chain=chunk.chain, fruitless=fruitless, stalled=plan.stalled + 1, chunks=plan.chunks + 1)
-    for graph in chunk.found:
+    return improved(kernel, plan, chunk.found)
+
+
+def improved(kernel: Kernel, plan: Plan, rewrites: Sequence[Graph]) -> Plan:
+    """Return the plan with the first of these rewrites that neither the tests nor the solver refute."""
+    for graph in rewrites:
         if not kernel.passes(graph, plan.counterexamples):
             continue
         try:

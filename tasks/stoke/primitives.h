@@ -34,6 +34,9 @@ INLINE u64 sfaults(u64 hi, u64 lo, u64 d, int w) {
     return !d || q != extend(q, w);
 }
 
+/* A table is its length, and then its values. */
+INLINE u64 looked_up(u64 table, u64 at) { return at < *(const u64 *)table ? ((const u64 *)table)[1 + at] : 0; }
+
 #ifdef __BMI2__
 INLINE u64 deposit(u64 x, u64 mask, int w) { return __builtin_ia32_pdep_di(x, mask); }
 INLINE u64 gather(u64 x, u64 mask, int w) { return __builtin_ia32_pext_di(x, mask); }

@@ -36,6 +36,11 @@ class Script:
             if node.instruction is INPUT:
                 values[index] = self.inputs[node.immediate]
                 continue
+            if node.table:
+                position = values[node.operands[0]]
+                self._lines.append(f"(define-fun {label} () (_ BitVec 64) {_entry(node.table, position).smt})")
+                values[index], fault = variable(label), fault | ~position.below(len(node.table))
+                continue
             arguments[index] = self._arguments(node, label, values, graph, arguments)
             if node.instruction.value:
                 value = self._call(node.instruction, "", node.instruction.value, arguments[index])
@@ -78,6 +83,14 @@ class Script:
         name = instruction.name + part
         self._meanings[name] = f"(define-fun {name} ({_PARAMETERS}) (_ BitVec {meaning.width}) {meaning.smt})"
         return Term(meaning.width, "", f"({name} {arguments})")
+
+
+def _entry(table: Sequence[int], position: Term) -> Term:
+    """Choose a table's value by the bits of its position, from the highest down."""
+    if len(table) == 1:
+        return constant(table[0], 64)
+    bit = (len(table) - 1).bit_length() - 1
+    return position.bits(bit, 1).choose(_entry(table[1 << bit :], position), _entry(table[: 1 << bit], position))
 
 
 @dataclass(frozen=True)

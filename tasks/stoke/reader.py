@@ -1,11 +1,13 @@
 """Reads AT&T assembly, as gcc and clang print it, into the statements of one function."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from supersonic.protocol import BadInput
 from supersonic.protocol.errors import suggestion
+from supersonic_tasks.stoke import constants
 from supersonic_tasks.stoke.graph import Port
 from supersonic_tasks.stoke.registers import PARTS, PRESERVED
 
@@ -38,6 +40,8 @@ class Statement:
 class Function:
     name: str
     statements: tuple[Statement, ...]
+    constants: tuple[tuple[str, bytes], ...] = ()
+    """The read-only data that a compiler's function names."""
 
 
 def read(text: str, file: str, function: str = "", source_lines: bool = False) -> Function:
@@ -48,7 +52,7 @@ def read(text: str, file: str, function: str = "", source_lines: bool = False) -
     if file.endswith(".S") and (found := _PREPROCESSOR.search(text)):
         line = text.count("\n", 0, found.start()) + 1
         raise BadInput(f"{file}, line {line}: the preprocessor is not run: give the output of `gcc -E`")
-    statements = list(_statements(text, source_lines))
+    statements = _all_statements(text, source_lines)
     if any(each.mnemonic == ".intel_syntax" for each in statements):
         raise BadInput(f"{file} is in Intel syntax: give AT&T syntax (compile without -masm=intel)")
     places = _functions(statements)
@@ -78,12 +82,13 @@ def read_compiled(text: str, file: str, function: str, source_lines: bool = Fals
         if any(statements[-1].label in each.operands for each in statements):
             break
         statements = statements[:-1]
-    return Function(function, statements)
+    data, named = constants.read(text), re.findall(r"[\w.$]+", " ".join(map(str, statements)))
+    return Function(function, statements, tuple((each, data[each]) for each in dict.fromkeys(named) if each in data))
 
 
 def exported(text: str) -> set[str]:
     """Return the global and weak symbols that a compiler's listing defines."""
-    statements = list(_statements(text, source_lines=False))
+    statements = _all_statements(text, False)
     visible = {each.operands[0] for each in statements if each.mnemonic in (".globl", ".weak")}
     return visible & {each.label for each in statements}
 
@@ -98,6 +103,12 @@ def _functions(statements: Sequence[Statement]) -> dict[str, int]:
     first = next((each for each in statements if not each.mnemonic.startswith(".")), Statement(0, ""))
     leading = {first.label: labels[first.label]} if first.label and not first.label.isdecimal() else {}
     return {name: number for name, number in found.items() if number is not None} or leading
+
+
+@functools.lru_cache(8)
+def _all_statements(text: str, source_lines: bool) -> tuple[Statement, ...]:
+    """A scan reads many functions from one listing."""
+    return tuple(_statements(text, source_lines))
 
 
 def _statements(text: str, source_lines: bool) -> Iterator[Statement]:

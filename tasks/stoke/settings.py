@@ -17,6 +17,10 @@ _POOLS: dict[str, Mapping[str, float]] = {
     "plain": _PLAIN | {"multiply": 1, "select": 0.5},
     "bits": {"count": 6, "shift": 4, "field": 2, "scatter": 2, "logic": 2, "arithmetic": 2, "rotate": 1, "multiply": 1},
     "select": _PLAIN | {"select": 12, "count": 1, "field": 0.5},
+    "count": {"count": 8, "shift": 3, "logic": 3, "arithmetic": 3, "field": 2, "move": 1},
+    "scatter": {"scatter": 8, "logic": 2, "shift": 1, "field": 1, "count": 1},
+    "multiply": {"multiply": 6, "address": 3, "shift": 3, "logic": 3, "arithmetic": 1},
+    "boolean": {"logic": 4, "arithmetic": 4, "field": 1.5, "address": 1},
 }
 
 
@@ -43,6 +47,8 @@ class Setting:
     """The most instructions that the chain may add to where it began."""
     patience: int = 10_000
     """The chain restarts after this many proposals without a new lowest cost."""
+    part: int = 0
+    """The node that `part` rebuilds, or 0 for a random one at each restart."""
 
     @property
     def moves(self) -> Mapping[str, int]:
@@ -71,3 +77,8 @@ SETTINGS = {
     "afresh": Setting("empty", 0.25, 4, "growth", length=6),
     "afresh-long": Setting("empty", 1.0, 3, length=9, patience=200_000),
 }
+REBUILDS = {
+    f"rebuild={pool}": Setting("part", 0.7, 4, "growth", pool, length, patience=4_000)
+    for pool, length in {"count": 4, "scatter": 3, "multiply": 4, "select": 4, "boolean": 3, "all": 5}.items()
+}
+"""Each of these is taken at a site: the one value that it builds anew, from the opcodes of its pool."""

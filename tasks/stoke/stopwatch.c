@@ -14,8 +14,8 @@
 #include <string.h>
 #include <time.h>
 
-enum { RECORD = 16, TIMED = 256, PASSES = 64, LOOPS = 5, LIBRARIES = 16 };
-static const char *const loop_names[LOOPS] = {"ss.latency", "ss.throughput", "ss.call", "ss.link", "ss.cycle"};
+enum { RECORD = 16, TIMED = 256, PASSES = 64, LOOPS = 6, LIBRARIES = 16 };
+static const char *const loop_names[LOOPS] = {"ss.latency", "ss.throughput", "ss.call", "ss.array", "ss.link", "ss.cycle"};
 typedef void Loop(const uint64_t *cases, uint64_t passes);
 typedef void Runner(const uint64_t *in, uint64_t *out);
 

@@ -1,0 +1,38 @@
+"""A rewrite as C statements, which the header, the patch and the timed callers each wrap in their own way."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from supersonic_tasks.stoke.march import MACROS
+
+TYPES = {8: "unsigned char", 16: "unsigned short", 32: "unsigned int", 64: "unsigned long"}
+
+
+@dataclass(frozen=True)
+class Computation:
+    lines: tuple[str, ...]
+    results: tuple[str, ...]
+    """An expression for each output, of which only the output's width counts."""
+    needs: frozenset[str]
+    """The extensions of the instruction set that it was tuned for."""
+
+    @property
+    def condition(self) -> str:
+        """The `#if` line that tests for the target. The function's meaning was fixed by x86-64's sizes of types."""
+        macros = ("__GNUC__", "__x86_64__", "__LP64__", *sorted(MACROS[each] for each in self.needs))
+        return f"#if {' && '.join(f'defined({each})' for each in macros)} && !defined(SUPERSONIC_NO_ASM)"
+
+    def text(self, *ending: str) -> str:
+        return "".join(f"    {line}\n" for line in (*self.lines, *ending))
+
+
+Form = Callable[[Sequence[str], str], Computation]
+"""Writes one rewrite in one way, given an expression for each input, and a prefix for its local variables."""
+
+
+def unused_prefix(text: bytes) -> str:
+    """Return a prefix that `text` lacks, so that local variables clash with no parameter or macro."""
+    prefix = "supersonic_"
+    while prefix.encode() in text:
+        prefix += "x"
+    return prefix
