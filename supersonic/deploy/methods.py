@@ -101,6 +101,8 @@ def _climb(problem: RealProblem, episode: Episode, choose: Chooser, rng: np.rand
     while problem.left > 0:
         origin = replace(episode, left=problem.left, spent=0, tried=frozenset())
         episode, best = _run_episode(problem, origin, chooser)
+        if problem.searches and not episode.mask.any():  # The task has ended the search.
+            return
         if problem.walk and episode.spent:
             episode, chooser = best if best.mask.any() else first, varied
         elif best is origin:

@@ -83,7 +83,11 @@ def result(data: Json) -> None:
     for note, names in names_by_note.items():
         _print(f"{some(names)}: {note}")
     _print(*(f"{name}: {note}" for name, note in data["notes"].items()))
-    _print(*(f"{name} is skipped: {reason}" for name, reason in data["skipped"].items()))
+    names_by_reason: dict[str, list[str]] = {}
+    for name, reason in data["skipped"].items():
+        names_by_reason.setdefault(reason, []).append(name)
+    for reason, names in names_by_reason.items():
+        _print(f"{some(names)} {'are' if names[1:] else 'is'} skipped: {reason}")
     if data["skipped"] and not data["programs"]:
         _print("Nothing was tuned: every program is skipped.")
     for each in data["programs"]:

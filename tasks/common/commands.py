@@ -4,7 +4,12 @@ import os
 from collections.abc import Iterator, Sequence
 
 WRAPPERS = ("ccache", "sccache", "distcc", "icecc", "supersonic-cc")
+PRECOMPILES = "it precompiles a header"
 _DEPTH = 16
+
+
+class Unsupported(Exception):
+    """The command is not a compilation of one unit that can be tuned. The message says why."""
 
 
 def unwrapped(command: Sequence[str]) -> list[str]:

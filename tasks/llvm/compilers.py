@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from supersonic.protocol import BadInput
 from supersonic_tasks.common import toolchain
+from supersonic_tasks.common.commands import Unsupported
+from supersonic_tasks.common.database import Entry
 from supersonic_tasks.common.toolchain import Toolchain
-from supersonic_tasks.llvm.database import Entry
-from supersonic_tasks.llvm.driver import Unsupported
 
 _CXX = "--driver-mode=g++"
 

@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from supersonic_tasks.common import commands
+from supersonic_tasks.common.commands import PRECOMPILES, Unsupported
 
 OBJECT = "-o"
-NOT_C, PRECOMPILES = "it is not C or C++", "it precompiles a header"
+NOT_C = "it is not C or C++"
 USES_LTO = "it uses LTO, which is tuned at the link: give the build to deploy with --build"
 _PRODUCTS = (OBJECT, "-split-dwarf-output", "-stack-usage-file", "-opt-record-file", "-coverage-notes-file")
 """The options that name the object and its side files. These files must all come from the same compilation."""
@@ -27,10 +28,6 @@ _REPORT_SWITCHES = ("-MP", "-sys-header-deps", "-module-file-deps", "-emit-obj")
 _WORD = re.compile(r'"(?:[^"\\]|\\.)*"|[^\s"(]+', re.S)
 """Matches a word of a job. clang quotes every one, and gcc only those that need it."""
 _JOB = re.compile(rf"^(?: (?:{_WORD.pattern}))+$", re.M | re.S)
-
-
-class Unsupported(Exception):
-    """The command is not a compilation of one unit that a recipe could replace. The message says why."""
 
 
 class NoObject(Unsupported):

@@ -103,10 +103,12 @@ def _compile(command: Sequence[str], known: Recipes, file: str, root: str, name:
         if known.locate(given.source) != (root, name) or given.products[driver.OBJECT] in ("-", os.devnull):
             raise driver.NoObject
         if given.level not in (recipe.level, LEVEL):  # Another kind of build, such as one for debugging.
-            raise driver.Unsupported(f"it was tuned for a build at {recipe.level or '-O0'}, not {given.level or '-O0'}")
+            raise commands.Unsupported(
+                f"it was tuned for a build at {recipe.level or '-O0'}, not {given.level or '-O0'}"
+            )
     except driver.NoObject:
         _exec(command)
-    except driver.Unsupported as reason:
+    except commands.Unsupported as reason:
         _fall_back(f"{name} is compiled without its recipe, as {reason}")
         _exec(command)
     chosen, output = _edits(recipe, info, f"{name} in {file}"), given.products[driver.OBJECT]
@@ -118,7 +120,7 @@ def _compile(command: Sequence[str], known: Recipes, file: str, root: str, name:
             unit.probe(probes.marker_path(folder, name))
         else:
             _log(name, recipe, unit.apply(chosen, root, recipe.checked))
-    except (driver.Unsupported, MachineFault, OSError) as reason:
+    except (commands.Unsupported, MachineFault, OSError) as reason:
         _fall_back(f"{name} is compiled without its recipe, as {reason}", output)
 
 
@@ -134,10 +136,10 @@ def _compile_with_gcc(command: Sequence[str], known: Recipes, file: str, root: s
         if known.locate(job.source) != (root, name) or job.output in ("-", os.devnull):
             raise driver.NoObject
         if job.level not in (recipe.level, flags.LEVEL):
-            raise driver.Unsupported(f"it was tuned for a build at {recipe.level or '-O0'}, not {job.level or '-O0'}")
+            raise commands.Unsupported(f"it was tuned for a build at {recipe.level or '-O0'}, not {job.level or '-O0'}")
     except driver.NoObject:
         _exec(command)
-    except driver.Unsupported as reason:
+    except commands.Unsupported as reason:
         _fall_back(f"{name} is compiled without its recipe, as {reason}")
         _exec(command)
     chosen = _edits(recipe, {"edits": flags.edits(), "withdrawn": {}}, f"{name} in {file}")
@@ -151,7 +153,7 @@ def _compile_with_gcc(command: Sequence[str], known: Recipes, file: str, root: s
 
 def _link(command: Sequence[str], known: Recipes, file: str) -> None:
     """Run the user's command, and then link its output again by its recipe."""
-    from supersonic_tasks.llvm.driver import Unsupported
+    from supersonic_tasks.common.commands import Unsupported
     from supersonic_tasks.llvm.gcc import flags
     from supersonic_tasks.llvm.gcc import replay as with_gcc
     from supersonic_tasks.llvm.links import replay as with_clang
@@ -187,8 +189,8 @@ def _link(command: Sequence[str], known: Recipes, file: str) -> None:
 def _replacing(name: str, output: str, made: str) -> Iterator[Callable[[str], None]]:
     """Handle the failures of a block that writes `output` again, and yield the function by which it warns."""
     from supersonic.protocol import MachineFault
+    from supersonic_tasks.common.commands import Unsupported
     from supersonic_tasks.common.limited import Failed
-    from supersonic_tasks.llvm.driver import Unsupported
 
     try:
         yield lambda message: _fall_back(f"{name} {message}", output)
@@ -200,7 +202,7 @@ def _replacing(name: str, output: str, made: str) -> Iterator[Callable[[str], No
 
 
 def _require_version(known: Recipes, info: Any) -> None:
-    from supersonic_tasks.llvm.driver import Unsupported
+    from supersonic_tasks.common.commands import Unsupported
 
     if info["version"] != known.llvm:
         raise Unsupported(f"it is for clang {known.llvm}: {info['problem'] or 'this is ' + info['version']}")

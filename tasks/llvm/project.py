@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from supersonic.protocol import Artifact, BadInput, Candidate, Exported, Measurement, Observation, Opened, Part
 from supersonic_tasks.common import commands, objects
+from supersonic_tasks.common.database import Database
 from supersonic_tasks.common.shortening import shortened
 from supersonic_tasks.common.toolchain import Toolchain
 from supersonic_tasks.llvm import bundle, comdats, driver, features, recipes
 from supersonic_tasks.llvm.compilers import Compilers
-from supersonic_tasks.llvm.database import Database
 from supersonic_tasks.llvm.gcc.unit import GccUnit
 from supersonic_tasks.llvm.rebuild import Rebuild
 from supersonic_tasks.llvm.recipes import Recipe, Recipes
@@ -49,7 +49,7 @@ class Project:
             raise BadInput(f"{self._name} has changed since it was opened")
         try:
             compiler, *first = self._compilers.command_for(entry)
-        except driver.Unsupported as reason:
+        except commands.Unsupported as reason:
             raise BadInput(f"{name} cannot be tuned, as {reason}") from None
         words = *first, *commands.with_flags(entry.words, *self._flags)
         flags, by_gcc = tuple(commands.expanded(words, entry.directory)), self._compilers.is_gcc(entry)
@@ -166,7 +166,9 @@ def refused_by_halves(names: list[str], failure: Callable[[list[str]], str]) -> 
 
 def _commonest_reason(skipped: Mapping[str, str]) -> str:
     """Describe the commonest reason for skipping entries. Headers and assembly count only if there is no other."""
-    relevant = {name: why for name, why in skipped.items() if why not in (driver.NOT_C, driver.PRECOMPILES)} or skipped
+    relevant = {
+        name: why for name, why in skipped.items() if why not in (driver.NOT_C, commands.PRECOMPILES)
+    } or skipped
     kinds = {name: re.sub(r"\S+:\d+:\d+:|\d+", "", why).replace(name, "") for name, why in relevant.items()}
     kind, count = Counter(kinds.values()).most_common(1)[0]
     name = next(name for name in kinds if kinds[name] == kind)

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from supersonic_tasks.common.commands import Unsupported
 from supersonic_tasks.common.limited import Failed, Finished
 from supersonic_tasks.llvm import driver, edits, probes, restrictions
 from supersonic_tasks.llvm.baseline import (
@@ -15,7 +16,7 @@ from supersonic_tasks.llvm.baseline import (
     header_mismatch,
     without_handler_outlining,
 )
-from supersonic_tasks.llvm.driver import Job, Unsupported
+from supersonic_tasks.llvm.driver import Job
 from supersonic_tasks.llvm.edits import Edit
 from supersonic_tasks.llvm.steps import Products, Steps, Tools
 

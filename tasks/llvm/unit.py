@@ -12,6 +12,7 @@ from pathlib import Path
 
 from supersonic.protocol import BadInput, Choice, Measurement, NothingToTune, Observation
 from supersonic_tasks.common import disassembly, limited, objects
+from supersonic_tasks.common.commands import Unsupported
 from supersonic_tasks.common.limited import Failed, Finished, Limits
 from supersonic_tasks.common.objects import Object
 from supersonic_tasks.common.toolchain import Toolchain
@@ -26,7 +27,7 @@ from supersonic_tasks.llvm.baseline import (
     header_mismatch,
     without_handler_outlining,
 )
-from supersonic_tasks.llvm.driver import OBJECT, Unsupported
+from supersonic_tasks.llvm.driver import OBJECT
 from supersonic_tasks.llvm.edits import INLINE, Edit, Settings
 from supersonic_tasks.llvm.recipes import Recipe
 from supersonic_tasks.llvm.steps import Products, Steps, Tools

@@ -32,7 +32,9 @@ def type_of(port: Port) -> str:
 def scalar(interface: Interface, statements: Statements, name: str = SCALAR) -> str:
     inputs, outputs, body = _body(interface, statements)
     parameters = ", ".join(f"{type_of(port)} {each}" for port, each in zip(interface.inputs, inputs, strict=True))
-    pins = ", ".join(f'"{RESULTS[port.register]}"({each})' for port, each in zip(interface.outputs, outputs, strict=True))
+    pins = ", ".join(
+        f'"{RESULTS[port.register]}"({each})' for port, each in zip(interface.outputs, outputs, strict=True)
+    )
     if len(outputs) == 1:
         kind, ending = type_of(interface.outputs[0]), f"return {outputs[0]};"
     else:

@@ -1,5 +1,6 @@
 """Runs gcc and clang, whose code at -O3 is the baseline."""
 
+import copy
 import hashlib
 import re
 import shlex
@@ -15,6 +16,8 @@ from supersonic_tasks.common.limited import Limits
 from supersonic_tasks.stoke.march import LEVELS, MACROS
 from supersonic_tasks.stoke.syntax_tree import SyntaxTree
 
+SECONDS = 300
+"""The time that a compiler gets for one file."""
 PINNED_GCC = "14"
 TRAP_IF_UNDEFINED = ("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error", "-O1")
 _MACHINE_CODE = ("-w", "-g0", "-fno-lto")
@@ -28,7 +31,7 @@ class Compilers:
     """
 
     def __init__(self, gcc: str, clang: str, march: str, flags: Sequence[str]) -> None:
-        found = toolchain.find(clang)
+        found = self.toolchain = toolchain.find(clang)
         self.commands = {"gcc": [_gcc(gcc)], "clang": [found.clang, *found.flags]}
         self.user_flags = tuple(flags)
         self._flags = ["-O3", *flags, f"-march={march}"]
@@ -40,6 +43,12 @@ class Compilers:
         self.fingerprint = f"gcc-{version[0]}-{found.fingerprint}-{march}-{flags_digest}"
         if flags:
             self._require_target(march)
+
+    def without_flags(self) -> "Compilers":
+        """Return the same compilers without the user's flags, for code that is all our own."""
+        plain = copy.copy(self)
+        plain.user_flags, plain._flags = (), [self._flags[0], self._flags[-1]]
+        return plain
 
     def assembly(self, compiler: str, source: bytes, file: str, folder: str, *flags: str) -> str:
         """Compile C text to assembly in AT&T syntax."""
@@ -90,7 +99,7 @@ def _compile(compiler: str, command: Sequence[str], source: bytes, file: str, fo
         path = Path(scratch, "source.c")
         path.write_bytes(source)
         mapped = (f"-ffile-prefix-map={scratch}/=", "-iquote", folder or scratch)
-        done = limited.run([*command, *mapped, path], Limits(60))
+        done = limited.run([*command, *mapped, path], Limits(SECONDS))
     if done.outcome() != "ok":
         errors = [line for line in done.message.splitlines() if "error" in line.lower()] or [done.message]
         raise BadInput(f"{compiler} cannot compile {file}: {errors[0].replace(str(path), file)[:500]}")

@@ -18,7 +18,7 @@ Edits = dict[int, tuple[int, bytes]]
 _LINKAGE = re.compile(
     rb"\b(static|extern|inline|__inline|__inline__)\b|__attribute__\s*\(\(\s*_*(no|always_)inline_*\s*\)\)"
 )
-_COMMENT_OR_STRING = re.compile(rb'"(?:[^"\\\n]|\\.)*"|\'(?:[^\'\\\n]|\\.)*\'|//[^\n]*|/\*.*?\*/', re.DOTALL)
+COMMENT_OR_STRING = re.compile(rb'"(?:[^"\\\n]|\\.)*"|\'(?:[^\'\\\n]|\\.)*\'|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _LASTING_DIRECTIVE = re.compile(
     rb"^[ \t]*#[ \t]*(?:define|undef|if|el|endif|pragma[ \t]+(?:push_macro|pop_macro|pack))(?:\\\r?\n|[^\n])*",
     re.MULTILINE,
@@ -27,6 +27,10 @@ _UNUSED = b"__attribute__((__unused__)) "
 _STATIC_INLINE = b"static __inline__ " + _UNUSED
 _GNU_INLINE = b"extern __inline__ __attribute__((__gnu_inline__, __always_inline__)) "
 _HINTS = ("AlwaysInline", "NoInline", "Const", "Pure", "NoThrow", "Unused", "Used", "WarnUnusedResult", "Hot")
+
+
+class SeveralFunctions(BadInput):
+    """A file has no one function to take by default, so it is scanned."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,7 @@ class Excerpt:
         if function and function not in defined:
             raise BadInput(f"{file} defines no function '{function}'.{suggestion(function, defined)}")
         if not function and len(public) != 1:
-            choice = f"several functions: choose one of {', '.join(public)} with --function"
-            raise BadInput(f"{file} defines {choice if public else 'no function'}")
+            raise SeveralFunctions(f"{file} defines {'several functions' if public else 'no function'}")
         function = function or public[0]
         # Types and assertions all stay, and may name a variable, as in `sizeof table`.
         staying = [each for each in tree.own if each["kind"] not in ("FunctionDecl", "VarDecl")]
@@ -173,7 +176,7 @@ class Excerpt:
         def without_comment(found: re.Match[bytes]) -> bytes:
             return b" " if found[0].startswith(b"/") else found[0]
 
-        lines = _LASTING_DIRECTIVE.findall(_COMMENT_OR_STRING.sub(without_comment, self.source[start:end]))
+        lines = _LASTING_DIRECTIVE.findall(COMMENT_OR_STRING.sub(without_comment, self.source[start:end]))
         return b"".join(b"\n" + line + b"\n" for line in lines)
 
 

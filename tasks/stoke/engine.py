@@ -54,7 +54,9 @@ _Graph = _structure(("size outputs", c_int32), ("nodes", _Node * SLOTS))
 _Machine = _structure(("ops truth reads", c_void_p), ("per_cycle per_slot load32 load64 lookup", c_int32))
 _Tests = _structure(("columns constants", c_void_p), ("masks", c_uint64 * OUTPUTS), ("count inputs known", c_int32))
 _Setting = _structure(
-    ("pool comparisons moves slack", c_void_p), ("weight length patience parts drifts part most_path most_slots", c_int32), ("proposals", c_int64)
+    ("pool comparisons moves slack", c_void_p),
+    ("weight length patience parts drifts part most_path most_slots", c_int32),
+    ("proposals", c_int64),
 )
 _Demand = _structure(("path slots", c_int32))
 _State = _structure(
@@ -167,7 +169,11 @@ class Engine:
         if setting.restart in ("best", "target", "current"):
             length += len(origin.nodes) - inputs
         reference = _nodes(goal.reference)
-        most = _Demand(1 << 30, 1 << 30) if self._trades else self._library.demand(self._machine, reference, len(reference))
+        most = (
+            _Demand(1 << 30, 1 << 30)
+            if self._trades
+            else self._library.demand(self._machine, reference, len(reference))
+        )
         knobs = _Setting(
             *(each.ctypes.data for each in tables),
             weight=max(1, round(setting.weight * UNIT / WORKING)),

@@ -1,25 +1,28 @@
 """Turns a search's finalists into a result: times them, proves the fastest, and times that one again."""
 
-import statistics
+import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from supersonic.protocol import Artifact, BadInput, Exported, Measurement
 from supersonic_tasks.common import timing
 from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.stoke import header, proof, reader
+from supersonic_tasks.stoke import header, patching, proof, reader, versions
 from supersonic_tasks.stoke.compilers import Compilers
+from supersonic_tasks.stoke.computation import Form
 from supersonic_tasks.stoke.graph import Graph
 from supersonic_tasks.stoke.header_check import HeaderCheck
 from supersonic_tasks.stoke.kernel import Kernel, Rewrite
 from supersonic_tasks.stoke.lifter import does_nothing, returns
 from supersonic_tasks.stoke.loops import body
-from supersonic_tasks.stoke.lowering import Code
-from supersonic_tasks.stoke.native import Timings, Variant, masks
+from supersonic_tasks.stoke.native import Variant, masks
 from supersonic_tasks.stoke.plan import SEARCH_SECONDS
 from supersonic_tasks.stoke.proof import Verdict
+from supersonic_tasks.stoke.routine_sources import Original
+from supersonic_tasks.stoke.versions import LAYOUT_NOISE, NOISE, Timed, Version, cycles, fastest, slower
 
-LAYOUT_NOISE = {"latency": 0.03, "throughput": 0.1, "call": 0.1}
-"""For each kind of timing, the least relative half-width of a confidence interval, which allows for code layout."""
+TRIES = 3
+"""At most this many finalists are proved and compared with the original."""
 
 
 class Exporter:
@@ -28,72 +31,130 @@ class Exporter:
     def __init__(self, kernel: Kernel, compilers: Compilers, settings: Mapping[str, str]) -> None:
         self._kernel, self._compilers, self._settings = kernel, compilers, settings
         self._objective, self._stem = settings["objective"], header.identifier(kernel.source)
+        self._kept = tuple(LAYOUT_NOISE) if self._objective == "both" else ()
+        """The timings in which a result may not be slower."""
+        self.chosen: Graph | None = None
+        self.insertions: Sequence[patching.Insertion] = ()
+        """After `best`, these are the rewrite, and for a routine the changes to its file."""
 
     def baseline(self) -> Exported:
         """Export the faster baseline."""
-        baselines = self._kernel.source.baselines
-        timings = dict(zip(baselines, self._time(list(baselines.values())), strict=True))
-        faster = min(timings, key=lambda name: self._cycles(timings[name]))
-        assemblies, assembly_remark = self._baseline_assembly(faster)
-        headers, header_remark = self._header(None) if self._kernel.source.excerpt else ([], "")
-        remarks = "; ".join(filter(None, (assembly_remark, header_remark)))
-        measurement = Measurement(self._cycles(timings[faster]), message=remarks)
-        figures = _figures(timings, timings[faster], faster)
-        return Exported(measurement, "tested", (*assemblies, *headers), (), measurement, figures)
+        (timed,) = self._time([self._baselines])
+        faster, artifacts, remarks = fastest(timed, self._objective), [], []
+        if self._kernel.source.frame:
+            assemblies, assembly_remark = self._baseline_assembly(faster)
+            headers, header_remark = self._header(None) if self._kernel.source.excerpt else ([], "")
+            artifacts, remarks = [*assemblies, *headers], [assembly_remark, header_remark]
+        measurement = Measurement(cycles(timed[faster], self._objective), message="; ".join(filter(None, remarks)))
+        return Exported(measurement, "tested", tuple(artifacts), (), measurement, _figures(timed, timed))
 
     def best(self, finalists: Sequence[Graph]) -> Exported:
-        """Export the fastest finalist that neither the processor nor the solver refutes, or raise `Failed`."""
-        kernel, baselines = self._kernel, self._kernel.source.baselines
-        rewrites = {graph: kernel.rewrite(graph) for graph in finalists if graph != kernel.targets[0]}
-        failures = {graph: kernel.native_failure(each.variant) for graph, each in rewrites.items()}
-        passing = [graph for graph, failure in failures.items() if not failure]
-        variants = [rewrites[graph].variant for graph in passing]
-        timed = dict(zip(passing, self._time(variants), strict=True)) if passing else {}
-        # Finalists within the noise of the fastest tie, and so keep their order, which is by estimated cost.
-        tie_limit = min(map(self._cycles, timed.values()), default=0) * (1 + LAYOUT_NOISE[self._objective])
-        for graph in sorted(passing, key=lambda each: max(self._cycles(timed[each]), tie_limit)):
+        """Export the fastest finalist that is not refuted, and loses nowhere that it may not. Or raise `Failed`."""
+        failure = Failed("wrong-output", "no finalist is left unrefuted")
+        for graph in self._by_speed(finalists)[:TRIES]:
             with timing.working():
-                verdict = kernel.solver_verdict(graph, SEARCH_SECONDS)
+                verdict = self._kernel.solver_verdict(graph, SEARCH_SECONDS)
                 if verdict.answer == "unknown":
-                    verdict = kernel.solver_verdict(graph, int(self._settings["proof-seconds"]))
-            if verdict.answer != "sat":
-                break
-        else:
-            raise next(filter(None, failures.values()), Failed("wrong-output", "no finalist is left unrefuted"))
+                    verdict = self._kernel.solver_verdict(graph, int(self._settings["proof-seconds"]))
+            try:
+                if verdict.answer != "sat":
+                    exported, self.chosen = self._exported(self._kernel.rewrite(graph), verdict), graph
+                    return exported
+            except Failed as failed:
+                failure = failed
+        raise failure
+
+    @functools.cached_property
+    def _baselines(self) -> Mapping[str, Variant]:
+        source = self._kernel.source
+        if not source.original:
+            return source.baselines
+        try:
+            with timing.working():
+                return {
+                    name: replace(each, array=source.original.array(name)) for name, each in source.baselines.items()
+                }
+        except BadInput as error:
+            raise Failed("invalid", f"it cannot be timed in a loop: {error}") from None
+
+    def _by_speed(self, finalists: Sequence[Graph]) -> list[Graph]:
+        """Order the finalists that pass on the processor. Those within the noise of the fastest keep their order."""
+        kernel = self._kernel
+        variants = {graph: kernel.rewrite(graph).variant for graph in finalists if graph != kernel.targets[0]}
+        failures = {graph: kernel.native_failure(each) for graph, each in variants.items()}
+        if not (passing := [graph for graph, failure in failures.items() if not failure]):
+            raise next(filter(None, failures.values()), Failed("invalid", "no rewrite was found"))
+        (timed,) = self._time([{str(number): variants[graph] for number, graph in enumerate(passing)}])
+        speeds = dict(zip(passing, (cycles(each, self._objective) for each in timed.values()), strict=True))
+        tie_limit = min(speeds.values()) * (1 + NOISE[self._objective])
+        return sorted(passing, key=lambda each: max(speeds[each], tie_limit))
+
+    def _exported(self, rewrite: Rewrite, verdict: Verdict) -> Exported:
         with timing.working():
-            rewrite, verdict = self._framed(rewrites[graph], verdict)
-        *theirs, ours = self._time([*baselines.values(), rewrite.variant])
-        timings = dict(zip(baselines, theirs, strict=True))
-        faster = min(timings, key=lambda name: self._cycles(timings[name]))
-        before, after = (getattr(each, self._objective) for each in (timings[faster], ours))
-        compared = timing.compare(before, after, LAYOUT_NOISE[self._objective])
-        headers, remark = self._header(rewrite.code)
-        artifacts = (
-            Artifact("assembly", f"{self._stem}.s", rewrite.variant.text.encode()),
-            *headers,
-            Artifact("proof", f"{self._stem}.smt2", verdict.artifact().encode()),
-        )
-        proved = verdict.answer == "unsat"
+            if self._kernel.source.frame:
+                rewrite, verdict = self._framed(rewrite, verdict)
+        version = self._version(rewrite)
+        theirs, ours = self._time([self._baselines, version.variants])
+        if loss := slower(ours, theirs, self._kept):
+            raise Failed("invalid", f"it is slower in the timing `{loss}`")
+        before, after = (getattr(each[fastest(each, self._objective)], self._objective) for each in (theirs, ours))
+        compared, proved = timing.compare(before, after, NOISE[self._objective]), verdict.answer == "unsat"
+        artifacts, remark = self._artifacts(rewrite, version.form)
         doubt = "" if proved else "not proved: the solver ran out of time (see --proof-seconds)"
         return Exported(
             Measurement(compared.value, message="; ".join(filter(None, (doubt, remark)))),
             "proved" if proved else "tested",
-            artifacts,
+            (*artifacts, Artifact("proof", f"{self._stem}.smt2", verdict.artifact().encode())),
             compared.interval,
             Measurement(compared.baseline),
-            _figures(timings, ours, faster),
+            _figures(theirs, ours) | {"portable C": float(version.is_portable)},
             changes=rewrite.code.lines,
         )
 
-    def _time(self, variants: Sequence[Variant]) -> list[Timings]:
-        return self._kernel.native.time(variants, self._kernel.interface, *self._kernel.agreed_cases())
+    def _version(self, rewrite: Rewrite) -> Version:
+        """Choose C wherever the compilers make as good code of it, or only it loses nowhere."""
+        with timing.working():
+            assembly = versions.as_assembly(self._kernel, rewrite, self._compilers)
+            in_c = versions.as_portable(self._kernel, rewrite, self._compilers, self._settings["march"])
+        if not in_c:
+            return assembly
+        theirs, of_assembly, of_c = self._time([self._baselines, assembly.variants, in_c.variants])
+        if slower(of_assembly, theirs, self._kept):
+            return in_c
+        return assembly if slower(of_c, of_assembly, [self._objective]) or slower(of_c, theirs, self._kept) else in_c
 
-    def _cycles(self, timings: Timings) -> float:
-        return statistics.geometric_mean(getattr(timings, self._objective))
+    def _artifacts(self, rewrite: Rewrite, form: Form) -> tuple[list[Artifact], str]:
+        if isinstance(original := self._kernel.source.original, Original):
+            return [self._patch(original, rewrite, form)], ""
+        headers, remark = self._header(form)
+        return [Artifact("assembly", f"{self._stem}.s", rewrite.variant.text.encode()), *headers], remark
+
+    def _patch(self, original: Original, rewrite: Rewrite, form: Form) -> Artifact:
+        """Return the patch, once what clang makes of the patched file is proved equal to the rewrite."""
+        kernel = self._kernel
+        try:
+            with timing.working():
+                changes = patching.insertions(original.routine, form)
+                graph = original.patched(changes, self._settings["march"])
+                question = replace(kernel.specification, reference=rewrite.graph).difference(graph)
+                answer = proof.solve(question, int(self._settings["proof-seconds"])).answer
+        except (ValueError, BadInput) as error:
+            raise Failed("invalid", f"its file cannot be patched: {error}") from None
+        if answer != "unsat":
+            raise Failed("wrong-output" if answer == "sat" else "invalid", "the patched function is not proved equal")
+        self.insertions = changes
+        return Artifact("patch", "rewrite.patch", patching.patch(changes, original.root))
+
+    def _time(self, groups: Sequence[Mapping[str, Variant]]) -> list[Timed]:
+        """Time all the variants together, and return their timings in the same groups."""
+        variants = list(dict.fromkeys(each for group in groups for each in group.values()))
+        timings = self._kernel.native.time(variants, self._kernel.interface, *self._kernel.agreed_cases())
+        return [{name: timings[variants.index(each)] for name, each in group.items()} for group in groups]
 
     def _framed(self, plain: Rewrite, verdict: Verdict) -> tuple[Rewrite, Verdict]:
         """Add the user's hardening to a rewrite, and return the result with the solver's verdict on it."""
         kernel = self._kernel
+        assert kernel.source.frame
         registers = plain.code.registers | {port.register for port in kernel.interface.inputs}
         try:
             text = kernel.source.frame.around(str(plain.code), registers, self._compilers)
@@ -133,6 +194,7 @@ class Exporter:
     def _input_alone(self, given: Variant) -> str:
         """Return the user's own assembly as a file that defines only the function, with its hardening."""
         frame = self._kernel.source.frame
+        assert frame
         if not frame.flags:
             return given.text
         statements = []
@@ -143,23 +205,22 @@ class Exporter:
                 statements.append(reader.Statement(each.line, "int3"))  # As -mharden-sls has it. It is never reached.
         return frame.around(body(reader.Function(frame.symbol, tuple(statements))), (), self._compilers)
 
-    def _header(self, code: Code | None) -> tuple[list[Artifact], str]:
+    def _header(self, form: Form | None) -> tuple[list[Artifact], str]:
         """Return the header if callers built with it give the right results, and any remark for the user."""
         try:
-            content = header.write(self._kernel.source, code, self._settings["assume"])
+            content = header.write(self._kernel.source, form, self._settings["assume"])
             with timing.working():
-                remark = HeaderCheck(self._kernel, self._compilers, content, has_assembly=code is not None).run()
+                remark = HeaderCheck(self._kernel, self._compilers, content, has_rewrite=form is not None).run()
         except (ValueError, BadInput, Failed) as error:
             return [], f"no header: {error}"
         return [Artifact("header", f"{self._stem}_inline.h", content)], remark
 
 
-def _figures(baselines: Mapping[str, Timings], ours: Timings, faster: str) -> dict[str, float]:
-    """Return the cycles of each baseline and of the result, and the speed-ups over the baseline named `faster`."""
+def _figures(theirs: Timed, ours: Timed) -> dict[str, float]:
+    """Return the cycles of each baseline and of the result, and the speed-up. Each side has its faster compiler."""
     figures: dict[str, float] = {}
     for kind in LAYOUT_NOISE:
-        cycles = {name: statistics.geometric_mean(getattr(each, kind)) for name, each in baselines.items()}
-        figures |= {f"{name} {kind}": value for name, value in cycles.items()}
-        figures[kind] = statistics.geometric_mean(getattr(ours, kind))
-        figures[f"{kind} ratio"] = cycles[faster] / figures[kind]
+        figures |= {f"{name} {kind}": cycles(each, kind) for name, each in theirs.items()}
+        figures[kind] = cycles(ours[fastest(ours, kind)], kind)
+        figures[f"{kind} ratio"] = cycles(theirs[fastest(theirs, kind)], kind) / figures[kind]
     return figures

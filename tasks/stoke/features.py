@@ -6,7 +6,7 @@ from supersonic.protocol import Observation
 from supersonic_tasks.stoke.kernel import Kernel
 from supersonic_tasks.stoke.plan import Plan
 
-_FAMILIES = ("arithmetic", "logic", "shift", "multiply", "divide", "select", "count")
+_FAMILIES = ("arithmetic", "logic", "shift", "multiply", "divide", "select", "count", "lookup")
 NAMES = ("instructions", "cycles", "inputs", "constants", "gain", "stalled", "chunks", *_FAMILIES)
 
 

@@ -41,7 +41,9 @@ class _Kernel:
 
     def counted(self, x: str, _: str) -> str:
         if self.rng.random() < 0.5:
-            return self.let(" + ".join(f"({x} >> {bit} & 1)" for bit in self.rng.sample(range(16), self.rng.randint(3, 5))))
+            return self.let(
+                " + ".join(f"({x} >> {bit} & 1)" for bit in self.rng.sample(range(16), self.rng.randint(3, 5)))
+            )
         bits = self.rng.choice((8, 16))
         for step, mask in list(zip((1, 2, 4, 8), (0x5555, 0x3333, 0x0F0F, 0xFF), strict=True))[: bits.bit_length() - 1]:
             x = self.let(f"({x} & {mask % (1 << bits)}) + ({x} >> {step} & {mask % (1 << bits)})")
@@ -61,7 +63,9 @@ class _Kernel:
     def looked_up(self, x: str, _: str) -> str:
         rules: list[Callable[[int], int]] = [int.bit_count, int.bit_length, lambda n: (1 << n) - 1, lambda n: n * 17]
         table, size = f"table{len(self.lines)}", self.rng.choice((8, 16))
-        self.lines.append(f"static const uint16_t {table}[] = {{{', '.join(map(str, map(self.rng.choice(rules), range(size))))}}};")
+        self.lines.append(
+            f"static const uint16_t {table}[] = {{{', '.join(map(str, map(self.rng.choice(rules), range(size))))}}};"
+        )
         return self.let(f"{table}[{x} & {size - 1}]")
 
     def mixed(self, x: str, y: str) -> str:

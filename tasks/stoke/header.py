@@ -9,7 +9,7 @@ from supersonic_tasks.stoke.sources import Source
 def write(source: Source, form: Form | None, assumption: str) -> bytes:
     """Return the header, which holds only the C if `form` is None. Raise `ValueError` if the C cannot be edited."""
     guard = f"SUPERSONIC_{identifier(source)}_H"
-    head, tail = f"{caveat(assumption) if form else ''}#ifndef {guard}\n#define {guard}\n\n".encode(), b"\n#endif\n"
+    head, tail = f"{_caveat(assumption) if form else ''}#ifndef {guard}\n#define {guard}\n\n".encode(), b"\n#endif\n"
     inputs, (result, *others) = source.interface.inputs, source.interface.outputs
     if excerpt := source.excerpt:
         if not form:
@@ -34,7 +34,7 @@ def write(source: Source, form: Form | None, assumption: str) -> bytes:
     return head + function.encode() + tail
 
 
-def caveat(assumption: str) -> str:
+def _caveat(assumption: str) -> str:
     """Return the comment that states a rewrite's precondition, or "" if it has none."""
     one_line = " ".join(assumption.replace("*/", "* /").split())
     return f"/* Valid only where: {one_line} */\n" if assumption else ""
@@ -42,4 +42,4 @@ def caveat(assumption: str) -> str:
 
 def identifier(source: Source) -> str:
     """Return the function's symbol as a C identifier."""
-    return re.sub(r"\W", "_", source.symbol)
+    return re.sub(r"\W", "_", source.symbol) if source.frame else "rewrite"

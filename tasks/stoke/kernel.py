@@ -76,7 +76,9 @@ class Kernel:
         found = np.array(counterexamples, np.uint64).reshape(len(counterexamples), len(self._cases))
         columns = np.hstack([self._cases, found.T])
         expected = self.engine.run(self.specification.reference, columns)[0]
-        return Goal(columns, expected, tuple(port.width for port in self.interface.outputs), self.constants, self._pruned)
+        return Goal(
+            columns, expected, tuple(port.width for port in self.interface.outputs), self.constants, self._pruned
+        )
 
     def agreed_cases(self) -> tuple[Columns, Columns]:
         """Return the cases on which all baselines agree, and so can be timed, and their outputs."""

@@ -101,7 +101,9 @@ class Native:
                 for number, each in enumerate(variants)
             ]
             last = np.full(RECORD, results[-1])
-            np.concatenate([records.ravel(), last, _columns(cases[:-1, chosen], interface)]).tofile(Path(folder, "cases"))
+            np.concatenate([records.ravel(), last, _columns(cases[:-1, chosen], interface)]).tofile(
+                Path(folder, "cases")
+            )
             with timing.alone():
                 output = self._run_stopwatch("time", str(ROUNDS), Path(folder, "cases"), *libraries)
         rounds = np.frombuffer(output, np.float64).reshape(ROUNDS, len(variants), len(LOOPS))

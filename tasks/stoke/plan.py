@@ -48,6 +48,11 @@ class Plan:
         """The choices that are masked, so that a client cannot repeat for ever one that finds nothing."""
         return (*self.fruitless[-MASKED_CHUNKS:], *(each for each in self.fruitless[-MASKED_AT_SITES:] if " " in each))
 
+    @property
+    def patience(self) -> int:
+        """How many chunks without a gain a short try lasts. Longer code, and code that has gained, promise more."""
+        return sum(node.instruction.slots for node in self.best.nodes) // 2 + (1 if len(self.finalists) == 1 else 6)
+
     def text(self) -> str:
         chain = [self.chain.current.to_json(), self.chain.random, self.chain.working]
         finalists = [each.to_json() for each in self.finalists]

@@ -103,11 +103,17 @@ class _Writer:
             moved = self._operand(node, len(node.operands) if instruction.immediate else at, source)
             return f"({_SIGNED[source]}){moved}" if stem.startswith("movs") else moved
         if stem == "lea":
-            index = f"{b if instruction.arity == 2 else a}" + (f" * {instruction.scale}" if instruction.scale > 1 else "")
+            index = f"{b if instruction.arity == 2 else a}" + (
+                f" * {instruction.scale}" if instruction.scale > 1 else ""
+            )
             terms = [a] if instruction.arity == 2 else []
             return " + ".join([*terms, index, *([self._operand(node, 2, width)] if node.immediate else [])])
         if width >= 32 and (stem == "mulx" or (stem.endswith("mul") and instruction.pins.get("d") == "rdx")):
-            wide = ("long" if width == 32 else "__int128") if stem == "imul" else f"unsigned {'long' if width == 32 else '__int128'}"
+            wide = (
+                ("long" if width == 32 else "__int128")
+                if stem == "imul"
+                else f"unsigned {'long' if width == 32 else '__int128'}"
+            )
             sign = f"({_SIGNED[width]})" if stem == "imul" else ""
             return f"__extension__ ({wide}){sign}{a} * {sign}{b} >> {width}"
         if width < 32 and instruction.family in ("count", "rotate", "multiply", "rare") and stem not in ("inc", "dec"):

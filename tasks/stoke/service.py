@@ -1,12 +1,16 @@
-"""The `stoke` task minimises the cycles of a loop-free function, against the faster of gcc and clang at -O3."""
+"""The `stoke` task minimises the cycles of loop-free functions, against the faster of gcc and clang at -O3."""
 
+import functools
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from supersonic.protocol import (
     ActionSet,
     BadInput,
     Candidate,
+    Choice,
     Description,
     Exported,
     Measurement,
@@ -15,45 +19,49 @@ from supersonic.protocol import (
     Option,
     Program,
 )
+from supersonic.protocol.errors import choose
+from supersonic.protocol.values import FOLDERS
 from supersonic_tasks.common import timing
 from supersonic_tasks.common.caching_task import CachingTask
 from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.common.options import count, words
 from supersonic_tasks.common.processor import Processor
-from supersonic_tasks.stoke import features, sources
-from supersonic_tasks.stoke.agreement import require_agreement
+from supersonic_tasks.stoke import features, loading, remembered, sites, sources, values
 from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.engine import Engine
 from supersonic_tasks.stoke.export import Exporter
 from supersonic_tasks.stoke.kernel import Kernel
+from supersonic_tasks.stoke.loading import Loader
 from supersonic_tasks.stoke.march import require
 from supersonic_tasks.stoke.native import Native
-from supersonic_tasks.stoke.plan import Plan, advance
-from supersonic_tasks.stoke.settings import SETTINGS
+from supersonic_tasks.stoke.plan import Plan, advance, improved
+from supersonic_tasks.stoke.project import BASELINE, Project
+from supersonic_tasks.stoke.settings import REBUILDS, SETTINGS
 
 WALK = 30
-OBJECTIVES = ("latency", "throughput")
-USAGE = (
-    "Include the header in place of the function's definition, so that it is inlined: a call costs as much as the gain."
-)
+OBJECTIVES = ("both", "latency", "throughput")
+ACTIONS = (*SETTINGS, *REBUILDS)
+USAGE = """Include the header in place of the function's definition, so that it is inlined: a call costs as much as the gain.
+Or, where there is a patch, apply it in the sources' folder with `patch -p1`."""
 CLIENT = Path(__file__).with_name("client")
 
 
-class StokeTask(CachingTask[Kernel]):
-    """A task whose candidate is a paused search, and whose action picks the setting for its next chunk."""
+class StokeTask(CachingTask[Kernel | Project]):
+    """A task whose candidate is a paused search, and whose action says where and how its next chunk searches."""
 
     options = (
-        Option("function", "The function to optimise, if a file has several."),
+        Option("function", "The function to optimise. Default: a file's only one, or else every one that can be."),
         Option("def-in", "For assembly: the registers that hold inputs, as '{ %edi %rsi }'. Default: the arguments'."),
         Option("live-out", "For assembly: the registers that hold results. Default: '{ %rax }'."),
         Option("assume", "A precondition, in C, on the parameters or the --def-in registers: 'x != 0 && k < 32'."),
         Option("march", "x86-64, or x86-64-v2 to -v4: for the baseline and the result alike.", "x86-64-v3"),
-        Option("objective", "latency or throughput.", "latency"),
-        Option("cflags", "The flags that you compile a C file with, such as '-Iinclude -fcf-protection'."),
+        Option("objective", "`both`, which makes no timing worse, or `latency` or `throughput` alone.", "both"),
+        Option("cflags", "The flags that you compile with, such as '-Iinclude -fcf-protection'."),
         Option("gcc", "The gcc to use. Default: the one on PATH, else one is installed."),
         Option("clang", "The clang to use. Default: a suitable one on PATH, else a pinned one is installed."),
         Option("proposals", "How many proposals make one evaluation.", "1000000"),
         Option("proof-seconds", "The solver's time for the result, which without a proof is `tested`.", "20"),
+        Option("remember", "Whether proved rewrites are kept, and offered as starts: yes or no.", "yes"),
     )
 
     def __init__(self, settings: Mapping[str, str] | None = None) -> None:
@@ -66,44 +74,71 @@ class StokeTask(CachingTask[Kernel]):
         count(given, "proof-seconds")  # Reject a bad value now, and not at export.
         self._compilers = Compilers(given["gcc"], given["clang"], given["march"], words(given, "cflags"))
         self._engine = Engine(self._compilers.commands["clang"], processor, given["march"], given["objective"])
-        self._native = Native(self._compilers.commands["clang"])
+        self._loader = Loader(given, self._compilers, self._engine, Native(self._compilers.commands["clang"]))
+        self._remembers = choose("--remember", given["remember"], ("yes", "no")) == "yes"
+        self._target = f"{given['march']} {given['objective']}"
+        self._values = functools.lru_cache(64)(values.values_of)
 
     def describe(self) -> Description:
         return Description(
             name="stoke",
             metric="cycles",
-            action_sets=(ActionSet("settings", tuple(SETTINGS), walk=WALK, searches=True),),
+            action_sets=(ActionSet("settings", ACTIONS, walk=WALK, searches=True),),
             toolchain=f"{self._compilers.fingerprint}-{self.settings['objective']}-{self._engine.fingerprint}",
-            target=f"{self.settings['march']} {self.settings['objective']}",
+            target=self._target,
             features=features.NAMES,
-            suffixes=sources.SUFFIXES,
-            benchmarks=sources.benchmarks(),
+            choice_features=sites.FEATURES,
+            suffixes=(*loading.SUFFIXES, FOLDERS),
+            benchmarks=(*sources.benchmarks(), *loading.harvested()),
             client=str(CLIENT),
             usage=USAGE,
         )
 
     def open(self, program: Program) -> Opened:
+        if isinstance(loaded := self.loaded(program), Project) and not program.part:
+            return loaded.opened()
         kernel = self.kernel(program)
-        plan = Plan.start(kernel)
-        name = "best of gcc, clang -O3" if kernel.source.excerpt else "the input"
-        baseline = self._estimate(plan)
-        return Opened(kernel.digest, name, baseline, (Candidate(plan.text()),), features.observe(kernel, plan))
+        start, starts = Plan.start(kernel), []
+        if self._remembers and (known := remembered.recall(kernel, self._target)):
+            with timing.working():
+                starts = (
+                    [improved(kernel, start, [known])]
+                    if self._engine.cost(known) < self._engine.cost(start.best)
+                    else []
+                )
+        candidates = tuple(Candidate(each.text()) for each in (start, *starts))
+        name, digest = BASELINE if kernel.source.original else "the input", self.digest_of(loaded, program)
+        return Opened(digest, name, self._estimate(start), candidates, features.observe(kernel, start))
 
     def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
-        """Mask the settings that have just found nothing, so that a client cannot repeat one for ever."""
-        fruitless = Plan.parse(candidate.plan).fruitless
-        return [name not in fruitless for name in action_set.actions]
+        if not (plan := self._open_plan(program, candidate)):
+            return [False] * len(ACTIONS)
+        return [name in SETTINGS and name not in plan.resting for name in ACTIONS]
+
+    def choices(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[Choice]:
+        plan = self._open_plan(program, candidate)
+        return sites.choices(plan, self._values(self.kernel(program), plan.best)) if plan else ()
 
     def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
-        kernel, plan = self.kernel(program), Plan.parse(candidate.plan)
-        with timing.working():
-            return Candidate(advance(kernel, plan, action, self._proposals, candidate.seed).text())
+        return self.apply_at(program, candidate, action, "")
 
-    def observe(self, program: Program, candidate: Candidate) -> Observation:
+    def apply_at(self, program: Program, candidate: Candidate, action: str, site: str) -> Candidate:
+        kernel, plan = self.kernel(program), Plan.parse(candidate.plan)
+        listed = site in (str(each.node) for each in self._values(kernel, plan.best))
+        if not (action in REBUILDS and listed if site else action in SETTINGS):
+            return candidate
+        with timing.working():
+            return Candidate(advance(kernel, plan, action, site, self._proposals, candidate.seed).text())
+
+    def observe(self, program: Program, candidate: Candidate) -> Observation | None:
+        if self._is_whole(program):
+            return None
         return features.observe(self.kernel(program), Plan.parse(candidate.plan))
 
     def measure(self, program: Program, candidate: Candidate) -> Measurement:
         """Return the best rewrite's estimated cycles, or its failure on the processor. Only `export` times code."""
+        if self._is_whole(program):
+            return self.export(program, candidate).measurement
         kernel, plan = self.kernel(program), Plan.parse(candidate.plan)
         if plan.best != kernel.targets[0]:
             with timing.working():
@@ -112,40 +147,47 @@ class StokeTask(CachingTask[Kernel]):
         return self._estimate(plan)
 
     def export(self, program: Program, candidate: Candidate | None) -> Exported:
-        exporter = Exporter(self.kernel(program), self._compilers, self.settings)
+        loaded = self.loaded(program)
+        if isinstance(loaded, Project) and not program.part:
+            plans = json.loads(candidate.plan) if candidate else {}
+            for name, plan in plans.items():
+                if plan and (name, plan) not in loaded.exported:
+                    self.export(replace(program, part=name, digest=""), Candidate(plan))
+            return loaded.export(plans)
+        kernel = self.kernel(program)
+        if program.part and not candidate:  # Most functions of a project keep their code, and are not worth timing.
+            return Exported(self._estimate(Plan.start(kernel)))
+        exporter = Exporter(kernel, self._compilers, self.settings)
         try:
-            return exporter.best(Plan.parse(candidate.plan).finalists) if candidate else exporter.baseline()
+            exported = exporter.best(Plan.parse(candidate.plan).finalists) if candidate else exporter.baseline()
         except Failed as failure:
             return Exported(failure.measurement)
+        if self._remembers and exporter.chosen and exported.check == "proved" and exported.interval[0] > 1:
+            remembered.remember(kernel, self._target, exporter.chosen)
+        if isinstance(loaded, Project) and candidate:
+            loaded.exported[program.part, candidate.plan] = exported, exporter.insertions
+        return exported
 
     def kernel(self, program: Program) -> Kernel:
-        return self.loaded(program)
+        loaded = self.loaded(program)
+        return loaded.kernel(program.part) if isinstance(loaded, Project) else loaded
 
-    def load(self, program: Program) -> Kernel:
-        with timing.working():
-            source = sources.load(program, self.settings, self._compilers)
-            kernel = Kernel(program.name, source, self.settings["march"], self._engine, self._native)
-            # Proofs rely on the reference's graph, so check that the processor runs its code as the graph says.
-            name = next(name for name, graph in source.graphs.items() if graph is kernel.specification.reference)
-            if failure := kernel.native_failure(source.baselines[name]):
-                raise BadInput(f"{program.name} does not run as it reads: {failure}")
-            require_agreement(kernel, self._compilers)
-            if self._compilers.user_flags:
-                self._require_no_runtime(kernel)
-        return kernel
+    def load(self, program: Program) -> Kernel | Project:
+        return self._loader.load(program)
 
-    def digest_of(self, loaded: Kernel, program: Program) -> str:
-        return loaded.digest
+    def digest_of(self, loaded: Kernel | Project, program: Program) -> str:
+        return loaded.digest_of(program.part) if isinstance(loaded, Project) else loaded.digest
+
+    def _is_whole(self, program: Program) -> bool:
+        return isinstance(self.loaded(program), Project) and not program.part
+
+    def _open_plan(self, program: Program, candidate: Candidate) -> Plan | None:
+        """Return the plan, unless its search is over. A project's function gets a short try, which each gain renews."""
+        if self._is_whole(program):
+            return None
+        plan = Plan.parse(candidate.plan)
+        return None if program.part and plan.stalled >= plan.patience else plan
 
     def _estimate(self, plan: Plan) -> Measurement:
         cycles = self._engine.cycles(plan.best)
         return Measurement(cycles, costs={"time": cycles, "size": len(plan.best.nodes)})
-
-    def _require_no_runtime(self, kernel: Kernel) -> None:
-        """Refuse flags, such as a sanitizer's, with which the exported assembly could not be run."""
-        source = kernel.source
-        empty = source.frame.empty("gcc", (), self._compilers)
-        try:
-            self._native.run(empty, [(source.symbol, source.interface, kernel.goal().cases[:, :1])])
-        except Failed as failure:
-            raise BadInput(f"{kernel.name}: with --cflags, its code needs a run-time library: {failure}") from None

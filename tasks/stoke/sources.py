@@ -1,25 +1,72 @@
 """Loads a program, in C or assembly: its interface, each baseline's assembly, and its assumption."""
 
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from supersonic.protocol import BadInput, Program
-from supersonic_tasks.stoke import reader, whole_file
-from supersonic_tasks.stoke.compilers import Compilers
+from supersonic_tasks.stoke import callers, generated, reader, whole_file
+from supersonic_tasks.stoke.compilers import TRAP_IF_UNDEFINED, Compilers
 from supersonic_tasks.stoke.declarations import Excerpt
 from supersonic_tasks.stoke.engine import OUTPUTS
 from supersonic_tasks.stoke.frame import Frame, hardening_flags
 from supersonic_tasks.stoke.graph import Graph, Interface, Port
 from supersonic_tasks.stoke.lifter import lift, reachable_part
-from supersonic_tasks.stoke.loops import body, listing
+from supersonic_tasks.stoke.loops import body, listing, standalone
 from supersonic_tasks.stoke.native import Variant
 from supersonic_tasks.stoke.registers import ARGUMENTS, SUFFIX, name
 
 SUFFIXES = (".c", ".s", ".S")
 _BENCHMARKS = Path(__file__).with_name("benchmarks")
 _SPLITS = {"hackers-delight": "test", "training": "training", "validation": "validation"}
+
+
+class HasPointers(BadInput):
+    """A function's signature has a pointer, so it can be tuned only as a routine."""
+
+
+class Original(Protocol):
+    """A function as the user wrote it in C or C++."""
+
+    @property
+    def place(self) -> str:
+        """Its file, line and name, for a message."""
+
+    def checked(self, compiler: str) -> str:
+        """Return an assembly file in which it traps wherever its behaviour is undefined."""
+
+    def array(self, compiler: str) -> str:
+        """Return an assembly file with a loop that applies it to arrays."""
+
+
+@dataclass(frozen=True)
+class _Excerpted:
+    """The `Original` of a C function of integers."""
+
+    excerpt: Excerpt
+    interface: Interface
+    file: str
+    folder: str
+    compilers: Compilers
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}, line {self.excerpt.line}: {self.excerpt.name}"
+
+    def checked(self, compiler: str) -> str:
+        alone = whole_file.emitting(self.excerpt.alone(), self.excerpt.name)
+        return self.compilers.assembly(compiler, alone, self.file, self.folder, *TRAP_IF_UNDEFINED)
+
+    def array(self, compiler: str) -> str:
+        def call(inputs: Sequence[str], outputs: Sequence[str]) -> list[str]:
+            return [f"{outputs[0]} = ({self.excerpt.name})({', '.join(inputs)});"]
+
+        text = self.excerpt.alone() + callers.array(self.interface, call).encode()
+        listed = self.compilers.assembly(compiler, text, self.file, self.folder, "-fno-semantic-interposition")
+        return callers.array_in(listed, self.file)
 
 
 @dataclass(frozen=True)
@@ -32,18 +79,28 @@ class Source:
     graphs: Mapping[str, Graph]
     """The graph of each baseline that can be lifted. There is at least one."""
     assumption: Graph | None
-    frame: Frame
+    frame: Frame | None
+    """None for a routine, which is exported as a patch and not as assembly."""
+    original: Original | None = None
+    """None if the program is assembly."""
     excerpt: Excerpt | None = None
-    """The function's C, or None if the program is assembly."""
+    """The function's C, if it is exported as a header."""
     folder: str = ""
 
 
+@functools.cache
 def benchmarks() -> tuple[Program, ...]:
-    return tuple(
+    written = [
         Program(function, project=project, split=split)
         for project, split in _SPLITS.items()
         for function in re.findall(r"^\w+ (\w+)\(.*\{", (_BENCHMARKS / f"{project}.c").read_text(), re.MULTILINE)
-    )
+    ]
+    splits = ((seed, "validation" if seed < generated.VALIDATION else "training") for seed in range(generated.COUNT))
+    # A search takes from each project in turn, so these are many projects, and make up most of a large one.
+    seeded = [
+        Program(f"generated_{seed}", project=f"generated-{split}-{seed % 40}", split=split) for seed, split in splits
+    ]
+    return (*written, *seeded)
 
 
 def load(program: Program, settings: Mapping[str, str], compilers: Compilers) -> Source:
@@ -52,7 +109,10 @@ def load(program: Program, settings: Mapping[str, str], compilers: Compilers) ->
         project = next((each.project for each in benchmarks() if each.name == program.name), None)
         if not project:
             raise BadInput(f"{program.name}: no such benchmark")
-        text = (_BENCHMARKS / f"{project}.c").read_bytes()
+        if project in _SPLITS:
+            text = (_BENCHMARKS / f"{project}.c").read_bytes()
+        else:
+            text = generated.source(int(program.name.rpartition("_")[2])).encode()
         return _from_c(text, program.name, "", {**settings, "function": program.name}, compilers)
     try:
         text = program.content or Path(program.path).read_bytes()
@@ -63,7 +123,7 @@ def load(program: Program, settings: Mapping[str, str], compilers: Compilers) ->
     folder = str(Path(program.path).absolute().parent) if program.path else ""
     suffix = Path(program.path or program.name).suffix
     if suffix not in (*SUFFIXES, ".h", ".asm"):
-        raise BadInput(f"{program.name} is neither C (.c, .h) nor AT&T assembly (.s)")
+        raise BadInput(f"{program.name} is neither C, C++, a compilation database nor AT&T assembly (.s)")
     if suffix in (".c", ".h"):
         return _from_c(text.removeprefix(b"\xef\xbb\xbf"), program.name, folder, settings, compilers, suffix == ".h")
     return _from_assembly(text.decode(errors="replace"), program.name, settings, compilers)
@@ -97,13 +157,14 @@ def _from_c(
     for compiler, function in functions.items():
         if compiler in graphs:
             function = reachable_part(function, interface, march, file)
-            baselines[compiler] = Variant(listing(symbol, body(function)), function)
+            baselines[compiler] = Variant(standalone(function), function)
         else:  # Code that cannot be lifted is still timed. It needs its tables and callees, but not the whole file.
             listed = compilers.assembly(compiler, whole_file.emitting(excerpt.alone(), symbol), file, folder)
             baselines[compiler] = Variant(listed, reader.read_compiled(listed, file, symbol))
     parameters = ", ".join(f"{kind} {each or f'unnamed{n}'}" for n, (each, kind) in enumerate(excerpt.parameters))
     assumption = _assumption(whole, parameters, "", interface, folder, settings, compilers)
-    return Source(symbol, interface, baselines, graphs, assumption, frame, excerpt, folder)
+    original = _Excerpted(excerpt, interface, file, folder, compilers)
+    return Source(symbol, interface, baselines, graphs, assumption, frame, original, excerpt, folder)
 
 
 def _require_readable_frame(
@@ -130,7 +191,7 @@ def _signature(excerpt: Excerpt, module: str, file: str) -> Interface:
         if re.search(r"\b(float|double|half|x86_fp80|fp128)\b", declared):
             refuse(f"floating point ({what})")
         if re.search(r"\bptr\b", declared):
-            refuse(f"a memory access ({what} is a pointer, or is passed in memory)")
+            raise HasPointers(f"{file}, line {excerpt.line}: {what} is a pointer, or is passed in memory")
         if not bits or re.search("[{<]", declared):
             refuse(f"{what} that is no integer of up to 64 bits")
         extension = "signed" if "signext" in declared else "unsigned" if "zeroext" in declared else ""

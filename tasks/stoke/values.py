@@ -43,7 +43,11 @@ def values_of(kernel: Kernel, graph: Graph) -> list[Value]:
             wide = graph.nodes[number].instruction.width == 64
             mask = np.uint64((1 << (64 if wide else 32)) - 1)
             earlier = results[0, [each for each in graph.cone([number]) if each != number]] & mask
-            features = (saving, *_structure(graph, number, without), *_behaviour(results[:, number] & mask, earlier, mask))
+            features = (
+                saving,
+                *_structure(graph, number, without),
+                *_behaviour(results[:, number] & mask, earlier, mask),
+            )
             found.append(Value(number, saving, tuple(map(float, features))))
     return sorted(found, key=lambda each: -each.saving)
 

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from supersonic_tasks.common import commands, objects
+from supersonic_tasks.common.commands import PRECOMPILES, Unsupported
 from supersonic_tasks.common.objects import Object
 from supersonic_tasks.common.registers import uses_frame_register
 from supersonic_tasks.llvm import driver
-from supersonic_tasks.llvm.driver import NOT_C, PRECOMPILES, NoObject, Unsupported
+from supersonic_tasks.llvm.driver import NOT_C, NoObject
 from supersonic_tasks.llvm.gcc import flags
 from supersonic_tasks.llvm.steps import Run
 

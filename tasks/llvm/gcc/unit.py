@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from supersonic.protocol import Artifact, BadInput, Choice, Exported, Measurement, NothingToTune, Observation
+from supersonic_tasks.common.commands import Unsupported
 from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.common.objects import Object
 from supersonic_tasks.llvm import features
-from supersonic_tasks.llvm.driver import USES_LTO, Unsupported
+from supersonic_tasks.llvm.driver import USES_LTO
 from supersonic_tasks.llvm.edits import GCC
 from supersonic_tasks.llvm.gcc import compilation, flags
 from supersonic_tasks.llvm.gcc.baseline import Baseline

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from supersonic.protocol import Artifact, BadInput
 from supersonic_tasks.common import limited, objects, toolchain, trees, warm
+from supersonic_tasks.common.commands import Unsupported
 from supersonic_tasks.common.limited import Failed, Finished, Limits
 from supersonic_tasks.common.objects import Object
 from supersonic_tasks.common.toolchain import Toolchain
 from supersonic_tasks.llvm import bundle, launcher, recipes
-from supersonic_tasks.llvm.driver import Unsupported
 from supersonic_tasks.llvm.links import breakdown, command, intercept
 from supersonic_tasks.llvm.links.command import Link
 from supersonic_tasks.llvm.recipes import Recipes

@@ -13,11 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from supersonic_tasks.common import objects, promises
+from supersonic_tasks.common.commands import Unsupported
 from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.common.objects import Object
 from supersonic_tasks.common.promises import Code
 from supersonic_tasks.llvm import edits, pipeline, restrictions
-from supersonic_tasks.llvm.driver import Job, Unsupported
+from supersonic_tasks.llvm.driver import Job
 from supersonic_tasks.llvm.edits import Edit
 from supersonic_tasks.llvm.links.command import Link
 from supersonic_tasks.llvm.steps import INLINE_THRESHOLDS, Run, Tools

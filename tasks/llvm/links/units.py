@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from supersonic.protocol import BadInput, Exported, Measurement, Opened, Part
-from supersonic_tasks.common import objects
+from supersonic_tasks.common import database, objects
+from supersonic_tasks.common.commands import Unsupported
 from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.llvm import database, driver, launcher, probes, project, sizes
-from supersonic_tasks.llvm.driver import OBJECT, Unsupported
+from supersonic_tasks.llvm import driver, launcher, probes, project, sizes
+from supersonic_tasks.llvm.driver import OBJECT
 from supersonic_tasks.llvm.gcc import compilation
 from supersonic_tasks.llvm.links import advice, breakdown
 from supersonic_tasks.llvm.links.build import BASELINE, Build, Builder, exported_files, run_tool

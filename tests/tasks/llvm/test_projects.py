@@ -9,9 +9,8 @@ import pytest
 
 import supersonic
 from supersonic.protocol import BadInput, Candidate, Program
-from supersonic_tasks.common import objects, toolchain
+from supersonic_tasks.common import database, objects, toolchain
 from supersonic_tasks.common.downloads import conda_prefix
-from supersonic_tasks.llvm import database
 from supersonic_tasks.llvm.service import LlvmTask
 from tests.tasks.llvm.launching import LAUNCHER
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from supersonic.protocol import BadInput
 from supersonic_tasks.common import commands
-from supersonic_tasks.llvm.driver import PRECOMPILES, Unsupported
+from supersonic_tasks.common.commands import PRECOMPILES, Unsupported
 
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".H")
 

@@ -1,0 +1,170 @@
+"""Lists the functions that a unit defines, its headers' too, and says of each whether it can be tuned."""
+
+import re
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from supersonic.protocol import BadInput
+from supersonic_tasks.common import limited, toolchain
+from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.stoke.accesses import Accesses, Field, Ineligible, accesses
+from supersonic_tasks.stoke.callers import RESULTS
+from supersonic_tasks.stoke.compilers import SECONDS, Compilers
+from supersonic_tasks.stoke.debug_info import DebugInfo, Parameter, Record
+from supersonic_tasks.stoke.graph import Interface, Port
+from supersonic_tasks.stoke.registers import ARGUMENTS
+from supersonic_tasks.stoke.routine import Operand, Routine, demangled_parts
+from supersonic_tasks.stoke.units import Unit
+
+_DEFINITION = re.compile(r"^define ([^@\n]*)@([\w.$]+)\((.*)\)(.*)\{\n((?:.*\n)*?)\}$", re.MULTILINE)
+_LOCAL = re.compile(r"\b(internal|available_externally) ")
+_EMITTING_ALL = ("-emit-llvm", "-g", "-fstandalone-debug", "-femit-all-decls", "-Xclang", "-disable-llvm-passes")
+_OPTIMISING = ("-strip-debug", "-passes=default<O3>", "-vectorize-loops=false", "-vectorize-slp=false")
+
+
+@dataclass(frozen=True)
+class Found:
+    """One function, with its routine or with the reason why it has none."""
+
+    name: str
+    file: Path
+    line: int
+    routine: Routine | None
+    reason: str = ""
+    meaning: str = ""
+    """Its optimised IR, by which to tell whether it means the same in two units."""
+
+
+def discover(unit: Unit, compilers: Compilers, is_wanted: Callable[[Path], bool]) -> list[Found]:
+    """Return the functions that are defined in wanted files. Raise `BadInput` if the unit does not compile."""
+    module = compilers.assembly("clang", unit.including(), unit.path.name, "", *unit.arguments, *_EMITTING_ALL)
+    info, described = DebugInfo(module), dict[str, Record]()
+    for _, symbol, _, rest, _ in _DEFINITION.findall(module):
+        record = info.record("".join(re.findall(r"!dbg (!\d+)", rest)))
+        if (
+            "scopeLine" in record
+            and "Artificial" not in record.get("flags", "")
+            and is_wanted(Path(info.file_of(record)))
+        ):
+            described[symbol] = record
+    refusals = {symbol: _refusal(info, record) for symbol, record in described.items()}
+    hopeful = [symbol for symbol, reason in refusals.items() if not reason]
+    optimised = _optimised(module, hopeful, compilers) if hopeful else ""
+    definitions = {each[1]: each for each in _DEFINITION.findall(optimised)}
+    constants = re.findall(r"^(@[\w.$]+) = (?!weak |linkonce |external )[\w ]*\bconstant\b", optimised, re.MULTILINE)
+    signatures, found = _demangled(list(described), compilers), []
+    for symbol, record in described.items():
+        name = signatures[symbol].replace("(anonymous namespace)::", "").partition("(")[0]
+        where = name, Path(info.file_of(record)), int(record["line"])
+        try:
+            if refusals[symbol] or symbol not in definitions:
+                raise Ineligible(refusals[symbol] or "it is not compiled")
+            routine = _routine(unit, info, record, definitions[symbol], constants, signatures[symbol])
+            meaning = re.sub(r", !\w+ !\d+| #\d+", "", definitions[symbol][4])
+            found.append(Found(*where, routine, meaning=meaning))
+        except Ineligible as reason:
+            found.append(Found(*where, None, str(reason)))
+    return found
+
+
+def _refusal(info: DebugInfo, function: Record) -> str:
+    """Return why a function's declaration rules it out, or "" if it does not."""
+    kinds = [each.kind for each in info.parameters(function)]
+    if info.in_template(function):
+        return "it is a template"
+    if info.result_kind(function) not in ("integer", "void"):
+        return "its result is no integer"
+    if "other" in kinds:
+        return "a parameter is neither an integer nor a pointer"
+    return "" if kinds else "it has no parameters"
+
+
+def _optimised(module: str, symbols: Sequence[str], compilers: Compilers) -> str:
+    """Optimise these functions as if they and all variables could be used from anywhere, and drop the others."""
+    wanted = set(symbols)
+
+    def relinked(found: re.Match[str]) -> str:
+        linkage = _LOCAL.sub("", found[1]).replace("linkonce", "weak") if found[2] in wanted else found[1]
+        if found[2] not in wanted and re.match(r"dso_local ", linkage):
+            linkage = "internal " + linkage.removeprefix("dso_local ")
+        return f"define {linkage}@{found[2]}("
+
+    module = re.sub(r"^define ([^@\n]*)@([\w.$]+)\(", relinked, module, flags=re.MULTILINE)
+    module = re.sub(r"^(@[\w.$]+ = )internal ([\w ()]*\bglobal\b)", r"\1\2", module, flags=re.MULTILINE)
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "module.ll").write_text(module)
+        command = [compilers.toolchain.opt, "-S", *_OPTIMISING, "module.ll", "-o", "optimised.ll"]
+        if (done := limited.run(command, Limits(SECONDS), scratch)).outcome() != "ok":
+            raise BadInput(f"opt cannot optimise it: {done.message[:300]}")
+        return Path(scratch, "optimised.ll").read_text(errors="replace")
+
+
+def _demangled(symbols: Sequence[str], compilers: Compilers) -> Mapping[str, str]:
+    signatures = {each: each for each in symbols}
+    if mangled := [each for each in symbols if each.startswith("_Z")]:
+        tool = toolchain.beside(compilers.toolchain.opt, "llvm-cxxfilt", compilers.toolchain.version)
+        with tempfile.NamedTemporaryFile("w") as listed:
+            print(*mangled, sep="\n", file=listed, flush=True)
+            printed = limited.run([tool, f"@{listed.name}"], Limits()).stdout.decode(errors="replace")
+        signatures.update(zip(mangled, printed.splitlines(), strict=False))
+    return signatures
+
+
+def _port(register: str, declared: str) -> Port:
+    """Return the port of a parameter or result, as LLVM IR declares it."""
+    bits = re.search(r"(?<![\w{<\[] )\bi(1|8|16|32|64)\b", re.sub(r"range\(.*?\)|[a-z]{3,}", ",", declared))
+    if not bits or re.search("[{<]", declared):
+        raise Ineligible("it uses an integer of over 64 bits")
+    extension = "signed" if "signext" in declared else "unsigned" if "zeroext" in declared else ""
+    return Port(register, int(bits[1]), extension)
+
+
+def _routine(
+    unit: Unit, info: DebugInfo, record: Record, definition: Sequence[str], constants: Sequence[str], signature: str
+) -> Routine:
+    result, symbol, listed, _, body = definition
+    parameters, declared = info.parameters(record), re.findall(r"(?:^|, )(.*?) (%[\w.]+)", listed)
+    if len(declared) != len(parameters) or "..." in listed:
+        raise Ineligible("a parameter is neither an integer nor a pointer")
+    pointers = tuple(each.kind != "integer" for each in parameters)
+    touched = accesses(
+        body, [name if pointer else "" for (_, name), pointer in zip(declared, pointers, strict=True)], constants
+    )
+    inputs = [
+        (Operand(p.name), _port("", text))
+        for p, (text, _) in zip(parameters, declared, strict=True)
+        if p.kind == "integer"
+    ]
+    inputs += [_field(info, parameters, touched, each) for each in touched.reads]
+    outputs = [] if info.result_kind(record) == "void" else [(Operand(""), _port("", result))]
+    outputs += [_field(info, parameters, touched, each) for each in touched.writes]
+    if (
+        not (inputs and outputs)
+        or body.count(" = ") - len(touched.reads) - body.count("getelementptr inbounds nuw i8") < 2
+    ):
+        raise Ineligible("it computes next to nothing")
+    if len(inputs) > len(ARGUMENTS) or len(outputs) > len(RESULTS):
+        raise Ineligible(f"it has over {len(ARGUMENTS)} inputs or over {len(RESULTS)} outputs")
+    is_method = unit.is_cxx and parameters[0].name == "this"
+    name, types = demangled_parts(signature, is_method) if signature != symbol else (symbol, ())
+    if not name or (types and len(types) != len(parameters)) or re.search(r"~|\b(\w+)::\1$", name):
+        raise Ineligible("it cannot be called by name")
+    interface = Interface(
+        tuple(
+            Port(register, port.width, port.extension) for register, (_, port) in zip(ARGUMENTS, inputs, strict=False)
+        ),
+        tuple(Port(register, max(port.width, 8)) for register, (_, port) in zip(RESULTS, outputs, strict=False)),
+    )
+    place = Path(info.file_of(record)), int(record["scopeLine"])
+    operands = (tuple(operand for operand, _ in side) for side in (inputs, outputs))
+    return Routine(unit, name, types, is_method, *place, pointers, interface, *operands)
+
+
+def _field(info: DebugInfo, parameters: Sequence[Parameter], touched: Accesses, field: Field) -> tuple[Operand, Port]:
+    if not (expression := info.member(parameters[field.parameter], field.offset, field.width)):
+        raise Ineligible("it accesses a bit-field, or memory of another type than its pointer's")
+    return Operand(expression, field), Port(
+        "", 1 if field in touched.truths else field.width, "unsigned" if field.width < 32 else ""
+    )

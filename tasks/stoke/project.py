@@ -1,0 +1,80 @@
+"""A scanned project, as a collection whose parts are its eligible functions."""
+
+import functools
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+from supersonic.protocol import (
+    Artifact,
+    BadInput,
+    Candidate,
+    Exported,
+    Measurement,
+    NothingToTune,
+    Observation,
+    Opened,
+    Part,
+)
+from supersonic_tasks.stoke import features, patching
+from supersonic_tasks.stoke.kernel import Kernel
+from supersonic_tasks.stoke.scan import Eligible, Scan
+
+BASELINE = "best of gcc, clang -O3"
+SHOWN_REASONS = 4
+
+
+class Project:
+    def __init__(
+        self, name: str, scan: Scan, kernel_of: Callable[[str, Eligible], Kernel], estimate: Callable[[Eligible], float]
+    ) -> None:
+        """`estimate` gives a function's cycles, or raises `BadInput` if its code cannot be read."""
+        self._name, self._scan, self._skipped, self._cycles = name, scan, dict(scan.skipped), dict[str, float]()
+        for title, eligible in scan.eligible.items():
+            try:
+                self._cycles[title] = estimate(eligible)
+            except BadInput as error:
+                self._skipped[title] = "its code has " + str(error).partition("code with ")[2].partition(" (")[0]
+        self._kernel = functools.lru_cache(64)(lambda title: kernel_of(title, scan.eligible[title]))
+        self.exported: dict[tuple[str, str], tuple[Exported, Sequence[patching.Insertion]]] = {}
+        """A cache of what each function's plan gave, by their names and texts."""
+
+    def opened(self) -> Opened:
+        if not self._cycles:
+            counts = Counter(self._skipped.values()).most_common(SHOWN_REASONS)
+            causes = "; ".join(f"{count} because {reason}" for reason, count in counts)
+            raise BadInput(
+                f"{self._name} has no function that can be tuned: {f'skipped {causes}' if causes else 'it defines none'}"
+            )
+        parts = tuple(Part(title, self.digest_of(title), baseline=cycles) for title, cycles in self._cycles.items())
+        seen, total = Observation("", (0.0,) * len(features.NAMES)), Measurement(sum(self._cycles.values()))
+        name = f"{BASELINE}, estimated"
+        return Opened(self.digest_of(""), name, total, (Candidate("{}"),), seen, parts, True, self._skipped)
+
+    def kernel(self, title: str) -> Kernel:
+        self.digest_of(title)
+        try:
+            return self._kernel(title)
+        except BadInput as error:
+            raise NothingToTune(str(error).rpartition(title)[2].lstrip(": ")) from None
+
+    def digest_of(self, title: str) -> str:
+        """Return a function's digest, or for "" that of the whole."""
+        if not title:
+            return hashlib.sha256(repr([(each, self.digest_of(each)) for each in self._cycles]).encode()).hexdigest()
+        if title not in self._cycles:
+            raise BadInput(f"{self._name} has changed since it was opened")
+        return self._scan.eligible[title].digest
+
+    def export(self, plans: Mapping[str, str | None]) -> Exported:
+        """Join the functions' patches. The total is of estimated cycles, each scaled by its function's measured gain."""
+        total, changes, refused = sum(self._cycles.values()), list[patching.Insertion](), {}
+        for title, plan in ((title, plan) for title, plan in plans.items() if plan):
+            exported, insertions = self.exported.get((title, plan), (None, ()))
+            if exported and exported.baseline:
+                total -= self._cycles[title] * (1 - exported.measurement.value / exported.baseline.value)
+                changes += insertions
+            else:
+                refused[title] = "its rewrite could not be exported again"
+        patch = Artifact("patch", "rewrites.patch", patching.patch(changes, self._scan.root))
+        return Exported(Measurement(total), "tested", (patch,) if changes else (), refused=refused)
