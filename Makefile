@@ -59,9 +59,9 @@ llvm-speed-client: setup
 	cp -r runs/llvm-speed-client/client tasks/llvm/speed-client
 
 stoke-client: setup
-	$(BIN)/supersonic search stoke --out runs/stoke-client \
-	    --states Features,Actionhistory --rewards relative_measure,func --algorithms PPO \
-	    --survey 3000 --validation 10 --steps 20000 --evals 12
+	$(BIN)/supersonic search stoke --out runs/stoke-client --proposals 100000 --remember no \
+	    --states Features --rewards relative_measure --algorithms PPO \
+	    --survey 30000 --training 2000 --validation 40 --steps 20000 --evals 8
 	rm -rf tasks/stoke/client
 	cp -r runs/stoke-client/client tasks/stoke/client
 

@@ -1,18 +1,111 @@
-"""The stoke engine on p01 to p25: proposals a second on one core, and how many change live code.
+"""The stoke task.
 
-python -m AE.benchmarks.stoke
+    python -m AE.benchmarks.stoke scan OUT      third-party projects: functions found, eligible, improved and proved
+    python -m AE.benchmarks.stoke methods       the client beside `prior` and each fixed setting, on unseen kernels
+    python -m AE.benchmarks.stoke engine        proposals a second on one core, and how many change live code
+
+The scan needs Debian 12, whose source packages have the projects. Its finished projects in OUT are kept.
 """
 
 import argparse
+import functools
+import os
+import shutil
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+import supersonic
+from AE.benchmarks import debian, programs
+from AE.benchmarks.tables import kept, row
+from AE.peers.engine import fixed
+from supersonic.deploy import optimise, preparing
+from supersonic.deploy.methods import Method
+from supersonic.environment.evaluator import Evaluator
+from supersonic.environment.problem import Budget
+from supersonic.learning.components import Components
 from supersonic.protocol import Program
+from supersonic.protocol.connection import TaskSpec
+from supersonic.report.wording import ratio
+from supersonic.search.leaderboard import interval
+from supersonic.storage.request import MethodChoice
+from supersonic_tasks.common import sources
+from supersonic_tasks.stoke import generated
 from supersonic_tasks.stoke.plan import Plan, run_chunk
 from supersonic_tasks.stoke.service import StokeTask
 from supersonic_tasks.stoke.settings import SETTINGS
+
+PROJECTS = ("bzip2", "expat", "jansson", "libdeflate", "libjsoncpp", "mawk", "ninja-build")
+OF_THE_CORPUS = ("gumbo", "hoedown", "libpng", "lz4", "zlib", "tree-sitter", "argon2")
+KINDS = ("latency", "throughput", "call", "array")
+CHUNKS, KERNELS = 13, 40
+"""The first evaluation is of the start."""
+
+
+def scan(out: Path) -> None:
+    def scanned(name: str) -> dict[str, Any]:
+        folder = (
+            debian.upstream_source(name, programs.TABLE["debian"][name])
+            if name in PROJECTS
+            else sources.project_folder(name)
+        )
+        shutil.rmtree(out / name, ignore_errors=True)
+        began, options = time.monotonic(), {"cflags": "-DNDEBUG", "remember": "no"}
+        try:
+            result = supersonic.deploy("stoke", folder, out=out / name, **options).to_json()
+        except supersonic.BadInput as error:
+            result = {"programs": [], "skipped": {}, "error": str(error)}
+        return result | {"seconds": time.monotonic() - began}
+
+    row("project", "functions", "eligible", "improved", "proved", "seconds", heading=True)
+    wins = []
+    for name in (*PROJECTS, *OF_THE_CORPUS):
+        result = kept(out / f"{name}.json", functools.partial(scanned, name))
+        improved = [each for each in result["programs"] if each.get("ratio", 1) > 1]
+        counts = len(result["programs"]) + sum(":" in each for each in result["skipped"]), len(result["programs"])
+        proved = sum(each["check"] == "proved" for each in improved)
+        row(name, *map(str, (*counts, len(improved), proved)), f"{result['seconds']:.0f}")
+        wins += [(name, each) for each in improved]
+    row("project", "function", "gain", *KINDS, "check", heading=True)
+    for name, each in wins:
+        ratios = each["ratio"], *(each["figures"][f"{kind} ratio"] for kind in KINDS)
+        row(name, f"`{each['name'].partition(' ')[2]}`", *(f"{one:.2f}" for one in ratios), each["check"])
+
+
+def methods() -> None:
+    """The kernels are from seeds beyond those of the benchmarks, and the gains are of estimated cycles."""
+
+    def curves(seed: int) -> dict[str, list[float]]:
+        subject, found = evaluator.open(Program(f"{seed}.c", content=generated.source(seed).encode())), {}
+        for name, method in searches.items():
+            curve = optimise.explore(evaluator, subject, action_set, method, Budget(CHUNKS), 0).curve
+            found[name] = [max([1, *(best for at, best in curve if at <= each)]) for each in (1 + CHUNKS // 3, CHUNKS)]
+        return found
+
+    with Evaluator(TaskSpec("stoke", {"remember": "no", "proposals": "100000"}), logged=False) as evaluator:
+        action_set, searches = evaluator.description.action_sets[0], dict[str, Method]()
+        for name in ("client", "prior", "random"):
+            searches[name] = preparing.prepare(evaluator, MethodChoice(method=name), Components.of([])).method
+        searches |= {name: fixed([name]) for name in SETTINGS}
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            found = list(pool.map(curves, range(generated.COUNT, generated.COUNT + KERNELS)))
+    logs = {name: np.log([each[name] for each in found]) for name in searches}
+    best = max(SETTINGS, key=lambda name: logs[name][:, 1].mean())
+    row(
+        "method",
+        f"{CHUNKS // 3} chunks",
+        f"{CHUNKS - 1} chunks",
+        "the client's first over its last (95%)",
+        heading=True,
+    )
+    for name in ("client", "prior", "random", best):
+        ahead = logs["client"][:, 0] - logs[name][:, 1]
+        lead = "" if name == "client" else ratio(float(np.exp(ahead.mean())), interval(ahead))
+        row(f"`{name}`", *(f"{each:.3f}" for each in np.exp(logs[name].mean(axis=0))), lead)
 
 
 def speed(task: StokeTask, programs: Sequence[Program]) -> None:
@@ -37,9 +130,17 @@ def speed(task: StokeTask, programs: Sequence[Program]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--march", default="x86-64-v3")
-    task = StokeTask({"march": parser.parse_args().march})
-    speed(task, [each for each in task.describe().benchmarks if each.split == "test"])
+    parser.add_argument("what", choices=("scan", "methods", "engine"))
+    parser.add_argument("out", type=Path, nargs="?", default=Path("runs/stoke-scan"))
+    options = parser.parse_args()
+    if options.what == "scan":
+        options.out.mkdir(parents=True, exist_ok=True)
+        scan(options.out)
+    elif options.what == "methods":
+        methods()
+    else:
+        task = StokeTask()
+        speed(task, [each for each in task.describe().benchmarks if each.split == "test"])
 
 
 if __name__ == "__main__":

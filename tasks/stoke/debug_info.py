@@ -1,4 +1,4 @@
-"""Reads from the debug information in LLVM IR where a function is, and how its parameters and their members are named."""
+"""Reads from LLVM's debug information where a function is, and how its parameters and their members are named."""
 
 import os
 import re

@@ -239,7 +239,7 @@ def _nodes(graph: Graph) -> Any:
 
 @functools.cache
 def _table(values: tuple[int, ...]) -> Any:
-    """Return a lookup's table as the engine reads it. The cache keeps it alive, since the engine has only its address."""
+    """Return a lookup's table as the engine reads it. The engine has only its address, so it is kept alive."""
     return (c_uint64 * (1 + len(values)))(len(values), *values)
 
 

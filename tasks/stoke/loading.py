@@ -37,7 +37,7 @@ class Loader:
         self._settings, self._compilers, self._engine, self._native = settings, compilers, engine, native
 
     def load(self, program: Program) -> Kernel | Project:
-        """One C function of integers is exported as a header and as assembly. Any other is a routine, and gets a patch."""
+        """One C function of integers is exported as a header. Any other is a routine, and gets a patch."""
         suffix = Path(program.path or program.name).suffix
         if not (program.path or program.content) and any(each.name == program.name for each in harvested()):
             return self._project(program.name, self._harvest(program.name.removeprefix(_HARVESTED)))

@@ -19,7 +19,7 @@ class Insertion:
 
 
 def insertions(routine: Routine, form: Form) -> tuple[Insertion, Insertion]:
-    """Return what to insert after the body's first brace, and before its last. Raise `ValueError` if they are hidden."""
+    """Return what to insert after the body's first brace, and before its last. Or raise `ValueError`."""
     source = routine.file.read_bytes()
     start, end = _braces(source, routine.line)
     computed, ending = form([each.expression for each in routine.inputs], unused_prefix(source)), []

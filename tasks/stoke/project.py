@@ -42,10 +42,8 @@ class Project:
     def opened(self) -> Opened:
         if not self._cycles:
             counts = Counter(self._skipped.values()).most_common(SHOWN_REASONS)
-            causes = "; ".join(f"{count} because {reason}" for reason, count in counts)
-            raise BadInput(
-                f"{self._name} has no function that can be tuned: {f'skipped {causes}' if causes else 'it defines none'}"
-            )
+            causes = "; ".join(f"{count} skipped, as {reason}" for reason, count in counts)
+            raise BadInput(f"{self._name} has no function that can be tuned: {causes or 'it defines none'}")
         parts = tuple(Part(title, self.digest_of(title), baseline=cycles) for title, cycles in self._cycles.items())
         seen, total = Observation("", (0.0,) * len(features.NAMES)), Measurement(sum(self._cycles.values()))
         name = f"{BASELINE}, estimated"
@@ -67,7 +65,7 @@ class Project:
         return self._scan.eligible[title].digest
 
     def export(self, plans: Mapping[str, str | None]) -> Exported:
-        """Join the functions' patches. The total is of estimated cycles, each scaled by its function's measured gain."""
+        """Join the patches. The total is of estimated cycles, each scaled by its function's measured gain."""
         total, changes, refused = sum(self._cycles.values()), list[patching.Insertion](), {}
         for title, plan in ((title, plan) for title, plan in plans.items() if plan):
             exported, insertions = self.exported.get((title, plan), (None, ()))

@@ -1,4 +1,4 @@
-"""A function in a C or C++ unit, seen as a function from integers to integers: its fields are inputs and outputs too."""
+"""A function in a C or C++ unit, seen as one from integers to integers: its fields are inputs and outputs too."""
 
 import re
 from collections.abc import Sequence

@@ -41,7 +41,7 @@ from supersonic_tasks.stoke.settings import REBUILDS, SETTINGS
 WALK = 30
 OBJECTIVES = ("both", "latency", "throughput")
 ACTIONS = (*SETTINGS, *REBUILDS)
-USAGE = """Include the header in place of the function's definition, so that it is inlined: a call costs as much as the gain.
+USAGE = """Include the header in place of the function, so that it is inlined: a call costs as much as the gain.
 Or, where there is a patch, apply it in the sources' folder with `patch -p1`."""
 CLIENT = Path(__file__).with_name("client")
 

@@ -1,4 +1,4 @@
-"""Finds the translation units of a file, a folder or a compilation database, each with the flags that give its meaning."""
+"""Finds the units of a file, a folder or a compilation database, each with the flags that give its meaning."""
 
 import os
 import re

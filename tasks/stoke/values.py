@@ -53,7 +53,7 @@ def values_of(kernel: Kernel, graph: Graph) -> list[Value]:
 
 
 def _rebuildable(graph: Graph) -> Iterator[tuple[int, Graph]]:
-    """Yield each value that is computed from others, and whose flags are not read, with the graph in which it is free."""
+    """Yield each value whose flags are not read, with the graph in which it is free."""
     flags = {node.flags for node in graph.nodes}
     for number, node in enumerate(graph.nodes):
         computed = any(graph.nodes[each].instruction is not INPUT for each in node.uses) or node.instruction.slots > 1

@@ -8,10 +8,13 @@ from supersonic_tasks.stoke.export import Exporter
 from supersonic_tasks.stoke.lifter import lift
 from supersonic_tasks.stoke.service import StokeTask
 
+SETTINGS = {"proposals": "200000", "objective": "latency", "remember": "no"}
+"""With the default objective, a timing decides whether a rewrite is exported at all."""
+
 
 @pytest.fixture(scope="session")
 def task():
-    return StokeTask({"proposals": "200000"})
+    return StokeTask(SETTINGS)
 
 
 @pytest.fixture(scope="session")
@@ -19,7 +22,7 @@ def load():
     """Opens text as a program, and gives the task, the program and its kernel."""
 
     def load(text, name="f.c", **settings):
-        task = StokeTask({"proposals": "200000"} | {key.replace("_", "-"): value for key, value in settings.items()})
+        task = StokeTask(SETTINGS | {key.replace("_", "-"): value for key, value in settings.items()})
         program = Program(name, content=text.encode())
         return task, program, task.kernel(program)
 

@@ -1,11 +1,12 @@
 """The header is right however its caller is built."""
 
+import functools
 import subprocess
 
 import pytest
 
 from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.stoke import header, intel
+from supersonic_tasks.stoke import header, inline_assembly, intel
 from supersonic_tasks.stoke.graph import Node
 from supersonic_tasks.stoke.header_check import HeaderCheck
 from supersonic_tasks.stoke.instructions import TABLE
@@ -30,8 +31,9 @@ MOD = "enum side mod(unsigned supersonic_rax) { return (enum side)(supersonic_ra
 @pytest.fixture(scope="module")
 def bucket(load, inputs, graph_of, tmp_path_factory):
     task, _, kernel = load((inputs / "bucket.c").read_text(), "bucket.c")
-    content = header.write(kernel.source, kernel.rewrite(graph_of(kernel, BUCKET)).code, "")
-    assert HeaderCheck(kernel, task._compilers, content, has_assembly=True).run() == ""
+    code = kernel.rewrite(graph_of(kernel, BUCKET)).code
+    content = header.write(kernel.source, functools.partial(inline_assembly.computation, code, kernel.interface), "")
+    assert HeaderCheck(kernel, task._compilers, content, has_rewrite=True).run() == ""
     folder = tmp_path_factory.mktemp("bucket")
     (folder / "bucket_inline.h").write_bytes(content)
     return task, kernel, folder
@@ -69,7 +71,7 @@ def test_export_notices_a_wrong_header(bucket, monkeypatch, right, wrong, messag
     monkeypatch.setattr("supersonic_tasks.stoke.header_check.LEVELS", ("-O2",))
     content = (folder / "bucket_inline.h").read_text().replace(right, wrong)
     with pytest.raises(Failed, match=message):
-        HeaderCheck(kernel, task._compilers, content.encode(), has_assembly=True).run()
+        HeaderCheck(kernel, task._compilers, content.encode(), has_rewrite=True).run()
 
 
 def test_the_header_keeps_clear_of_the_files_names(load, exported, tmp_path):
@@ -87,7 +89,7 @@ def test_c_that_is_no_cpp_or_has_undefined_cases_keeps_its_header(load, graph_of
     monkeypatch.setattr("supersonic_tasks.stoke.header_check.LEVELS", ("-O0",))
     task, _, kernel = load("int f(int new) { return new + 1 > new; }")
     content = header.write(kernel.source, kernel.rewrite(graph_of(kernel, "movl $1, %eax")).code, "")
-    remark = HeaderCheck(kernel, task._compilers, content, has_assembly=True).run()
+    remark = HeaderCheck(kernel, task._compilers, content, has_rewrite=True).run()
     assert remark.startswith("the header is for C only")
 
 
