@@ -141,7 +141,7 @@ class _Writer:
             carries = {"add": f"({TYPES[width]})({a} + {b}) < {a}", "bt": f"{a} >> ({b} & {width - 1}) & 1"}
             carries |= dict.fromkeys(("neg", "blsi"), f"{a} != 0")
             carries |= dict.fromkeys(("lzcnt", "tzcnt", "blsr", "blsmsk"), f"{a} == 0")
-            if stem in carries:
+            if stem in carries and (width >= 32 or source.instruction.family != "count"):
                 return f"({carries[stem]})" if code == "b" else f"!({carries[stem]})"
         tests = _OF_A_RESULT | (_OF_A_BITWISE_RESULT if stem in ("and", "or", "xor", "test") else {})
         if code not in tests:

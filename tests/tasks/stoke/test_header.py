@@ -88,7 +88,10 @@ def test_the_header_keeps_clear_of_the_files_names(load, exported, tmp_path):
 def test_c_that_is_no_cpp_or_has_undefined_cases_keeps_its_header(load, graph_of, monkeypatch):
     monkeypatch.setattr("supersonic_tasks.stoke.header_check.LEVELS", ("-O0",))
     task, _, kernel = load("int f(int new) { return new + 1 > new; }")
-    content = header.write(kernel.source, kernel.rewrite(graph_of(kernel, "movl $1, %eax")).code, "")
+    form = functools.partial(
+        inline_assembly.computation, kernel.rewrite(graph_of(kernel, "movl $1, %eax")).code, kernel.interface
+    )
+    content = header.write(kernel.source, form, "")
     remark = HeaderCheck(kernel, task._compilers, content, has_rewrite=True).run()
     assert remark.startswith("the header is for C only")
 
@@ -96,7 +99,7 @@ def test_c_that_is_no_cpp_or_has_undefined_cases_keeps_its_header(load, graph_of
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_both_syntaxes_of_every_instruction_assemble_alike(task, compiler, tmp_path):
     lines = []
-    for instruction in (each for each in TABLE if each.family != "none"):
+    for instruction in (each for each in TABLE if each.family not in ("none", "lookup")):
         places = {"a": "rsi", "b": "r8", "c": "r9", "d": "rdi"} | dict(instruction.pins)
         if instruction.tied:
             places["d"] = places["a"]

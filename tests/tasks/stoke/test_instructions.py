@@ -13,7 +13,7 @@ from supersonic_tasks.stoke.lowering import lower
 from supersonic_tasks.stoke.query import Script
 
 INPUTS = tuple(Port(each, 64) for each in registers.ARGUMENTS[:5])
-REAL = [each for each in TABLE if each.family != "none"]
+REAL = [each for each in TABLE if each.family not in ("none", "lookup")]
 CASES, SOLVED = 512, 24
 
 

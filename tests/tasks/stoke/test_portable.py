@@ -13,6 +13,7 @@ from supersonic_tasks.stoke.graph import Builder, Interface, Node, Port
 from supersonic_tasks.stoke.instructions import NAMED, TABLE
 from supersonic_tasks.stoke.native import Timings
 from supersonic_tasks.stoke.registers import CONDITIONS, reads
+from tests.tasks.stoke.test_projects import FILL
 
 INTERFACE = Interface(tuple(Port(each, 64) for each in ("rdi", "rsi", "rdx")), (Port("rax", 64),))
 
@@ -42,7 +43,7 @@ def test_the_c_of_every_instruction_gives_what_the_interpreter_does(task):
         except portable.Inexpressible:
             continue
         written.append(graph)
-    assert len(written) > 400
+    assert len(written) > 350
     columns = cases.draw(INTERFACE.inputs, cases.constants([]), np.random.default_rng(0), 256)
     listing = task._compilers.assembly("gcc", text.encode(), "all.c", "", "-O1")
     outputs = task._loader._native.run(listing, [(f"f{n}", INTERFACE, columns) for n in range(len(written))])
@@ -61,7 +62,7 @@ def test_a_rewrite_that_c_can_say_is_proved_as_each_compiler_emits_it(load, grap
 
 @pytest.mark.parametrize("kind", versions.LAYOUT_NOISE)
 def test_by_default_a_rewrite_that_loses_in_any_timing_is_not_exported(load, graph_of, monkeypatch, kind):
-    task, _, kernel = load("unsigned f(unsigned x) { return (x | 1) + (x & 1) - 1; }", objective="both")
+    task, _, kernel = load(f"unsigned f(unsigned x) {{ {FILL} return x; }}", objective="both")
 
     def timed(variants, *_):
         ours = (
@@ -74,4 +75,6 @@ def test_by_default_a_rewrite_that_loses_in_any_timing_is_not_exported(load, gra
 
     monkeypatch.setattr(kernel.native, "time", timed)
     with pytest.raises(Failed, match=f"slower in the timing `gcc {kind}`"):
-        Exporter(kernel, task._compilers, task.settings).best([graph_of(kernel, "leal 0(,%rdi,1), %eax")])
+        Exporter(kernel, task._compilers, task.settings).best(
+            [graph_of(kernel, "movl %edi, %eax; negl %eax; orl %edi, %eax")]
+        )

@@ -146,7 +146,7 @@ def test_a_choice_rebuilds_the_value_that_it_names(load):
     (start,), (action_set,) = task.open(program).starts, task.describe().action_sets
     choices = [each for each in task.choices(program, start, action_set) if each.action == "rebuild=boolean"]
     high_mask = task.describe().choice_features.index("high mask")
-    (filled,) = (each for each in choices if each.features[high_mask] == 1)
+    filled = next(each for each in choices if each.features[high_mask] == 1)
     assert (
         task.measure(program, task.apply_at(program, start, *filled.key)).value < task.measure(program, start).value - 5
     )

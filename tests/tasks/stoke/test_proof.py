@@ -44,7 +44,7 @@ def test_a_rewrite_that_passes_every_test_is_refuted_and_leaves_its_counterexamp
     wrong, start = graph(kernel, "xorl %eax, %eax").pruned(), Plan.start(kernel)
     assert kernel.passes(wrong)
     monkeypatch.setattr(kernel.engine, "search", lambda *_: Chunk(start.chain, (wrong,), 0, 0))
-    after = plan.advance(kernel, start, "polish", 1, 0)
+    after = plan.advance(kernel, start, "polish", "", 1, 0)
     assert after.best == start.best
     assert [each[0] * 77777 % 2**32 for each in after.counterexamples] == [0x1234567]
     assert not kernel.passes(wrong, after.counterexamples)

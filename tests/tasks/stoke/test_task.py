@@ -50,10 +50,9 @@ def test_the_shipped_client_finds_a_proved_rewrite(deployed):
     _, result, artifacts = deployed
     assert (result["check"], result["evaluations"]) == ("proved", 6)
     assert set(artifacts) == {"assembly", "header", "proof"}
-    assert result["baseline"]["value"] == pytest.approx(
-        min(result["figures"][f"{c} latency"] for c in ("gcc", "clang"))
-    )
-    assert {"latency ratio", "throughput ratio", "call ratio"} <= result["figures"].keys()
+    both = (result["figures"][f"{c} latency"] * result["figures"][f"{c} throughput"] for c in ("gcc", "clang"))
+    assert result["baseline"]["value"] ** 2 == pytest.approx(min(both))
+    assert {"latency ratio", "throughput ratio", "call ratio", "array ratio"} <= result["figures"].keys()
 
 
 def test_the_proof_replays_in_a_solver_alone(deployed):
