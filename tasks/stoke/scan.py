@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from supersonic.protocol import BadInput
@@ -44,7 +44,9 @@ def of_path(path: Path, compilers: Compilers, name: str = "") -> Scan:
     """With a `name`, only the functions of that name, qualified or not, are looked at."""
     path = path.resolve()
     if path.is_dir():
-        return of_units(units.of_folder(path), path, lambda file: file.is_relative_to(path), compilers, name)
+        found = of_units(units.of_folder(path), path, lambda file: file.is_relative_to(path), compilers, name)
+        assembly = (str(each.relative_to(path)) for each in units.files_in(path, (".s", ".S")))
+        return replace(found, skipped={**found.skipped, **dict.fromkeys(assembly, "assembly is tuned only by name")})
     if path.suffix == ".json":
         listed = database.read(path)
         root = listed.root.resolve()

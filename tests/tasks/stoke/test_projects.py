@@ -127,6 +127,12 @@ def test_a_folder_with_nothing_eligible_says_why(task, tmp_path):
         task.open(Program("folder", str(tmp_path)))
 
 
+def test_assembly_in_a_folder_is_not_passed_over_in_silence(task, tmp_path):
+    (tmp_path / "a.c").write_text("unsigned f(unsigned x) { return x * x + 1; }\n")
+    (tmp_path / "b.s").write_text("g: ret\n")
+    assert task.open(Program("folder", str(tmp_path))).skipped == {"b.s": "assembly is tuned only by name"}
+
+
 def test_a_proved_rewrite_is_a_start_wherever_the_same_function_appears(tmp_path, monkeypatch, graph_of):
     monkeypatch.setattr("supersonic_tasks.stoke.remembered.home", lambda: tmp_path)
     task = StokeTask({"objective": "latency"})

@@ -1,5 +1,6 @@
 """The task as a user meets it, and its artifacts under the stock tools."""
 
+import ctypes
 import json
 import subprocess
 from dataclasses import replace
@@ -11,6 +12,7 @@ import pytest
 import supersonic
 from supersonic.protocol import Program
 from supersonic_tasks.common import timing
+from supersonic_tasks.stoke import generated, sources
 from supersonic_tasks.stoke.plan import Plan
 from supersonic_tasks.stoke.service import StokeTask
 from supersonic_tasks.stoke.settings import SETTINGS
@@ -125,15 +127,24 @@ def test_code_that_cannot_be_beaten_keeps_the_baseline(tmp_path):
 
 
 @pytest.mark.slow
-def test_no_training_kernel_computes_a_test_program(task):
-    programs = task.describe().benchmarks
+def test_no_training_kernel_computes_a_test_program(task, tmp_path):
+    """The generated kernels are too many to open, so they are compiled together and called."""
+    programs = [each for each in sources.benchmarks() if not each.name.startswith("generated")]
     assert [each.name for each in programs if each.split == "test"] == [f"p{n:02}" for n in range(1, 26)]
     cases = np.random.default_rng(0).integers(1, 2**32, (4, 512), np.uint64) >> np.arange(512, dtype=np.uint64) % 29
-    behaviours = set()
-    for kernel in map(task.kernel, programs):
+    behaviours = {}
+    for program in programs:
+        kernel = task.kernel(program)
         columns = np.vstack([cases[: len(kernel.interface.inputs)], cases[:1]])
-        behaviours.add(kernel.engine.run(kernel.targets[0], columns)[0].astype(np.uint32).tobytes())
+        behaviours[kernel.engine.run(kernel.targets[0], columns)[0].astype(np.uint32).tobytes()] = program.split
     assert len(behaviours) == len(programs)
+
+    (tmp_path / "all.c").write_text("".join(map(generated.source, range(generated.COUNT))))
+    subprocess.run(["cc", "-shared", "-fPIC", "-w", "all.c", "-o", "all.so"], cwd=tmp_path, check=True)
+    library, pairs = ctypes.CDLL(tmp_path / "all.so"), [list(map(ctypes.c_uint64, each)) for each in cases[:2].T.tolist()]
+    for seed in range(generated.COUNT):
+        function = library[f"generated_{seed}"]
+        assert behaviours.get(np.array([function(*each) for each in pairs], np.int32).tobytes()) != "test"
 
 
 def test_an_interval_covers_noise_and_not_a_real_gain():
