@@ -1,10 +1,11 @@
 """The stoke task.
 
     python -m AE.benchmarks.stoke scan OUT      third-party projects: functions found, eligible, improved and proved
+    python -m AE.benchmarks.stoke kernels OUT [--objective latency]      p01 to p25, at 30 s each
     python -m AE.benchmarks.stoke methods       the client beside `prior` and each fixed setting, on unseen kernels
     python -m AE.benchmarks.stoke engine        proposals a second on one core, and how many change live code
 
-The scan needs Debian 12, whose source packages have the projects. Its finished projects in OUT are kept.
+The scan needs Debian 12, whose source packages have the projects. Whatever is finished in OUT is kept.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -36,7 +38,7 @@ from supersonic.storage.request import MethodChoice
 from supersonic_tasks.common import sources
 from supersonic_tasks.stoke import generated
 from supersonic_tasks.stoke.plan import Plan, run_chunk
-from supersonic_tasks.stoke.service import StokeTask
+from supersonic_tasks.stoke.service import OBJECTIVES, StokeTask
 from supersonic_tasks.stoke.settings import SETTINGS
 
 PROJECTS = ("bzip2", "expat", "jansson", "libdeflate", "libjsoncpp", "mawk", "ninja-build")
@@ -72,8 +74,32 @@ def scan(out: Path) -> None:
         wins += [(name, each) for each in improved]
     row("project", "function", "gain", *KINDS, "check", heading=True)
     for name, each in wins:
-        ratios = each["ratio"], *(each["figures"][f"{kind} ratio"] for kind in KINDS)
-        row(name, f"`{each['name'].partition(' ')[2]}`", *(f"{one:.2f}" for one in ratios), each["check"])
+        row(name, f"`{each['name'].partition(' ')[2]}`", *(f"{one:.2f}" for one in _ratios(each)), each["check"])
+
+
+def kernels(out: Path, objective: str) -> None:
+    """Print the kernels that were rewritten. The others count as 1 in the geomean."""
+
+    def deployed() -> dict[str, Any]:
+        shutil.rmtree(out / objective, ignore_errors=True)
+        options: dict[str, Any] = {"objective": objective, "remember": "no", "budget": "30s"}
+        return supersonic.deploy("stoke", out=out / objective, **options).to_json()
+
+    found, table = kept(out / f"{objective}.json", deployed)["programs"], []
+    row("kernel", "gain", *KINDS, "form", "check", "seconds", heading=True)
+    for each in found:
+        if each["check"] == "baseline":
+            table.append([1.0] * (1 + len(KINDS)))
+            continue
+        table.append(_ratios(each))
+        form = "C" if each["figures"].get("portable C") else "assembly"
+        row(f"`{each['name']}`", *(f"{one:.2f}" for one in table[-1]), form, each["check"], f"{each['seconds']:.0f}")
+    means = (f"{geometric_mean(each):.3f}" for each in zip(*table, strict=True))
+    row(f"geomean of all {len(found)}", *means, "", "", f"{geometric_mean(each['seconds'] for each in found):.0f}")
+
+
+def _ratios(result: dict[str, Any]) -> list[float]:
+    return [result["ratio"], *(result["figures"][f"{kind} ratio"] for kind in KINDS)]
 
 
 def methods() -> None:
@@ -130,12 +156,15 @@ def speed(task: StokeTask, programs: Sequence[Program]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=("scan", "methods", "engine"))
-    parser.add_argument("out", type=Path, nargs="?", default=Path("runs/stoke-scan"))
+    parser.add_argument("what", choices=("scan", "kernels", "methods", "engine"))
+    parser.add_argument("out", type=Path, nargs="?", default=Path("runs/stoke"))
+    parser.add_argument("--objective", choices=OBJECTIVES, default="both")
     options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
     if options.what == "scan":
-        options.out.mkdir(parents=True, exist_ok=True)
         scan(options.out)
+    elif options.what == "kernels":
+        kernels(options.out, options.objective)
     elif options.what == "methods":
         methods()
     else:
