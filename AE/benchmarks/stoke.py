@@ -56,9 +56,9 @@ def scan(out: Path) -> None:
             else sources.project_folder(name)
         )
         shutil.rmtree(out / name, ignore_errors=True)
-        began, options = time.monotonic(), {"cflags": "-DNDEBUG", "remember": "no"}
+        began = time.monotonic()
         try:
-            result = supersonic.deploy("stoke", folder, out=out / name, **options).to_json()
+            result = supersonic.deploy("stoke", folder, out=out / name, cflags="-DNDEBUG", remember="no").to_json()
         except supersonic.BadInput as error:
             result = {"programs": [], "skipped": {}, "error": str(error)}
         return result | {"seconds": time.monotonic() - began}

@@ -6,7 +6,8 @@ No idiom has the width at which it would be one of the test programs.
 import random
 from collections.abc import Callable
 
-COUNT, VALIDATION = 3000, 60
+COUNT, VALIDATION = 2800, 60
+"""A later seed happens to compute a test program. A test shows that none of these does."""
 
 
 class _Kernel:

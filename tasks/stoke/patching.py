@@ -51,8 +51,8 @@ def patch(changes: Sequence[Insertion], root: Path) -> bytes:
     lines: list[bytes] = []
     for file in sorted({each.file for each in changes}):
         old, new = (re.findall(rb"[^\n]*\n|[^\n]+", each) for each in (file.read_bytes(), applied(file, changes)))
-        names = (side + bytes(file.relative_to(root)) + b"\t" for side in (b"a/", b"b/"))
-        lines += difflib.diff_bytes(difflib.unified_diff, old, new, *names)
+        before, after = (side + bytes(file.relative_to(root)) + b"\t" for side in (b"a/", b"b/"))
+        lines += difflib.diff_bytes(difflib.unified_diff, old, new, before, after)
     return b"".join(each if each.endswith(b"\n") else each + b"\n\\ No newline at end of file\n" for each in lines)
 
 

@@ -36,7 +36,7 @@ def values_of(kernel: Kernel, graph: Graph) -> list[Value]:
     first, second = np.array_split(kernel.goal().cases[:, np.arange(2 * CASES) % kernel.goal().cases.shape[1]], 2, 1)
     every = replace(graph, outputs=tuple(range(len(graph.nodes))))
     inputs = first, second, first ^ second, first | second, first + second, first & second, first & 0
-    results = np.array([kernel.engine.run(every, each)[0] for each in inputs])
+    results = np.array([kernel.engine.run(every, each.astype(np.uint64))[0] for each in inputs])
     found = []
     for number, without in _rebuildable(graph):
         if (saving := 1 - kernel.engine.cost(without.pruned()) / kernel.engine.cost(graph)) > 0:

@@ -141,7 +141,10 @@ def test_no_training_kernel_computes_a_test_program(task, tmp_path):
 
     (tmp_path / "all.c").write_text("".join(map(generated.source, range(generated.COUNT))))
     subprocess.run(["cc", "-shared", "-fPIC", "-w", "all.c", "-o", "all.so"], cwd=tmp_path, check=True)
-    library, pairs = ctypes.CDLL(tmp_path / "all.so"), [list(map(ctypes.c_uint64, each)) for each in cases[:2].T.tolist()]
+    library, pairs = (
+        ctypes.CDLL(tmp_path / "all.so"),
+        [list(map(ctypes.c_uint64, each)) for each in cases[:2].T.tolist()],
+    )
     for seed in range(generated.COUNT):
         function = library[f"generated_{seed}"]
         assert behaviours.get(np.array([function(*each) for each in pairs], np.int32).tobytes()) != "test"
