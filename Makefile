@@ -60,7 +60,7 @@ llvm-speed-client: setup
 
 stoke-client: setup
 	$(BIN)/supersonic search stoke --out runs/stoke-client --proposals 100000 --remember no \
-	    --states Features --rewards relative_measure --algorithms PPO \
+	    --states Features --rewards relative_measure --algorithms PPO --folds 2 \
 	    --survey 30000 --training 2000 --validation 40 --steps 20000 --evals 8
 	rm -rf tasks/stoke/client
 	cp -r runs/stoke-client/client tasks/stoke/client

@@ -9,17 +9,17 @@ from weakref import WeakValueDictionary
 
 from supersonic.protocol import BadInput, Program, Task
 
-OPEN_PROGRAMS = 128
-
 Loaded = TypeVar("Loaded")
 
 
 class CachingTask(Task, Generic[Loaded]):
     """A task that loads each program once, and keeps those that it used last."""
 
+    open_programs = 128
+
     def __init__(self, settings: Mapping[str, str] | None = None) -> None:
         super().__init__(settings)
-        self._cached = functools.lru_cache(OPEN_PROGRAMS)(self.load)
+        self._cached = functools.lru_cache(self.open_programs)(self.load)
         self._loading: WeakValueDictionary[Program, threading.Lock] = WeakValueDictionary()
         self._loading_lock = threading.Lock()
 

@@ -49,6 +49,7 @@ CLIENT = Path(__file__).with_name("client")
 class StokeTask(CachingTask[Kernel | Project]):
     """A task whose candidate is a paused search, and whose action says where and how its next chunk searches."""
 
+    open_programs = 2500  # A kernel is small, and takes longer to load than a survey spends on it in one round.
     options = (
         Option("function", "The function to optimise. Default: a file's only one, or else every one that can be."),
         Option("def-in", "For assembly: the registers that hold inputs, as '{ %edi %rsi }'. Default: the arguments'."),
