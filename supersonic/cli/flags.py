@@ -51,7 +51,7 @@ SEARCH = _all(
     click.option("--bert-model", metavar="NAME", help="The name or folder of the Bert state's model."),
     count("--folds", "Folds to divide the programs into. Default: 3."),
     count("--survey", "Evaluations that all trials learn from. Default: 4000."),
-    count("--training", "Programs that the survey covers. Default: one for every 100 evaluations."),
+    count("--training", "Programs that the survey covers. Default: at least one for every 100 evaluations."),
     count("--steps", "Training steps of a trial. Default: 4000, or 12000 for a walk on a cheap task."),
     count("--validation", "Programs that score a trial. Default: 8."),
     count("--evals", "Evaluations that a client gets for a program. Default: 30 or a whole walk; 8 to score size."),

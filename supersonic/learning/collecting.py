@@ -6,13 +6,14 @@ what the model expects of each program. So the evaluations drift to where a clie
 """
 
 import contextlib
+import copy
 import math
 import statistics
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,8 +42,8 @@ GROUP_SHARE = 0.3
 """The share of a sweep's evaluations that try many sites at once, where measurements are split by site."""
 OTHER_STARTS_SHARE = 0.35
 """The share of a timed task's sweeps that begin at another of its starts than the first, as a client's may."""
-KEPT_CHOICES = 64
-"""The most listed choices that a sweep records."""
+KEPT_CHOICES, KEPT_IN_LARGE_SURVEYS, LARGE_SURVEY = 64, 24, 500
+"""The most listed choices that a sweep records. Every trial loads them all, so a large survey keeps fewer."""
 SHARED_SWEEPS = 8
 """The most sweeps of other runs that are taken from the store for one program."""
 CHEAP_SECONDS = 0.008
@@ -96,8 +97,11 @@ class Surveyor:
         per_program, start = max(2, math.ceil(budget.evaluations / len(subjects))), earlier.start(self.action_set)
         upsides = self._fit_upsides(earlier) if number > 0 and not self.action_set.walk else None
         futures: list[Future[_Collector]] = []
+        tally = Tally(earlier.transitions())
+        kept = KEPT_CHOICES if len(subjects) < LARGE_SURVEY else KEPT_IN_LARGE_SURVEYS
         for at, subject in enumerate(subjects):
-            known = [sweep for future in futures[: max(0, at - LAG + 1)] for sweep in future.result().sweeps]
+            if at >= LAG:
+                tally.add(each for sweep in futures[at - LAG].result().sweeps for each in sweep.transitions)
             # However little time there is, the first few programs are swept: a fold needs some transitions.
             required = at < LAG and number == 0
             if time.time() >= budget.deadline and not required:
@@ -106,8 +110,8 @@ class Surveyor:
             allowed = Budget(per_program, budget.deadline, MIN_EVALUATIONS if required else 0)
             seed = [self.seed, number, at, 1]
             problem = RealProblem(self.evaluator, subject, self.action_set, allowed, (), self.on_evaluation, seed)
-            tally = Tally(replace(earlier, sweeps=(*earlier.sweeps, *known)).transitions())
-            futures.append(self.pool.submit(_Collector(problem, number, tally, upsides, rng).collect, start))
+            collector = _Collector(problem, number, copy.deepcopy(tally), upsides, rng, kept)
+            futures.append(self.pool.submit(collector.collect, start))
         done = [each.result() for each in futures]
         return tuple(sweep for each in done for sweep in each.sweeps), sum(each.problem.evaluations for each in done)
 
@@ -120,13 +124,15 @@ class Surveyor:
         """Leave this survey's sweeps in the store, and take the best of those that other runs left."""
         description, store, taken = self.evaluator.description, self.evaluator.store, list[Sweep]()
         kind = repr((self.action_set, description.features, description.choice_features))
+        by_program = defaultdict[str, list[Sweep]](list)
+        for sweep in own:
+            by_program[sweep.program].append(replace(sweep, round=SHARED))
         for subject in subjects:
-            key = self.evaluator.key(subject.program, kind)
-            ours = [replace(each, round=SHARED) for each in own if each.program == subject.program.digest]
+            key, ours = self.evaluator.key(subject.program, kind), by_program[subject.program.digest]
             stored = map(Sweep.from_json, store.best_episodes(key, SHARED_SWEEPS))
             taken += [each for each in stored if each not in ours]
             for sweep in ours:
-                store.add_episode(key, sweep.ratio, asdict(sweep))
+                store.add_episode(key, sweep.ratio, sweep.to_json())
         return tuple(taken)
 
     def _is_cheap(self, subject: Subject) -> bool:
@@ -148,8 +154,15 @@ class _Collector:
     """Collects one program's sweeps in one round."""
 
     def __init__(
-        self, problem: RealProblem, number: int, tally: Tally, upsides: Upsides | None, rng: np.random.Generator
+        self,
+        problem: RealProblem,
+        number: int,
+        tally: Tally,
+        upsides: Upsides | None,
+        rng: np.random.Generator,
+        kept_choices: int,
     ) -> None:
+        self._kept = kept_choices
         self.problem, self._round, self._tally, self._upsides, self._rng = problem, number, tally, upsides, rng
         self.sweeps: list[Sweep] = []
         self._cached_weights: tuple[Place | None, Vector] = None, np.zeros(0, np.float32)
@@ -198,7 +211,7 @@ class _Collector:
         finally:
             if transitions:
                 listed = origin.place.choices
-                sample = tuple(_without_touches(listed[at]) for at in self._rng.permutation(len(listed))[:KEPT_CHOICES])
+                sample = tuple(_without_touches(listed[at]) for at in self._rng.permutation(len(listed))[: self._kept])
                 digest, gained = problem.subject.program.digest, best / origin.gain.ratio
                 self.sweeps.append(Sweep(digest, self._round, tuple(situations), sample, tuple(transitions), gained))
         return problem.evaluations > before

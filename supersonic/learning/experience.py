@@ -63,6 +63,13 @@ class Sweep:
     ratio: float
     """The best gain that it reached over its start."""
 
+    def to_json(self) -> dict[str, Any]:
+        """`asdict` gives the same, but copies every feature, which takes minutes on a large survey."""
+        situations = [vars(each) | {"observation": vars(each.observation)} for each in self.situations]
+        transitions = [vars(each) | {"choice": vars(each.choice)} for each in self.transitions]
+        parts = {"situations": situations, "choices": list(map(vars, self.choices)), "transitions": transitions}
+        return vars(self) | parts
+
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         situations = tuple(map(_read_situation, data["situations"]))
@@ -162,6 +169,9 @@ class Tally:
         self.gain: dict[str, float] = {}
         self.net: dict[str, float] = {}
         """The sum of all effects, where `gain` sums only the positive ones."""
+        self.add(transitions)
+
+    def add(self, transitions: Iterable[Transition]) -> None:
         for transition in transitions:
             name = transition.choice.action
             effect = transition.effect if transition.ratio else 0.0

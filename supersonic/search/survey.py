@@ -60,7 +60,7 @@ class Survey:
         for subject in subjects.values():
             del subject["program"]["content"]
         experience = {
-            name: {"sweeps": list(map(asdict, each.sweeps)), "cheap": each.cheap}
+            name: {"sweeps": list(map(Sweep.to_json, each.sweeps)), "cheap": each.cheap}
             for name, each in self.experience.items()
         }
         content = {"subjects": subjects, "folds": list(map(asdict, self.folds)), "experience": experience}
