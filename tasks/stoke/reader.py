@@ -43,6 +43,12 @@ class Function:
     constants: tuple[tuple[str, bytes], ...] = ()
     """The read-only data that a compiler's function names."""
 
+    def undefined(self) -> set[str]:
+        """Return the symbols that it names, other than its own labels and constants."""
+        operands = " ".join(operand for each in self.statements for operand in each.operands)
+        named = set(re.findall(r"(?<![%@\w.$])[A-Za-z_.][\w.$]*", operands))
+        return named - {each.label for each in self.statements} - {name for name, _ in self.constants}
+
 
 def read(text: str, file: str, function: str = "", source_lines: bool = False) -> Function:
     """Read the named function, or the only one, from assembly text. `file` names the text in messages.

@@ -82,7 +82,7 @@ def compiled(routines: Sequence[Routine], compilers: Compilers) -> list[Function
 
 
 def source(routine: Routine, functions: Functions, root: Path, march: str, compilers: Compilers) -> Source:
-    """Raise `BadInput` if neither compiler's code can be read."""
+    """Raise `BadInput` if neither compiler's code can be read, or if one's cannot be run by itself to be timed."""
     original, graphs, errors = Original(routine, root, compilers), {}, []
     for compiler, function in functions.items():
         try:
@@ -91,6 +91,9 @@ def source(routine: Routine, functions: Functions, root: Path, march: str, compi
             errors.append(error)
     if not graphs:
         raise BadInput(f"{routine.file.name}, line {routine.line}: {str(errors[-1]).partition(': ')[2]}")
+    for compiler in (compiler for compiler, function in functions.items() if function.undefined()):
+        cause = f"a call, a jump table or a large table from {compiler}"
+        raise BadInput(f"{routine.file.name}, line {routine.line}: cannot optimise code with {cause}")
     baselines = {compiler: Variant(standalone(function), function) for compiler, function in functions.items()}
     return Source(SCALAR, routine.interface, baselines, graphs, None, None, original)
 

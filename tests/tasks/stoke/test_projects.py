@@ -127,6 +127,13 @@ def test_a_folder_with_nothing_eligible_says_why(task, tmp_path):
         task.open(Program("folder", str(tmp_path)))
 
 
+def test_a_function_is_skipped_if_one_compiler_leaves_a_call_in_it(task, tmp_path):
+    helper = "#ifndef __clang__\n__attribute__((noipa))\n#endif\nstatic int mix(unsigned x) { return x * 9 ^ x; }\n"
+    (tmp_path / "a.c").write_text(helper + "unsigned twice(unsigned x) { return mix(mix(x) + 1) + 2; }\n")
+    with pytest.raises(BadInput, match="2 skipped, as its code has a call, a jump table or a large table from gcc"):
+        task.open(Program("folder", str(tmp_path)))
+
+
 def test_assembly_in_a_folder_is_not_passed_over_in_silence(task, tmp_path):
     (tmp_path / "a.c").write_text("unsigned f(unsigned x) { return x * x + 1; }\n")
     (tmp_path / "b.s").write_text("g: ret\n")
