@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
@@ -54,7 +55,8 @@ class Project:
         try:
             return self._kernel(title)
         except BadInput as error:
-            raise NothingToTune(str(error).rpartition(title)[2].lstrip(": ")) from None
+            reason = str(error).rpartition(title)[2].lstrip(": ")
+            raise NothingToTune(re.sub(r"(:|, or) rule such inputs out.*", "", reason)) from None  # No --assume here.
 
     def digest_of(self, title: str) -> str:
         """Return a function's digest, or for "" that of the whole."""
