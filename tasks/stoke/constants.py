@@ -7,7 +7,10 @@ from collections.abc import Iterable, Mapping
 
 _SIZES = {"byte": 1, "short": 2, "value": 2, "long": 4, "quad": 8}
 _LINE = re.compile(r'^(?:([\w.$]+):|\s*\.(\w+)[ \t]*("(?:[^"\\\n]|\\.)*"|[^#\n]*))', re.MULTILINE)
-_NO_DATA = ("size", "type", "align", "p2align", "globl", "weak", "hidden", "local", "ident", "addrsig", "addrsig_sym")
+_NO_DATA = (
+    *("size", "type", "align", "p2align", "globl", "weak", "hidden", "local", "comm", "lcomm"),
+    *("ident", "addrsig", "addrsig_sym"),
+)
 _MOST_BYTES = 1 << 16
 
 

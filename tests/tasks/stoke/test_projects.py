@@ -8,6 +8,7 @@ import pytest
 
 import supersonic
 from supersonic.protocol import BadInput, Program
+from supersonic_tasks.stoke import constants
 from supersonic_tasks.stoke.plan import Plan
 from supersonic_tasks.stoke.service import StokeTask
 
@@ -64,6 +65,11 @@ def test_a_constant_table_is_read_with_its_values(load, inputs):
 def test_a_rewrite_of_a_table_is_proved_or_refuted(load, inputs, graph_of, rewrite, answer):
     _, _, kernel = load((inputs / "table.c").read_text())
     assert kernel.solver_verdict(graph_of(kernel, f"{rewrite}; popcntl %edi, %eax"), 10).answer == answer
+
+
+def test_a_table_is_read_when_a_common_symbol_follows_it():
+    listing = ".section .rodata\ntable:\n.byte 1\n.byte 2\n.local other\n.comm other,4,4\n"
+    assert constants.read(listing) == {"table": b"\1\2"}
 
 
 def test_a_table_may_be_read_at_negative_positions(load):
