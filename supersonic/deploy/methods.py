@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from supersonic.deploy.editing import Editing, Rate
-from supersonic.deploy.ranking import Ranking
+from supersonic.deploy.ranking import SEARCH_FACTOR, Ranking
 from supersonic.environment.encoder import ChoiceInputs, Encoder
 from supersonic.environment.episode import Episode, Key, Place, Vector, columns_of
 from supersonic.environment.problem import BudgetSpent, RealProblem
@@ -250,7 +250,7 @@ def _client_search(starts: Sequence[Sequence[str]], scores: Rate, chances: Rate 
                 if not (chances and episode.place.choices) or (problem.walk and not problem.searches):
                     _climb(problem, episode, _by_score(scores), rng)
                 elif problem.searches:
-                    _climb(problem, episode, Ranking(scores, chances, inputs), rng)
+                    _climb(problem, episode, Ranking(scores, chances, inputs, SEARCH_FACTOR), rng)
                 else:
                     _climb_in_turns(problem, [episode, *episodes], functools.partial(Ranking, scores, chances, inputs))
             return

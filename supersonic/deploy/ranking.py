@@ -19,6 +19,9 @@ BY_FEATURES, BY_ACTION, SHARED, NOISE = 0.5, 0.15, 0.05, 0.3
 """The shares of a surprise that belong to similar choices, to the same action, to all options, and to it alone."""
 REACH = 0.5
 """Choices are similar within this share of the mean squared distance between those that are listed."""
+SEARCH_FACTOR = 1.65
+"""The most that the scorer may scale the worth of a search: one standard deviation of its scores. The many sites
+score alike, which makes that deviation small, and the scorer's noise among the few plain actions would decide."""
 _VALUES = EFFECTS.clip(WORST_EFFECT)
 
 
@@ -33,8 +36,8 @@ class _Try:
 class Ranking:
     """Chooses the next option of one program's search. Call it with each episode that the last choice led to."""
 
-    def __init__(self, scores: Rate, chances: Rate, inputs: ChoiceInputs) -> None:
-        self._scores, self._chances, self._inputs = scores, chances, inputs
+    def __init__(self, scores: Rate, chances: Rate, inputs: ChoiceInputs, max_factor: float = np.inf) -> None:
+        self._scores, self._chances, self._inputs, self._max_factor = scores, chances, inputs, max_factor
         self._tries: list[_Try] = []
         self._surprises: list[float] = []
 
@@ -48,7 +51,8 @@ class Ranking:
         chances = self._chances(episode)
         effects = EFFECTS + self._corrections(actions, inputs, listed)[:, None]
         upsides = (chances * effects.clip(0))[:, 1:].sum(axis=1)
-        worth = (upsides + 1e-12) * scorer_factors(np.where(episode.mask, self._scores(episode), np.nan))
+        factors = scorer_factors(np.where(episode.mask, self._scores(episode), np.nan))
+        worth = (upsides + 1e-12) * factors.clip(1 / self._max_factor, self._max_factor)
         number = int(np.where(episode.mask, worth, -1).argmax())
         self._tries.append(_Try(actions[number], inputs[number], max(float(chances[number] @ _VALUES), 0)))
         return number
