@@ -90,7 +90,7 @@ def test_interpreter_solver_and_processor_agree(task, width):
             calls.append((symbol, interface, columns[:, safe]))
             expected.append((listing, outputs[:, safe], defined[:, safe]))
     for first in range(0, len(calls), 100):
-        results = task._native.run(text, calls[first : first + 100])
+        results = task._loader._native.run(text, calls[first : first + 100])
         for real, (listing, outputs, defined) in zip(results, expected[first:], strict=False):
             assert not ((real ^ outputs) & defined).any(), listing
 
@@ -101,9 +101,10 @@ def test_a_modelled_fault_is_a_real_one(task, name):
     graph, columns = next(graphs(NAMED[name], rng)), draw(NAMED[name], rng, CASES)
     faults = task._engine.run(graph, columns)[1]
     zero = columns[1] << np.uint64(64 - NAMED[name].width) == 0
+    listing = loops.listing("f", str(lower(graph, interface)))
     for case in (np.flatnonzero(faults & zero)[0], np.flatnonzero(faults & ~zero)[0]):
         with pytest.raises(Failed, match="signal 8"):
-            task._native.run(loops.listing("f", str(lower(graph, interface))), [("f", interface, columns[:, [case]])])
+            task._loader._native.run(listing, [("f", interface, columns[:, [case]])])
 
 
 def test_random_graphs_survive_register_allocation(task):
