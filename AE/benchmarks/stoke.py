@@ -41,8 +41,12 @@ from supersonic_tasks.stoke.plan import Plan, run_chunk
 from supersonic_tasks.stoke.service import OBJECTIVES, StokeTask
 from supersonic_tasks.stoke.settings import SETTINGS
 
-PROJECTS = ("bzip2", "expat", "jansson", "libdeflate", "libjsoncpp", "mawk", "ninja-build")
-OF_THE_CORPUS = ("gumbo", "hoedown", "libpng", "lz4", "zlib", "tree-sitter", "argon2")
+PROJECTS = (
+    *("bzip2", "expat", "libdeflate", "libjsoncpp", "ninja-build"),
+    *("libgsm", "utf8proc", "xxhash", "croaring", "libwebp", "libzstd"),
+)
+"""Each compiles without being configured first."""
+OF_THE_CORPUS = ("gumbo", "hoedown", "libpng", "lz4", "zlib", "argon2")
 KINDS = ("latency", "throughput", "call", "array")
 CHUNKS, KERNELS = 13, 40
 """The first evaluation is of the start."""

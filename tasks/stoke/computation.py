@@ -1,7 +1,7 @@
 """A rewrite as C statements, which the header, the patch and the timed callers each wrap in their own way."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from supersonic_tasks.stoke.march import MACROS
 
@@ -15,12 +15,17 @@ class Computation:
     """An expression for each output, of which only the output's width counts."""
     needs: frozenset[str]
     """The extensions of the instruction set that it was tuned for."""
+    excluded: str = ""
+    """The compiler, `gcc` or `clang`, under which the function keeps its own code, if there is one."""
 
     @property
     def condition(self) -> str:
         """The `#if` line that tests for the target. The function's meaning was fixed by x86-64's sizes of types."""
         macros = ("__GNUC__", "__x86_64__", "__LP64__", *sorted(MACROS[each] for each in self.needs))
-        return f"#if {' && '.join(f'defined({each})' for each in macros)} && !defined(SUPERSONIC_NO_ASM)"
+        tests = [f"defined({each})" for each in macros]
+        if self.excluded:
+            tests.append({"gcc": "defined(__clang__)", "clang": "!defined(__clang__)"}[self.excluded])
+        return f"#if {' && '.join(tests)} && !defined(SUPERSONIC_NO_ASM)"
 
     def text(self, *ending: str) -> str:
         return "".join(f"    {line}\n" for line in (*self.lines, *ending))
@@ -28,6 +33,11 @@ class Computation:
 
 Form = Callable[[Sequence[str], str], Computation]
 """Writes one rewrite in one way, given an expression for each input, and a prefix for its local variables."""
+
+
+def excluding(compiler: str, form: Form) -> Form:
+    """Return the form that one compiler does not use. With "", both do."""
+    return lambda arguments, prefix: replace(form(arguments, prefix), excluded=compiler)
 
 
 def unused_prefix(text: bytes) -> str:

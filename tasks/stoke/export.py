@@ -9,7 +9,7 @@ from supersonic_tasks.common import timing
 from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.stoke import header, patching, proof, reader, versions
 from supersonic_tasks.stoke.compilers import Compilers
-from supersonic_tasks.stoke.computation import Form
+from supersonic_tasks.stoke.computation import Form, excluding
 from supersonic_tasks.stoke.graph import Graph
 from supersonic_tasks.stoke.header_check import HeaderCheck
 from supersonic_tasks.stoke.kernel import Kernel, Rewrite
@@ -19,7 +19,7 @@ from supersonic_tasks.stoke.native import Variant, masks
 from supersonic_tasks.stoke.plan import SEARCH_SECONDS
 from supersonic_tasks.stoke.proof import Verdict
 from supersonic_tasks.stoke.routine_sources import Original
-from supersonic_tasks.stoke.versions import LAYOUT_NOISE, NOISE, Timed, Version, cycles, fastest, slower
+from supersonic_tasks.stoke.versions import LAYOUT_NOISE, NOISE, Timed, Version, cycles, fastest, losses
 
 TRIES = 3
 """At most this many finalists are proved and compared with the original."""
@@ -95,14 +95,14 @@ class Exporter:
                 rewrite, verdict = self._framed(rewrite, verdict)
         version = self._version(rewrite)
         theirs, ours = self._time([self._baselines, version.variants])
-        if loss := slower(ours, theirs, self._kept):
-            raise Failed("invalid", f"it is slower in the timing `{loss}`")
+        excluded, exclusion = self._excluded(ours, theirs)
+        ours = {name: theirs[name] if name == excluded else each for name, each in ours.items()}
         before, after = (getattr(each[fastest(each, self._objective)], self._objective) for each in (theirs, ours))
         compared, proved = timing.compare(before, after, NOISE[self._objective]), verdict.answer == "unsat"
-        artifacts, remark = self._artifacts(rewrite, version.form)
+        artifacts, remark = self._artifacts(rewrite, version.form, excluded)
         doubt = "" if proved else "not proved: the solver ran out of time (see --proof-seconds)"
         return Exported(
-            Measurement(compared.value, message="; ".join(filter(None, (doubt, remark)))),
+            Measurement(compared.value, message="; ".join(filter(None, (doubt, exclusion, remark)))),
             "proved" if proved else "tested",
             (*artifacts, Artifact("proof", f"{self._stem}.smt2", verdict.artifact().encode())),
             compared.interval,
@@ -111,26 +111,43 @@ class Exporter:
             changes=rewrite.code.lines,
         )
 
+    def _excluded(self, ours: Timed, theirs: Timed) -> tuple[str, str]:
+        """Return the compiler that must keep the function's own code, and a remark that says why. Or raise `Failed`.
+
+        The exported assembly is the same for both compilers, so a call may not be slower than under either.
+        """
+        if not (lost := losses(ours, theirs, self._kept)):
+            return "", ""
+        in_calls = losses(ours, theirs, ["call"])
+        compiler, kind = next(iter((in_calls or lost).items()))
+        if in_calls or len(lost) == len(theirs):
+            raise Failed("invalid", f"it is slower in the timing `{compiler} {kind}`")
+        return compiler, f"under {compiler} it keeps its own code, which is faster there in the timing `{kind}`"
+
     def _version(self, rewrite: Rewrite) -> Version:
-        """Choose C wherever the compilers make as good code of it, or only it loses nowhere."""
+        """Choose C wherever the compilers make as good code of it, or it loses under fewer of them."""
         with timing.working():
             assembly = versions.as_assembly(self._kernel, rewrite, self._compilers)
             in_c = versions.as_portable(self._kernel, rewrite, self._compilers, self._settings["march"])
         if not in_c:
             return assembly
         theirs, of_assembly, of_c = self._time([self._baselines, assembly.variants, in_c.variants])
-        if slower(of_assembly, theirs, self._kept):
-            return in_c
-        return assembly if slower(of_c, of_assembly, [self._objective]) or slower(of_c, theirs, self._kept) else in_c
+        lost_in_assembly, lost_in_c = (len(losses(each, theirs, self._kept)) for each in (of_assembly, of_c))
+        if lost_in_assembly != lost_in_c:
+            return assembly if lost_in_assembly < lost_in_c else in_c
+        return assembly if losses(of_c, of_assembly, [self._objective]) else in_c
 
-    def _artifacts(self, rewrite: Rewrite, form: Form) -> tuple[list[Artifact], str]:
+    def _artifacts(self, rewrite: Rewrite, form: Form, excluded: str) -> tuple[list[Artifact], str]:
         if isinstance(original := self._kernel.source.original, Original):
-            return [self._patch(original, rewrite, form)], ""
-        headers, remark = self._header(form)
+            return [self._patch(original, rewrite, form, excluded)], ""
+        headers, remark = self._header(form, excluded)
         return [Artifact("assembly", f"{self._stem}.s", rewrite.variant.text.encode()), *headers], remark
 
-    def _patch(self, original: Original, rewrite: Rewrite, form: Form) -> Artifact:
-        """Return the patch, once what clang makes of the patched file is proved equal to the rewrite."""
+    def _patch(self, original: Original, rewrite: Rewrite, form: Form, excluded: str) -> Artifact:
+        """Return the patch, once what clang makes of the patched file is proved equal to the rewrite.
+
+        For the proof no compiler is excluded, since clang might else compile the function's own code.
+        """
         kernel = self._kernel
         try:
             with timing.working():
@@ -142,8 +159,8 @@ class Exporter:
             raise Failed("invalid", f"its file cannot be patched: {error}") from None
         if answer != "unsat":
             raise Failed("wrong-output" if answer == "sat" else "invalid", "the patched function is not proved equal")
-        self.insertions = changes
-        return Artifact("patch", "rewrite.patch", patching.patch(changes, original.root))
+        self.insertions = patching.insertions(original.routine, excluding(excluded, form))
+        return Artifact("patch", "rewrite.patch", patching.patch(self.insertions, original.root))
 
     def _time(self, groups: Sequence[Mapping[str, Variant]]) -> list[Timed]:
         """Time all the variants together, and return their timings in the same groups."""
@@ -205,12 +222,13 @@ class Exporter:
                 statements.append(reader.Statement(each.line, "int3"))  # As -mharden-sls has it. It is never reached.
         return frame.around(body(reader.Function(frame.symbol, tuple(statements))), (), self._compilers)
 
-    def _header(self, form: Form | None) -> tuple[list[Artifact], str]:
+    def _header(self, form: Form | None, excluded: str = "") -> tuple[list[Artifact], str]:
         """Return the header if callers built with it give the right results, and any remark for the user."""
+        rewritten = [each for each in self._compilers.commands if form and each != excluded]
         try:
-            content = header.write(self._kernel.source, form, self._settings["assume"])
+            content = header.write(self._kernel.source, form and excluding(excluded, form), self._settings["assume"])
             with timing.working():
-                remark = HeaderCheck(self._kernel, self._compilers, content, has_rewrite=form is not None).run()
+                remark = HeaderCheck(self._kernel, self._compilers, content, rewritten).run()
         except (ValueError, BadInput, Failed) as error:
             return [], f"no header: {error}"
         return [Artifact("header", f"{self._stem}_inline.h", content)], remark

@@ -1,6 +1,6 @@
 """Builds callers with a header in every way that a user may, and runs them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,11 +30,11 @@ class _Build:
 
 
 class HeaderCheck:
-    """Tests one header against the reference. With `has_rewrite` false, the header holds only C."""
+    """Tests one header against the reference. `rewritten` names the compilers under which it is not just the C."""
 
-    def __init__(self, kernel: Kernel, compilers: Compilers, content: bytes, has_rewrite: bool) -> None:
+    def __init__(self, kernel: Kernel, compilers: Compilers, content: bytes, rewritten: Collection[str]) -> None:
         self._kernel, self._compilers, self._content = kernel, compilers, content
-        self._has_rewrite = has_rewrite
+        self._rewritten = rewritten
         goal = kernel.goal()
         self._cases, self._expected = goal.cases[:, :CASES], goal.expected[:, :CASES]
         # The cases for the guarded caller need not meet --assume, and may divide by zero.
@@ -66,7 +66,7 @@ class HeaderCheck:
             if guarded.trapped.any():
                 raise Failed("crash", f"with {build}, it traps in a caller that guards the call")
             wrong = self._wrong(values)
-            if _FALLBACK in build.flags or not self._has_rewrite:
+            if _FALLBACK in build.flags or build.compiler not in self._rewritten:
                 wrong &= defined
             if wrong.any():
                 shown = self._kernel.format_case(self._cases[:, wrong.argmax()])
@@ -75,7 +75,7 @@ class HeaderCheck:
 
     def _c_builds(self) -> Iterator[_Build]:
         for compiler in self._compilers.commands:
-            if self._has_rewrite:
+            if self._rewritten:
                 for syntax in ("-masm=att", _INTEL):
                     yield from (_Build(compiler, (level, syntax)) for level in LEVELS)
             if self._kernel.source.excerpt:

@@ -69,13 +69,14 @@ def fastest(timed: Timed, kind: str) -> str:
     return min(timed, key=lambda name: cycles(timed[name], kind))
 
 
-def slower(ours: Timed, theirs: Timed, kinds: Sequence[str]) -> str:
-    """Name a timing in which ours is slower beyond noise, under the same compiler. Return "" if there is none."""
-    for name in theirs:
-        for kind in kinds:
-            if cycles(ours[name], kind) > cycles(theirs[name], kind) * (1 + NOISE[kind]):
-                return f"{name} {kind}"
-    return ""
+def losses(ours: Timed, theirs: Timed, kinds: Sequence[str]) -> dict[str, str]:
+    """For each compiler under which ours is slower beyond noise, name the first such kind of timing."""
+    return {
+        name: kind
+        for name in theirs
+        for kind in reversed(kinds)
+        if cycles(ours[name], kind) > cycles(theirs[name], kind) * (1 + NOISE[kind])
+    }
 
 
 def _listings(kernel: Kernel, form: Form, compilers: Compilers) -> dict[str, str]:

@@ -44,7 +44,8 @@ def test_a_program_with_nothing_to_tune_is_skipped_and_is_no_sample_for_the_gate
     assert [(each["name"], each["ratio"]) for each in result["programs"]] == [("shut.lock", 1.25)]
     assert result["skipped"] == dict.fromkeys(empty, OPEN)
     assert f"empty0.lock is skipped: {OPEN}" in report
-    assert "empty0.lock" in printed and printed.count(f"are skipped: {OPEN}") == 1
+    assert "empty0.lock" in printed
+    assert printed.count(f"are skipped: {OPEN}") == 1
     assert "agreement: shut.lock" in Path("out/doctor.json").read_text()
     assert supersonic.resume("out") is None
     with supersonic.make_env("locks", "src") as env:

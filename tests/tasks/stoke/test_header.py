@@ -33,7 +33,7 @@ def bucket(load, inputs, graph_of, tmp_path_factory):
     task, _, kernel = load((inputs / "bucket.c").read_text(), "bucket.c")
     code = kernel.rewrite(graph_of(kernel, BUCKET)).code
     content = header.write(kernel.source, functools.partial(inline_assembly.computation, code, kernel.interface), "")
-    assert HeaderCheck(kernel, task._compilers, content, has_rewrite=True).run() == ""
+    assert HeaderCheck(kernel, task._compilers, content, ["gcc", "clang"]).run() == ""
     folder = tmp_path_factory.mktemp("bucket")
     (folder / "bucket_inline.h").write_bytes(content)
     return task, kernel, folder
@@ -71,7 +71,7 @@ def test_export_notices_a_wrong_header(bucket, monkeypatch, right, wrong, messag
     monkeypatch.setattr("supersonic_tasks.stoke.header_check.LEVELS", ("-O2",))
     content = (folder / "bucket_inline.h").read_text().replace(right, wrong)
     with pytest.raises(Failed, match=message):
-        HeaderCheck(kernel, task._compilers, content.encode(), has_rewrite=True).run()
+        HeaderCheck(kernel, task._compilers, content.encode(), ["gcc", "clang"]).run()
 
 
 def test_the_header_keeps_clear_of_the_files_names(load, exported, tmp_path):
@@ -92,7 +92,7 @@ def test_c_that_is_no_cpp_or_has_undefined_cases_keeps_its_header(load, graph_of
         inline_assembly.computation, kernel.rewrite(graph_of(kernel, "movl $1, %eax")).code, kernel.interface
     )
     content = header.write(kernel.source, form, "")
-    remark = HeaderCheck(kernel, task._compilers, content, has_rewrite=True).run()
+    remark = HeaderCheck(kernel, task._compilers, content, ["gcc", "clang"]).run()
     assert remark.startswith("the header is for C only")
 
 

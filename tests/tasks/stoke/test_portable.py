@@ -2,10 +2,12 @@
 
 import functools
 import random
+import subprocess
 
 import numpy as np
 import pytest
 
+from supersonic.protocol import Program
 from supersonic_tasks.common.limited import Failed
 from supersonic_tasks.stoke import callers, cases, portable, versions
 from supersonic_tasks.stoke.export import Exporter
@@ -78,3 +80,48 @@ def test_by_default_a_rewrite_that_loses_in_any_timing_is_not_exported(load, gra
         Exporter(kernel, task._compilers, task.settings).best(
             [graph_of(kernel, "movl %edi, %eax; negl %eax; orl %edi, %eax")]
         )
+
+
+def lose_under(loser, kind, monkeypatch):
+    """Make every rewrite take 1 cycle where a baseline takes 4, but 9 in one timing under one compiler."""
+
+    def timings(lost):
+        return Timings(**{each: [9 if lost and each == kind else 1] * 8 for each in versions.LAYOUT_NOISE})
+
+    def timed(exporter, groups):
+        theirs = Timings(**{each: [4] * 8 for each in versions.LAYOUT_NOISE})
+        return [
+            {name: theirs if group is exporter._baselines else timings(name == loser) for name in group}
+            for group in groups
+        ]
+
+    monkeypatch.setattr(Exporter, "_time", timed)
+
+
+@pytest.mark.parametrize("loser", ["gcc", "clang"])
+@pytest.mark.parametrize(("parameter", "x"), [("unsigned y", "y"), ("const unsigned *y", "*y")])
+def test_the_one_compiler_that_would_lose_keeps_the_functions_own_code(
+    load, exported, monkeypatch, tmp_path, loser, parameter, x
+):
+    monkeypatch.chdir(tmp_path)
+    (file := tmp_path / "f.c").write_text(f"unsigned f({parameter}) {{\n    unsigned x = {x}; {FILL} return x;\n}}\n")
+    task = load("unsigned g(unsigned x) { return x; }", objective="both")[0]
+    lose_under(loser, "array", monkeypatch)
+    kernel = task.kernel(Program("f.c", str(file), file.read_bytes()))
+    result, texts = exported(task, kernel, "movl %edi, %eax; negl %eax; orl %edi, %eax")
+    assert (result.check, result.figures["array ratio"]) == ("proved", 4)
+    assert f"under {loser} it keeps its own code" in result.measurement.message
+    if "patch" in texts:
+        subprocess.run(["patch", "-p1"], input=texts["patch"], text=True, check=True)
+    else:
+        file.write_text(texts["header"])
+    for name, command in task._compilers.commands.items():
+        code = subprocess.check_output([*command, "-march=x86-64-v3", "-E", file], text=True)
+        assert ("supersonic_0" in code) == (name != loser)
+
+
+def test_a_slower_call_under_one_compiler_keeps_the_baseline_for_both(load, exported, monkeypatch):
+    task, _, kernel = load(f"unsigned f(unsigned x) {{ {FILL} return x; }}", objective="both")
+    lose_under("clang", "call", monkeypatch)
+    with pytest.raises(Failed, match="slower in the timing `clang call`"):
+        exported(task, kernel, "movl %edi, %eax; negl %eax; orl %edi, %eax")
