@@ -43,7 +43,7 @@ from supersonic_tasks.stoke.settings import SETTINGS
 
 PROJECTS = (
     *("bzip2", "expat", "libdeflate", "libjsoncpp", "ninja-build"),
-    *("libgsm", "utf8proc", "xxhash", "croaring", "libwebp", "libzstd"),
+    *("libgsm", "utf8proc", "xxhash", "libwebp", "libzstd"),
 )
 """Each compiles without being configured first."""
 OF_THE_CORPUS = ("gumbo", "hoedown", "libpng", "lz4", "zlib", "argon2")

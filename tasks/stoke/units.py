@@ -42,8 +42,8 @@ def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
 
 
 def of_folder(folder: Path) -> list[Unit]:
-    """With no build to ask, a file's includes are looked for in the folder, and in any `include` or `src` within it."""
-    named = (each for each in folder.rglob("*") if each.name in ("include", "src") and each.is_dir())
+    """With no build to ask, includes are looked for in the folder, and in any `include`, `inc` or `src` within it."""
+    named = (each for each in folder.rglob("*") if each.name in ("include", "inc", "src") and each.is_dir())
     flags = [f"-idirafter{each}" for each in (folder, *sorted(named))]
     return [of_file(each, flags) for each in files_in(folder, (".c", *CXX, *HEADERS))]
 
