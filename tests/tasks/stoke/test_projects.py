@@ -170,3 +170,11 @@ def test_a_choice_rebuilds_the_value_that_it_names(load):
         task.measure(program, task.apply_at(program, start, *filled.key)).value < task.measure(program, start).value - 5
     )
     assert kernel.targets[0].nodes[int(filled.site)].instruction.stem == "or"
+
+
+@pytest.mark.parametrize("name", ["include", "inc", "src"])
+def test_a_folders_headers_are_found_without_flags(task, tmp_path, name):
+    (tmp_path / name).mkdir()
+    (tmp_path / name / "word.h").write_text("typedef unsigned word;\n")
+    (tmp_path / "a.c").write_text(f'#include "word.h"\nword f(word x) {{ {FILL} return x; }}\n')
+    assert [each.name for each in task.open(Program("folder", str(tmp_path))).parts] == ["a.c:2 f"]
