@@ -96,6 +96,7 @@ def measured(log):
     return Counter(line for line in log.read_text().splitlines() if json.loads(line)[-1])
 
 
+@pytest.mark.slow
 def test_a_driver_killed_in_every_stage_is_resumed_to_the_same_result(job, undisturbed, tmp_path, scratch):
     command, log = [*job, "--out", "run", "--log", "log", "--pause", "0.02"], tmp_path / "log"
     finished = {}
@@ -117,6 +118,7 @@ def test_a_driver_killed_in_every_stage_is_resumed_to_the_same_result(job, undis
     assert supersonic.resume("run") is None
 
 
+@pytest.mark.slow
 def test_truncated_checkpoints_are_made_again(job, undisturbed, tmp_path):
     def late(status):
         return [each for each in status["trials"][2:] if each["slices"]]
@@ -129,6 +131,7 @@ def test_truncated_checkpoints_are_made_again(job, undisturbed, tmp_path):
     assert any("damaged" in each["text"] for each in supersonic.status("run")["events"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "count", "cause", "name"),
     [
@@ -149,6 +152,7 @@ def test_a_sick_machine_changes_nothing(fault, count, cause, name, undisturbed, 
     assert "run again as trial" in cli("audit", "run").stdout
 
 
+@pytest.mark.slow
 def test_a_machine_that_stays_sick_stops_the_run_until_it_is_mended(one_trial, undisturbed, tmp_path):
     (tmp_path / "fuse").write_text("99 trials")
     done = cli(*one_trial, "--out", "run", "--fault", "unavailable", "--fuse", "fuse")
@@ -159,6 +163,7 @@ def test_a_machine_that_stays_sick_stops_the_run_until_it_is_mended(one_trial, u
     assert outcome(tmp_path / "run") == undisturbed(*one_trial)
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_resumed_from(isolated, one_trial, undisturbed, tmp_path, monkeypatch):
     (tmp_path / "small").mkdir()
     (tmp_path / "fuse").write_text("1 trials")
@@ -176,6 +181,7 @@ def test_a_full_disk_is_named_and_resumed_from(isolated, one_trial, undisturbed,
     assert outcome(tmp_path / "run") == undisturbed(*one_trial)
 
 
+@pytest.mark.slow
 def test_an_interrupted_tune_is_resumed(one_trial, undisturbed_run):
     for copy in ("run", "whole"):
         shutil.copytree(undisturbed_run(*one_trial), copy)

@@ -15,6 +15,7 @@ def searched(task, tmp_path, algorithms, **effort):
     return board, supersonic.deploy(task, unseen, out=tmp_path / "out", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "optimum"), [("cue", puzzles.CUE_OPTIMUM), ("enable", puzzles.ENABLE_OPTIMUM)])
 def test_the_winner_reaches_the_optimum(task, optimum, tmp_path):
     board, result = searched(task, tmp_path, ["PPO", "QLearning"], survey=300, steps=3000, evals=11, validation=6)

@@ -15,6 +15,7 @@ from tests.support import COMMAND, STRACE, addresses, eventually
 SEARCH = "--survey 300 --steps 2000 --evals 3 --validation 6 --states Features,Actionhistory --algorithms QLearning,ES"
 
 
+@pytest.mark.slow
 def test_a_search_on_two_nodes_outlives_one(isolated, tmp_path, scratch):
     locks.write_programs(tmp_path / "driver/programs", 36)
     variables = os.environ | {"SUPERSONIC_CACHE": str(tmp_path / "driver/cache"), "TMPDIR": str(scratch)}

@@ -54,6 +54,7 @@ def test_ray_wants_the_token_even_if_it_was_imported_first(isolated):
     assert printed[1:] == ["True", "False", "False"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sign", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
 def test_an_ended_search_leaves_no_process_or_folder(sign, status, isolated, training_locks, tmp_path, scratch):
     out = tmp_path / "run"

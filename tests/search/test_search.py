@@ -95,6 +95,7 @@ def test_what_search_chose_is_tuned_and_what_tune_saved_is_deployed(searched, un
     assert [each.seen for each in result.programs] == [False] * 12 + [True]
 
 
+@pytest.mark.slow
 def test_a_spent_budget_still_ends_with_a_client_and_starts_nothing_more(training_locks, unseen_locks, tmp_path):
     policy = SuperOptimizer(["Features"], ["func", "tan", "tanh"], ["QLearning", "ES", "ARS"])
     result = supersonic.run(
@@ -106,6 +107,7 @@ def test_a_spent_budget_still_ends_with_a_client_and_starts_nothing_more(trainin
     assert result.geomean >= 1
 
 
+@pytest.mark.slow
 def test_failing_trials_are_recorded_and_the_search_goes_on(training_locks, tmp_path):
     (tmp_path / "no-model").mkdir()
     algorithms = [Diverging, Raising, Dying, "QLearning"]
@@ -120,6 +122,7 @@ def test_failing_trials_are_recorded_and_the_search_goes_on(training_locks, tmp_
     assert "--bert-model" in errors["Bert", "QLearning"]
 
 
+@pytest.mark.slow
 def test_a_users_components_run_through_every_stage(training_locks, unseen_locks, tmp_path):
     example = {"__name__": "example"}
     exec(re.search(r"## Your own.*?```python(.*?)```", (ROOT / "docs/components.md").read_text(), re.S)[1], example)

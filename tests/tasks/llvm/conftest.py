@@ -5,8 +5,10 @@ import pytest
 
 from supersonic_tasks.common import toolchain
 
+OTHER_VERSIONS = [pytest.param(each, marks=pytest.mark.slow) for each in ("19.1.7", "22.1.0")]
 
-@pytest.fixture(scope="session", params=["19.1.7", toolchain.PINNED])
+
+@pytest.fixture(scope="session", params=[toolchain.PINNED, *OTHER_VERSIONS])
 def tools(request):
     return toolchain.pinned(request.param)
 

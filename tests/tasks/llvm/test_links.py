@@ -181,6 +181,7 @@ def test_tuning_again_starts_from_the_old_recipes(project, clang, tmp_path):
     assert again.evaluations <= 2
 
 
+@pytest.mark.slow
 def test_only_changed_units_are_tuned_again_and_other_inputs_are_left_alone(project, clang, tmp_path):
     Path("assembly.s").write_text(".globl three\n.data\nthree: .long 3\n.section .note.GNU-stack\n")
     subprocess.run(f"{clang} -c -xc - -o prebuilt.o", shell=True, input=b"int four = 4;", check=True)
@@ -228,6 +229,7 @@ def test_a_new_library_call_is_allowed_if_the_link_finds_it(project, clang, tmp_
     assert tuned or "it needs bcmp" in measurement.message
 
 
+@pytest.mark.slow
 def test_run_checks_the_output_and_reports_the_time(project, clang):
     (whole,) = deploy(make(clang, LTO, LLD), run="./program", evals=1).programs
     assert (whole.check, whole.figures["ms after"] > 0) == ("tested", True)

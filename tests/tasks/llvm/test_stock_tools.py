@@ -1,4 +1,4 @@
-"""The task against the stock tools, on LLVM 19 and 21."""
+"""The task against the stock tools, on LLVM 19, 21 and 22."""
 
 import io
 import json

@@ -52,6 +52,7 @@ def deployed(network, tmp_path_factory):
     return (folder / "out" / result.artifacts["library"]).parent
 
 
+@pytest.mark.slow
 def test_the_script_builds_a_model_with_other_weights(network, deployed, tmp_path):
     model = onnx.load(network)
     for each in (each for each in model.graph.initializer if each.dims):
@@ -67,6 +68,7 @@ def test_the_script_builds_a_model_with_other_weights(network, deployed, tmp_pat
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["cc -Wall -Wextra -Werror", "c++ -x c++"])
 def test_the_example_runs_the_library_by_the_commands_in_its_comment(network, deployed, compiler):
     commands = (deployed / "example.c").read_text().partition("\n\n")[2].partition("*/")[0]
