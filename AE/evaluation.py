@@ -2,7 +2,8 @@
 
 import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+from itertools import islice
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -96,8 +97,10 @@ def _require_alike(evaluator: Evaluator, finished: Sequence[tuple[Cell, Record]]
 def _outcomes(cells: Sequence[Cell], jobs: int) -> Iterator[Record]:
     """In processes, since the peers keep their random state in globals."""
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
-        try:
-            for future in as_completed([pool.submit(each.run) for each in cells]):
-                yield future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        # None is queued, since a queued cell cannot be cancelled, and would still run after Ctrl-C.
+        futures = (pool.submit(each.run) for each in cells)
+        running = set(islice(futures, jobs))
+        while running:
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            yield from (each.result() for each in done)
+            running.update(islice(futures, len(done)))

@@ -28,7 +28,8 @@ def _installed_plugin(tmp_path_factory):
     info = site / "locks-1.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: locks\nVersion: 1\n")
-    others = (f"{name.lower()} = tests.puzzles:{name}\n" for name in ("Cue", "Enable", "CartPole", "Field"))
+    puzzles = "Cue", "Enable", "CartPole", "Field", "Switches"
+    others = (f"{name.lower()} = tests.puzzles:{name}\n" for name in puzzles)
     (info / "entry_points.txt").write_text("[supersonic.tasks]\nlocks = tests.locks:Locks\n" + "".join(others))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "path", [str(site), *sys.path])

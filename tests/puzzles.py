@@ -127,6 +127,27 @@ def _played(number, plan):
     return tuple(map(float, seen)), steps, fallen
 
 
+class Switches(Puzzle):
+    """A timed task with 90 switches. One saves 15%, every ninth costs 10%, and every third other adds only noise."""
+
+    ACTIONS = tuple(map(str, range(90)))
+
+    def describe(self):
+        return Description("switches", "ms", (ActionSet("edits", self.ACTIONS),), "1", ("one",), (".txt",), timed=True)
+
+    def observe(self, program, candidate):
+        return Observation("switches", (1.0,))
+
+    def apply(self, program, candidate, action):
+        return Candidate(" ".join(sorted({action}.symmetric_difference(candidate.plan.split()))))
+
+    def measure(self, program, candidate):
+        on = sorted(map(int, candidate.plan.split()))
+        felt = [each for each in on if each % 3 == 0 or each == seed(program)]
+        noise = random.Random(str(felt)).gauss(1, 0.01) if felt else 1
+        return Measurement(100 * noise * 0.85 ** (seed(program) in on) * 1.1 ** sum(each % 9 == 0 for each in on))
+
+
 class Field(Puzzle):
     """Each of many plots costs 100. Digging one saves 20 if it is both soft and dry, and else costs 20.
 

@@ -24,6 +24,12 @@ TRANSFER_RATE = 0.15
 """How far one result at a site moves the beliefs about the same action at other sites."""
 FAILURE_EFFECT = -0.02
 """The effect that a failure counts as in a mean. It is small, because only the evaluation is lost."""
+NOISE = 0.01
+"""How far a timing is expected to be from the truth."""
+SURPRISE = 0.03
+"""For a timed edit, the chance of a gain of 5% to 30%, whatever the model says. Timings are dear, so its survey is
+small, and misses the edits that gain much on few programs."""
+_LARGE_GAINS = normalised(((EFFECTS > 0.05) & (EFFECTS < 0.3)).astype(np.float32))
 _VALUES = np.concatenate([[FAILURE_EFFECT], EFFECTS[1:]]).astype(np.float32)
 _SIGNS = np.sign(EFFECTS)
 
@@ -33,15 +39,17 @@ Rows = NDArray[np.intp]
 class Beliefs:
     """Holds a distribution over `EFFECTS` for each edit."""
 
-    def __init__(self, rng: np.random.Generator) -> None:
+    def __init__(self, rng: np.random.Generator, timed: bool = False) -> None:
         self._rng, self._rows = rng, dict[Key, int]()
+        self._noise, self._surprise = (NOISE, SURPRISE) if timed else (SIZES[0], 0.0)
         self._prior = self._chances = np.zeros((0, len(EFFECTS)), np.float32)
 
     def meet(self, keys: Sequence[Key], chances: Vector) -> None:
         """Add the edits that are new, with the model's `chances` as their prior."""
         new = [at for at, key in enumerate(keys) if key not in self._rows]
         self._rows |= {keys[at]: row for row, at in enumerate(new, len(self._rows))}
-        self._prior, self._chances = (np.vstack([each, chances[new]]) for each in (self._prior, self._chances))
+        prior = (1 - self._surprise) * chances[new] + self._surprise * _LARGE_GAINS
+        self._prior, self._chances = (np.vstack([each, prior]) for each in (self._prior, self._chances))
 
     def means(self, keys: Sequence[Key]) -> Vector:
         """Return each edit's expected effect."""
@@ -84,7 +92,7 @@ class Beliefs:
             return
         draws = self._draws(rows)
         others = (draws.sum(axis=0) - draws)[:, None, :]
-        spread = INTERACTION * (abs(effect) + np.abs(others)) / 2 + SIZES[0]
+        spread = INTERACTION * (abs(effect) + np.abs(others)) / 2 + self._noise
         likelihood = (np.exp(-np.abs(effect - EFFECTS[:, None] - others) / spread) / spread).mean(axis=2)
         self._chances[rows] = normalised(self._chances[rows] * (likelihood + 1e-3))
 

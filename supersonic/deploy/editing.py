@@ -1,4 +1,4 @@
-"""A client's search with edits, where the metric is exact: several in each evaluation, learning from every result.
+"""A client's search with edits: several in each evaluation, learning from every result.
 
 Each evaluation is the most promising of three kinds:
 
@@ -47,7 +47,7 @@ class Editing:
     def __init__(self, problem: RealProblem, scores: Rate, chances: Rate, rng: np.random.Generator) -> None:
         """`scores` gives the scorer's score of each option, and `chances` the effect model's distribution."""
         self._problem, self._scores, self._chances = problem, scores, chances
-        self._beliefs = Beliefs(rng)
+        self._beliefs = Beliefs(rng, problem.evaluator.description.timed)
         self._kept: list[Choice] = []
         self._probed: set[Key] = set()
         self._max_sites = math.inf

@@ -240,11 +240,19 @@ def ranked(client: Client, action_set: ActionSet) -> Method:
     return Method(search, _all_actions(action_set, client.ranking))
 
 
+def _makes_bundles(problem: RealProblem) -> bool:
+    """Return whether one evaluation should try several edits. Timed choices at sites interact too much for that."""
+    if problem.walk or problem.searches:
+        return False
+    starts = (problem.start((), number) for number in range(len(problem.subject.opened.starts)))
+    return not (problem.evaluator.description.timed and any(each.choices for each in starts))
+
+
 def _client_search(starts: Sequence[Sequence[str]], scores: Rate, chances: Rate | None, inputs: ChoiceInputs) -> Search:
-    """Make the search of a client or of its prior. It bundles edits only if the metric is exact."""
+    """Make the search of a client or of its prior."""
 
     def search(problem: RealProblem, rng: np.random.Generator) -> None:
-        if not chances or problem.walk or problem.searches or problem.evaluator.description.timed:
+        if not (chances and _makes_bundles(problem)):
             episodes = _starts(problem, starts, problem.begin)
             for episode in episodes:
                 if not (chances and episode.place.choices) or (problem.walk and not problem.searches):

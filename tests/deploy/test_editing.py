@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import supersonic
+from supersonic.deploy import methods, optimise
 from supersonic.deploy.beliefs import Beliefs
 from supersonic.environment.encoder import ChoiceInputs, Encoder
 from supersonic.environment.evaluator import Evaluator
@@ -48,6 +49,15 @@ def test_bundles_find_the_few_edits_that_matter_in_fewer_evaluations_than_there_
             kept = after
             beliefs.kept(bundle, drift=True)
     assert {each for each in kept if truth[each]} == {keys[7], keys[50], keys[99]}
+
+
+def test_timed_bundles_find_a_large_gain_that_the_survey_never_saw(tmp_path, cold_store):
+    with Evaluator(TaskSpec("switches")) as evaluator:
+        _, _, model = surveyed(evaluator, puzzles.write_programs(tmp_path / "training", range(100, 104)), 500)
+        (action_set,) = evaluator.description.action_sets
+        method = methods.prior(action_set.actions, (), model, action_set)
+        for program in find([str(puzzles.write_programs(tmp_path / "unseen", (46, 61, 77, 89)))]):
+            assert optimise.explore(evaluator, evaluator.open(program), action_set, method, Budget(30), 0).best > 1.12
 
 
 @pytest.fixture(scope="module")
