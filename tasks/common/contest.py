@@ -24,6 +24,8 @@ PATIENCE = 24
 """The most batches in one measurement."""
 LEAST = 0.02
 """The least relative margin of an interval. Two copies of one file differ this much by their placement in memory."""
+SLOWDOWN_TOLERANCE = 1.007
+"""A build with fewer edits counts as just as fast if it takes at most this many times as long."""
 
 
 class Contest:
@@ -86,12 +88,13 @@ class Contest:
         measurement = _measurement(_ratio(pairs) * self.baseline.value, pairs[0][0].memory, built.size)
         return self._by_digest.setdefault(built.digest, measurement) if built.digest else measurement
 
-    def slowdown(self, built: Executable, other: Executable) -> float:
-        """Return the ratio of one build's run time to another's."""
+    def is_as_fast(self, built: Executable, other: Executable) -> bool:
+        """Return whether one build is as fast as another, within `SLOWDOWN_TOLERANCE`."""
         if built.digest and built.digest == other.digest:
-            return 1.0
+            return True
         with timing.alone():
-            return _ratio(self._extended(built, other, self._pairs(built, other, 3 * self._rounds)))
+            pairs = self._extended(built, other, self._pairs(built, other, 3 * self._rounds))
+        return _ratio(pairs) <= SLOWDOWN_TOLERANCE
 
     def final(self, built: Executable) -> Exported:
         """Compare a build with the baseline afresh, and return the result with its confidence interval."""

@@ -23,8 +23,6 @@ from supersonic_tasks.flags.compiler import Compiler, as_arguments
 from supersonic_tasks.flags.inspection import Inspection
 
 BASELINE_SECONDS = 3600
-SLOWDOWN_TOLERANCE = 1.007
-"""A flag is dropped if the build takes at most this many times as long without it."""
 
 
 class Job(ABC):
@@ -143,7 +141,7 @@ class SpeedJob(Job):
 
             def as_fast(fewer: str) -> bool:
                 with self._candidate(fewer, linked=True) as built:
-                    return self._contest.slowdown(built.executable, whole.executable) <= SLOWDOWN_TOLERANCE
+                    return self._contest.is_as_fast(built.executable, whole.executable)
 
             exported = self._contest.final(whole.executable)
             if exported.interval[0] <= 1:

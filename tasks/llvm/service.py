@@ -193,6 +193,14 @@ class LlvmTask(CachingTask[LoadedUnit]):
             return unit.export(candidate.plan if candidate else None)
         # None exports the baseline, which also serves as the empty plan of a unit that cannot be tuned.
         plan = candidate.plan if candidate and (candidate.plan or not unit.mismatch) else None
+        exported = self._exported(unit, runner, plan)
+        if not (plan and isinstance(runner, Speed) and min(exported.interval, default=1) > 1):
+            return exported
+        shorter = runner.shortened(plan)
+        return exported if shorter == plan else self._exported(unit, runner, shorter)
+
+    def _exported(self, unit: Unit, runner: Behaviour | Speed | None, plan: str | None) -> Exported:
+        """Rebuild a plan with the stock commands, and check the result."""
         try:
             with self._working():
                 made, text = unit.rebuild(plan)

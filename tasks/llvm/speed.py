@@ -12,6 +12,7 @@ from supersonic_tasks.common import objects, timing
 from supersonic_tasks.common.contest import Contest
 from supersonic_tasks.common.executable import Executable
 from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.shortening import shortened
 from supersonic_tasks.llvm.linking import Linker
 
 
@@ -32,14 +33,20 @@ class Speed:
 
     def measure(self, plan: str) -> Measurement:
         try:
-            with timing.working():
-                checked = self._unit.evaluate(made := self._unit.build(plan))
-            if not checked.ok:
-                return checked
-            with self._linked(made.object) as built:
+            with self._linked(self._checked_object(plan)) as built:
                 return self._contest.measure(built)
         except Failed as failure:
             return failure.measurement
+
+    def shortened(self, plan: str) -> str:
+        """Drop, in turn, each edit without which the program is as fast."""
+        with self._linked(self._checked_object(plan)) as whole:
+
+            def as_fast(fewer: list[str]) -> bool:
+                with self._linked(self._checked_object("\n".join(fewer))) as built:
+                    return self._contest.is_as_fast(built, whole)
+
+            return "\n".join(shortened(plan.split(), as_fast))
 
     def final(self, content: bytes) -> Exported:
         """Time an object against the baseline afresh, for the export."""
@@ -48,6 +55,13 @@ class Speed:
                 return self._contest.final(built)
         except Failed as failure:
             return Exported(failure.measurement)
+
+    def _checked_object(self, plan: str) -> bytes:
+        with timing.working():
+            checked = self._unit.evaluate(made := self._unit.build(plan))
+        if not checked.ok:
+            raise Failed(checked.outcome, checked.message)
+        return made.object
 
     @contextlib.contextmanager
     def _linked(self, content: bytes) -> Iterator[Executable]:

@@ -40,6 +40,19 @@ def test_every_candidate_is_run_and_a_recipe_rebuilds_it(settings):
     assert " -O3 " in commands[0]
 
 
+def test_a_recipe_holds_only_the_edits_that_make_it_faster():
+    """Once `step` is inlined, the compiler folds its constant divisors."""
+    body = "".join(f"x = x / d + x * {number};" for number in range(3, 120))
+    loop = "unsigned x = 1; while (n--) x = step(x, 4) + step(x + 1, 8); return x + s;"
+    Path("deep.c").write_text(
+        f"unsigned step(unsigned x, unsigned d) {{ {body} return x; }}long deep(long n, long s) {{ {loop} }}"
+    )
+    task = LlvmTask(SPEED | {"run": "{program} 20000"})
+    exported = task.export(UNIT, Candidate("codegen:min-jump-table-entries=1000\nopt:inline-threshold=5000"))
+    assert exported.changes == ("opt:inline-threshold=5000",)
+    assert "min-jump-table" not in exported.artifacts[1].content.decode()
+
+
 def test_the_shipped_client_deploys():
     result = supersonic.deploy("llvm", "deep.c", out="out", evals=4, progress=False, **SPEED)
     assert (result.metric, result.programs[0].evaluations) == ("ms", 4)
