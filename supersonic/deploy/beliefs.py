@@ -41,7 +41,8 @@ class Beliefs:
 
     def __init__(self, rng: np.random.Generator, timed: bool = False) -> None:
         self._rng, self._rows = rng, dict[Key, int]()
-        self._noise, self._surprise = (NOISE, SURPRISE) if timed else (SIZES[0], 0.0)
+        self._noise: float = NOISE if timed else SIZES[0]
+        self._surprise = SURPRISE if timed else 0.0
         self._prior = self._chances = np.zeros((0, len(EFFECTS)), np.float32)
 
     def meet(self, keys: Sequence[Key], chances: Vector) -> None:
