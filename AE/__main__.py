@@ -24,17 +24,17 @@ PACKAGES = ("matplotlib", "nevergrad", "opentuner", "xgboost")
 def evaluate(
     case: str, scale: str, out: Path | None, datapath: Path | None, programs: str, methods: str, client: Path | None
 ) -> None:
-    """Run a case study: 1 Halide, 2 TVM, 3 code size, 4 superoptimisation. Run it again to carry on.
+    """Run a case study: 1 Halide, 2 TVM, 3 code size, 4 superoptimisation, 5 speed by flags, 6 speed by LLVM's passes.
 
-    `docs` writes docs/results.md and its figures from the committed records.
+    Run it again to carry on. `docs` writes the tables of README.md and docs/results.md from the committed records.
     """
     _require_packages()
     from AE import evaluation, publish, records, tables
 
     if case == "docs":
-        return publish.publish(Path("docs/results.md"), out or records.RECORDED)
+        return publish.publish(Path(), out or records.RECORDED)
     out = out or Path("runs/AE", scale)
-    for study in _narrowed(STUDIES[CASES[case], scale], programs, methods):
+    for study in _narrowed(CASES[case], scale, programs, methods):
         found = evaluation.run(study, out, datapath, client, lambda line: click.echo(line, err=True))
         for each in tables.of_study(found):
             click.echo(f"\n{each}")
@@ -43,11 +43,12 @@ def evaluate(
     click.echo(f"\nThe records, the figures and a table of every budget are in {out}.")
 
 
-def _narrowed(studies: list[Study], programs: str, methods: str) -> list[Study]:
+def _narrowed(case: str, scale: str, programs: str, methods: str) -> list[Study]:
+    studies = STUDIES[case, scale]
     if programs:
         studies = [replace(each, programs=tuple(programs.split(",")), partial=False) for each in studies]
     if methods:
-        known = dict.fromkeys(method for each in STUDIES[studies[0].task, "full"] for method in each.methods)
+        known = dict.fromkeys(method for each in STUDIES[case, "full"] for method in each.methods)
         wanted = list(dict.fromkeys(choose("method", each, known) for each in methods.split(",")))
         extra = [each for each in wanted if not any(each in study.methods for study in studies)]
         studies = [replace(studies[0], methods=(*studies[0].methods, *extra)), *studies[1:]]

@@ -1,7 +1,6 @@
 """One method on one program with one seed. It has a service and an empty store of its own, so its clock is true."""
 
 import math
-import re
 import statistics
 import tempfile
 import time
@@ -10,7 +9,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
-from AE import ablations, classics, pairing
+from AE import ablations, classics, machine, pairing
 from AE.peers import engine
 from AE.peers.encodings import ENCODINGS
 from AE.records import Record
@@ -118,10 +117,9 @@ class Cell:
         return peer.method(ENCODINGS[self.study.task](subject, self.study.options))
 
     def _provenance(self, description: Description) -> dict[str, Any]:
-        numbers = re.findall(r"^(?:cpu family|model)\s*: (\d+)", Path("/proc/cpuinfo").read_text(), re.M)
         return provenance.provenance(
             description,
-            family_and_model=".".join(numbers[:2]),
+            family_and_model=machine.family_and_model(),
             git=provenance.origin({})["git"],
             options=self.options,
             packages={name: metadata.version(name) for name in PACKAGES.get(self.method, ())},

@@ -40,7 +40,7 @@ def run(
                 for program in programs
                 for seed in range(study.seeds)
                 for method in study.methods
-                if seed in study.seeds_of(program.name, method)
+                if seed in study.seeds_of(method)
             }
             _require_alike(evaluator, [(cells[key], record) for key, record in done.items() if key in cells], out)
             # A timed candidate runs on every core.
@@ -66,7 +66,7 @@ def _line(record: Record) -> str:
 def _programs(study: Study, description: Description, datapath: Path | None, say: Say) -> Iterator[Program]:
     for name in study.programs:
         try:
-            classic = classics.resolve(name, description, datapath) if study.task == "llvm" else None
+            classic = classics.resolve(name, description, datapath) if description.metric == "bytes" else None
         except classics.Missing as error:
             if not study.partial:
                 raise

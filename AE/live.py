@@ -42,7 +42,7 @@ class Pace:
 PACES = {
     "halide": Pace(("client", "OpenTuner"), 30, 4, 1.6, 12),
     "tvm": Pace(("client", "MetaSchedule", "OpenTuner"), 5, 10, 0.7, 4),
-    "llvm": Pace(("client", "OpenTuner", "random"), 0, 2, 0.2, 0.5, True),
+    "llvm": Pace(("client", "prior", "OpenTuner"), 0, 2, 0.2, 0.5, True),
     "stoke": Pace(("client", "OpenTuner", "polish"), 0, 1.5, 0.2, 2, True),
 }
 

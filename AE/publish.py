@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from AE import figures, records, tables
+from AE import figures, headline, machine, records, tables
+from AE.outputs import Output
 from AE.records import Record
 from AE.studies import CASES, STUDIES, TITLES
 from supersonic.protocol import BadInput
 
-_PLACE = re.compile(r"(<!-- tables of ([\w-]+) -->\n).*?(<!-- end -->)", re.S)
+PAGES = ("README.md", "docs/results.md")
+_PLACE = re.compile(r"(<!-- (headline|study|benchmark) ?(\S*) -->\n).*?(<!-- end -->)", re.S)
 _STANDARD = {each.name: each for task in CASES.values() for each in STUDIES[task, "standard"]}
 
 
@@ -22,14 +24,24 @@ def recorded(name: str, folder: Path = records.RECORDED) -> list[Record]:
 
 
 def filled(page: str, folder: Path) -> str:
-    """Each place in the page that is marked for a study gets that study's tables."""
-    return _PLACE.sub(lambda place: f"{place[1]}{_section(place[2], recorded(place[2], folder))}{place[3]}", page)
+    """Write into each marked place of a page the headline table, a study's tables, or a benchmark's output."""
+
+    def replacement(place: re.Match[str]) -> str:
+        opening, kind, name, closing = place.groups()
+        if kind == "headline":
+            parts = [headline.table(lambda each: recorded(each, folder), lambda each: Output.read(folder, each))]
+        else:
+            parts = _of_study(name, recorded(name, folder)) if kind == "study" else _of(Output.read(folder, name))
+        return opening + "".join(f"\n{each}\n" for each in parts) + f"\n{closing}"
+
+    return _PLACE.sub(replacement, page)
 
 
-def publish(page: Path, folder: Path) -> None:
-    page.write_text(filled(page.read_text(), folder))
+def publish(checkout: Path, folder: Path) -> None:
+    for page in (checkout / each for each in PAGES):
+        page.write_text(filled(page.read_text(), folder))
     for study in TITLES:
-        draw(study, recorded(study, folder), page.with_name("figures"))
+        draw(study, recorded(study, folder), checkout / "docs/figures")
 
 
 def draw(study: str, found: Sequence[Record], folder: Path) -> None:
@@ -38,16 +50,19 @@ def draw(study: str, found: Sequence[Record], folder: Path) -> None:
             figures.save(figures.draw(f"{TITLES[study]}, {label}", curves), folder / f"{study}.svg")
 
 
-def _section(name: str, found: Sequence[Record]) -> str:
+def _of(output: Output) -> list[str]:
+    return [f"    {output.command}", f"On {output.machine}:", *output.blocks()]
+
+
+def _of_study(name: str, found: Sequence[Record]) -> list[str]:
     if not found:
-        return "\nThis study has no records.\n\n"
-    study = _STANDARD[name]
-    whole = sum(len(study.seeds_of(program, method)) for program in study.programs for method in study.methods)
-    facts = [each.provenance for each in found]
-    machines = {f"{f['cores']} cores of {f['processor']} (family and model {f['family_and_model']})" for f in facts}
-    packages = {" ".join(each) for f in facts for each in f["packages"].items()}
+        return ["This study has no records."]
+    study, facts = _STANDARD[name], [each.provenance for each in found]
+    case = next(number for number, each in CASES.items() if study in STUDIES[each, "standard"])
+    whole = len(study.programs) * sum(len(study.seeds_of(method)) for method in study.methods)
     count = f"{whole} runs" if len(found) == whole else f"**Only {len(found)} of the study's {whole} runs**"
-    measured = f"{count}, on {' and '.join(sorted(machines))}"
-    measured += f", with {', '.join(sorted(packages))}." if packages else "."
-    parts = [measured, *[f"![Best-so-far curves](figures/{name}.svg)"] * (name in TITLES), *tables.of_study(found)]
-    return "".join(f"\n{each}\n" for each in parts) + "\n"
+    measured = f"{count}, on {' and '.join(sorted(set(map(machine.named, facts))))}"
+    if packages := {" ".join(each) for fact in facts for each in fact["packages"].items()}:
+        measured += f", with {', '.join(sorted(packages))}"
+    command, figure = f"    python -m AE {case} --scale standard", f"![Best-so-far curves](figures/{name}.svg)"
+    return [command, f"{measured}.", figure, *map(str, tables.of_study(found))]

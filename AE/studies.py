@@ -11,9 +11,12 @@ from supersonic_tasks.stoke.settings import SETTINGS
 from supersonic_tasks.tvm.benchmarks.catalogue import OPERATORS
 
 SCALES = ("smoke", "standard", "full")
-CASES = {"1": "halide", "2": "tvm", "3": "llvm", "4": "stoke"}
-TITLES = {"halide": "Halide", "tvm": "TVM", "size": "Code size", "stoke": "Superoptimisation"}
-"""Of the studies that have a figure."""
+CASES = {"1": "halide", "2": "tvm", "3": "llvm", "4": "stoke", "5": "flags", "6": "llvm-speed"}
+TITLES = {
+    **{"halide": "Halide", "tvm": "TVM", "size": "Code size", "stoke": "Superoptimisation"},
+    **{"flags": "Speed by gcc's flags", "llvm-speed": "Speed by LLVM's passes"},
+}
+"""The title of each study that has a figure."""
 HOUR = 3600
 
 AUTOSCHEDULERS = ("Adams2019", "Mullapudi2016")
@@ -21,18 +24,19 @@ PLAIN = ("random", "greedy", "genetic", "ranked", "untrained")
 STATES = ("none", "Features", "Actionhistory", "Word2vec", "Doc2vec", "Bert")
 ABLATIONS = ("tuned", "searched", *(f"PPO-{each}" for each in STATES))
 ONCE = ("ranked", "grid", *AUTOSCHEDULERS, *ABLATIONS)
-"""The seed makes no difference to these, or has made it in their training."""
+"""These get one seed. It makes no difference to them, or has made it in their training."""
 
-LIBRARY_FILES = tuple(each.name for each in sources.benchmarks() if each.split == "test" and each.name.endswith(".c"))
+LIBRARY_FILES = tuple(each.name for each in sources.benchmarks() if each.split == "test")
 SMALLER_FILES = (
     *("gumbo/attribute.c", "gumbo/error.c", "gumbo/gumbo_edit.c", "gumbo/string_buffer.c", "gumbo/tag.c"),
     *("gumbo/utf8.c", "gumbo/vector.c", "hoedown/autolink.c", "hoedown/buffer.c", "hoedown/escape.c", "hoedown/html.c"),
     *("hoedown/html_smartypants.c", "hoedown/stack.c", "libpng/pngerror.c", "libpng/pngget.c", "libpng/pngmem.c"),
     *("libpng/pngpread.c", "libpng/pngtrans.c", "libpng/pngwtran.c", "lz4/xxhash.c"),
 )
-"""The 20 with the fewest bytes at -Oz. Larger ones compile too slowly for a study of a few hours."""
+"""The 20 C files and 10 C++ modules with the fewest bytes at -Oz. Larger ones compile too slowly for one sitting."""
 PIPELINES = tuple(each.name for each in pipelines.programs() if each.split == "test")
 KERNELS = tuple(f"p{number:02}" for number in range(1, 26))
+WORKLOADS = tuple(each.name for each in sources.workloads() if each.split == "test")
 
 
 @dataclass(frozen=True)
@@ -46,75 +50,57 @@ class Study:
     evaluations: float = math.inf
     seconds: float = math.inf
     seeds: int = 1
-    repeated: tuple[str, ...] = ()
-    """If any are named, only these programs get more than one seed."""
     timings: int = 1
     """How often a result is exported and measured. Its ratio is the geomean."""
     partial: bool = False
     """Whether a classic that is nowhere to be found is left out, and is no error."""
     options: Mapping[str, str] = field(default_factory=dict)
     effort: Mapping[str, int] = field(default_factory=dict)
-    """Of the searches that make the clients of an ablation."""
+    """The sizes of the searches that make the clients of an ablation."""
 
-    def seeds_of(self, program: str, method: str) -> range:
-        return range(1 if method in ONCE or (self.repeated and program not in self.repeated) else self.seeds)
+    def seeds_of(self, method: str) -> range:
+        return range(1 if method in ONCE else self.seeds)
 
 
-_HALIDE = Study(
-    "halide",
-    "halide",
-    PIPELINES,
-    ("client", "OpenTuner", "random", *AUTOSCHEDULERS),
-    evaluations=100,
-    seeds=3,
-    repeated=("harris", "unsharp", "conv_layer"),
-)
-_TVM = Study(
-    "tvm",
-    "tvm",
-    OPERATORS,
-    ("client", "MetaSchedule", "OpenTuner", "random", "grid"),
-    evaluations=64,
-    seeds=3,
-    options={"kernels": "stock"},  # The peers search MetaSchedule's space.
-)
-_SIZE = Study(
-    "size", "llvm", SMALLER_FILES + classics.STANDARD, ("client", "OpenTuner", "Nevergrad", *PLAIN), 200, seeds=3
-)
-_MINUTE = Study("size-minute", "llvm", LIBRARY_FILES, ("client",), seconds=60)
+_COMPARED = ("client", "prior", "OpenTuner")
+_HALIDE = Study("halide", "halide", PIPELINES, _COMPARED, 20)
+# The peers search MetaSchedule's space, so our own kernels are off.
+_TVM = Study("tvm", "tvm", OPERATORS, (*_COMPARED, "MetaSchedule"), 32, options={"kernels": "stock"})
+_SIZE = Study("size", "llvm", SMALLER_FILES, (*_COMPARED, "Nevergrad", "random"), 60)
+_STOKE = Study("stoke", "stoke", KERNELS, (*_COMPARED, "polish"), 40, options={"remember": "no"})
+_FLAGS = Study("flags", "flags", WORKLOADS, _COMPARED, 40)
+_SPEED = Study("llvm-speed", "llvm", WORKLOADS, _COMPARED, 40, options={"objective": "speed"})
 _ABLATIONS = Study(
-    "size-ablations", "llvm", SMALLER_FILES, ABLATIONS, 30, effort={"survey": 4000, "validation": 8, "trials": 12}
-)
-_STOKE = Study(
-    "stoke", "stoke", KERNELS, ("client", "OpenTuner", "untrained", "round-robin", "polish", "afresh"), 100, seeds=3
+    "size-ablations", "llvm", LIBRARY_FILES, ABLATIONS, 30, effort={"survey": 30000, "validation": 31, "trials": 48}
 )
 
 
 def _full(study: Study, *methods: str) -> Study:
     every = tuple(dict.fromkeys((*study.methods, *methods, *PLAIN)))
-    return replace(study, methods=every, evaluations=math.inf, seconds=HOUR, seeds=3, repeated=())
+    return replace(study, methods=every, evaluations=math.inf, seconds=HOUR, seeds=3)
 
 
-def _smoke(study: Study, program: str, evaluations: int, **options: str) -> Study:
-    return replace(
-        study, programs=(program,), evaluations=evaluations, seeds=1, timings=1, options={**study.options, **options}
-    )
+def _smoke(study: Study, programs: tuple[str, ...], evaluations: int, *methods: str) -> Study:
+    return replace(study, programs=programs, evaluations=evaluations, methods=("client", *methods))
 
 
 STUDIES = {
-    ("halide", "smoke"): [_smoke(_HALIDE, "harris", 3)],
+    ("halide", "smoke"): [_smoke(_HALIDE, ("harris",), 3, "OpenTuner", "Mullapudi2016")],
     ("halide", "standard"): [_HALIDE],
-    ("halide", "full"): [_full(_HALIDE)],
-    ("tvm", "smoke"): [_smoke(_TVM, "batch-matmul", 3)],
+    ("halide", "full"): [_full(_HALIDE, *AUTOSCHEDULERS)],
+    ("tvm", "smoke"): [_smoke(_TVM, ("batch-matmul",), 3, "OpenTuner", "MetaSchedule")],
     ("tvm", "standard"): [_TVM],
-    ("tvm", "full"): [_full(_TVM)],
-    ("llvm", "smoke"): [replace(_smoke(_SIZE, "queens", 8), programs=("hoedown/escape.c", "queens"))],
-    ("llvm", "standard"): [_SIZE, _MINUTE, _ABLATIONS],
-    ("llvm", "full"): [
-        replace(_full(_SIZE), programs=LIBRARY_FILES + classics.NAMES, partial=True),
-        replace(_ABLATIONS, programs=LIBRARY_FILES, effort={"survey": 30000, "validation": 31, "trials": 48}),
-    ],
-    ("stoke", "smoke"): [_smoke(_STOKE, "p23", 5)],
+    ("tvm", "full"): [_full(_TVM, "grid")],
+    ("llvm", "smoke"): [_smoke(_SIZE, ("hoedown/escape.c", "queens"), 8, *_SIZE.methods[1:])],
+    ("llvm", "standard"): [_SIZE],
+    ("llvm", "full"): [replace(_full(_SIZE), programs=LIBRARY_FILES + classics.NAMES, partial=True), _ABLATIONS],
+    ("stoke", "smoke"): [_smoke(_STOKE, ("p23",), 5, "OpenTuner", "polish")],
     ("stoke", "standard"): [_STOKE],
-    ("stoke", "full"): [_full(_STOKE, *SETTINGS)],
+    ("stoke", "full"): [_full(_STOKE, "round-robin", *SETTINGS)],
+    ("flags", "smoke"): [_smoke(_FLAGS, ("lz4/block",), 2, "OpenTuner")],
+    ("flags", "standard"): [_FLAGS],
+    ("flags", "full"): [_full(_FLAGS)],
+    ("llvm-speed", "smoke"): [_smoke(_SPEED, ("lz4/block",), 2, "OpenTuner")],
+    ("llvm-speed", "standard"): [_SPEED],
+    ("llvm-speed", "full"): [_full(_SPEED)],
 }

@@ -7,7 +7,7 @@ results=${RESULTS:-/results}
 case ${1:-} in
 evaluate)
     shift
-    for case in ${CASES:-3 4 2 1}; do
+    for case in ${CASES:-3 4 2 1 5 6}; do
         python -m AE "$case" --scale full --out "$results" "$@"
     done
     ;;

@@ -1,1 +1,1 @@
-"""Measurements of SuperSonic. docs/benchmarks.md gives the command and the figures of each."""
+"""Measurements of SuperSonic. docs/results.md gives the command and the figures of each."""

@@ -19,7 +19,6 @@ NAMES = (
     *("recursive", "rijndael", "bzip2", "ghostscript", "gsm", "ispell", "jpeg-c", "jpeg-d", "lame", "tiff2bw"),
     *("tiff2rgba", "tiffdither", "tiffmedian"),
 )
-STANDARD = NAMES[:24:2]
 
 
 class Missing(BadInput):

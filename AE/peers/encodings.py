@@ -8,6 +8,8 @@ from AE.peers import engine
 from AE.peers.space import Parameter, Space
 from supersonic.environment.evaluator import Subject
 from supersonic_tasks.common import toolchain
+from supersonic_tasks.flags.service import FlagsTask
+from supersonic_tasks.flags.table import knob
 from supersonic_tasks.halide import choices
 from supersonic_tasks.halide.service import HalideTask
 from supersonic_tasks.llvm import catalogue
@@ -21,11 +23,28 @@ Settings = Mapping[str, str]
 def llvm(subject: Subject, settings: Settings) -> Space:
     """A parameter for each pass or option: its default, or one of its edits."""
     knobs: dict[str, list[str]] = {}
-    for edit in catalogue.edits(toolchain.find(settings.get("clang", "")), "size"):
+    for edit in catalogue.edits(toolchain.find(settings.get("clang", "")), settings.get("objective", "size")):
         if edit.knob:
             knobs.setdefault(edit.knob, [""]).append(edit.name)
     parameters = {name: Parameter(values) for name, values in knobs.items()}
     return Space.of_plans(parameters, [{}], lambda chosen: "\n".join(sorted(filter(None, chosen.values()))))
+
+
+def flags(subject: Subject, settings: Settings) -> Space:
+    """The level, a parameter for each flag with its forms and values, and one for each bundle."""
+    task, (start,) = FlagsTask(settings), subject.opened.starts
+    knobs: dict[str, list[str]] = {}
+    for action in task.describe().action_sets[0].actions:
+        kind, _, name = action.partition(":")
+        if name:
+            knobs.setdefault({"level": kind, "switch": knob(name)}.get(kind, action), [""]).append(action)
+
+    def plan(chosen: Mapping[str, Any]) -> str:
+        apply = functools.partial(task.apply, subject.program)
+        return functools.reduce(apply, filter(None, chosen.values()), start).plan
+
+    task.open(subject.program)  # Now, so that it is not on the clock.
+    return Space.of_plans({name: Parameter(values) for name, values in knobs.items()}, [{}], plan)
 
 
 def halide(subject: Subject, settings: Settings) -> Space:
@@ -35,13 +54,13 @@ def halide(subject: Subject, settings: Settings) -> Space:
     for action, edit in choices.EDITS.items():
         for site in [""] if action.startswith(choices.ALL) else space.sites if "place" in edit else []:
             knobs.setdefault((" ".join(edit), site), [""]).append(action)
-    names = {f"knob {number}": knob for number, knob in enumerate(knobs)}
+    names = {f"knob {number}": each for number, each in enumerate(knobs)}
 
     def plan(chosen: Mapping[str, Any]) -> str:
         edits = ((chosen[name], site) for name, (_, site) in names.items() if chosen[name])
         return functools.reduce(lambda text, edit: space.apply(text, *edit), edits, str(chosen["start"]))
 
-    parameters = {"start": Parameter(starts), **{name: Parameter(knobs[knob]) for name, knob in names.items()}}
+    parameters = {"start": Parameter(starts), **{name: Parameter(knobs[each]) for name, each in names.items()}}
     return Space.of_plans(
         parameters, [{"start": each} for each in starts], plan, lambda text: space.schedule(text).chains
     )
@@ -86,6 +105,7 @@ def tvm(subject: Subject, settings: Settings) -> Space:
 
 ENCODINGS: Mapping[str, Callable[[Subject, Settings], Space]] = {
     "llvm": llvm,
+    "flags": flags,
     "halide": halide,
     "tvm": tvm,
     "stoke": lambda subject, settings: engine.SPACE,
