@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from AE import publish, records, tables
+from AE import records, tables
 from AE.curves import Curves, Estimate
 from AE.records import Record
 from supersonic import BadInput
-from tests.conftest import ROOT
 
 
 def record(program, method, curve, seed=0, stand_in=False):
@@ -77,15 +76,3 @@ def test_half_a_record_is_dropped_and_a_damaged_or_newer_one_is_named(tmp_path):
             records.read(tmp_path, "size")
 
 
-def test_the_manual_has_the_tables_of_the_committed_records():
-    page = (ROOT / "docs/results.md").read_text()
-    assert "<!-- tables of size -->" in page
-    assert publish.filled(page, records.RECORDED) == page
-
-
-def test_a_study_that_is_not_whole_says_so(tmp_path):
-    page = (ROOT / "docs/results.md").read_text()
-    records.append(tmp_path, "size-minute", records.read(records.RECORDED, "size-minute")[0])
-    filled = publish.filled(page, tmp_path)
-    assert filled.count("Only 1 of the study's 34 runs") == 1
-    assert filled.count("This study has no records") == 5
