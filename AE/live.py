@@ -19,6 +19,7 @@ from supersonic.storage.provenance import cores
 
 SCALE = "SUPERSONIC_AE_SCALE"
 SECONDS = 300
+"""About how long a call may take. A notebook may set it."""
 FOLDER = Path("runs", "AE", "live")
 KINDS = {"time": "seconds", "cycle": "evaluations"}
 LEAST = {"seconds": 3, "evaluations": 4}
@@ -69,7 +70,7 @@ class Live:
         factor = self._factor(whole)
         study, self._used = self._scaled(whole, factor), self._budgets(factor)
         if study != self._scaled(whole, 1):
-            why = f"as {SCALE} says" if os.environ.get(SCALE) else "to take about five minutes"
+            why = f"as {SCALE} says" if os.environ.get(SCALE) else f"to take about {SECONDS} s"
             print(f"Asked for: {self._said(self._wanted, whole)}.")
             print(f"Scaled {why}: {self._said(self._used, study)}. {SCALE}=1 runs it whole.", flush=True)
         FOLDER.mkdir(parents=True, exist_ok=True)

@@ -32,6 +32,9 @@ SMALLER_FILES = (
     *("gumbo/utf8.c", "gumbo/vector.c", "hoedown/autolink.c", "hoedown/buffer.c", "hoedown/escape.c", "hoedown/html.c"),
     *("hoedown/html_smartypants.c", "hoedown/stack.c", "libpng/pngerror.c", "libpng/pngget.c", "libpng/pngmem.c"),
     *("libpng/pngpread.c", "libpng/pngtrans.c", "libpng/pngwtran.c", "lz4/xxhash.c"),
+    *("ninja/clean.cc", "ninja/clparser.cc", "ninja/depfile_parser.cc", "ninja/disk_interface.cc", "ninja/dyndep.cc"),
+    *("ninja/elide_middle.cc", "ninja/graphviz.cc", "ninja/jobserver-posix.cc", "ninja/jobserver.cc"),
+    "ninja/line_printer.cc",
 )
 """The 20 C files and 10 C++ modules with the fewest bytes at -Oz. Larger ones compile too slowly for one sitting."""
 PIPELINES = tuple(each.name for each in pipelines.programs() if each.split == "test")

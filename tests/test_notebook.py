@@ -1,5 +1,6 @@
-"""The notebook, which makes every call of the original artifact's notebooks."""
+"""The notebook, which makes every call of the original artifact's notebook, with that one's arguments."""
 
+import itertools
 import re
 import shutil
 import subprocess
@@ -11,7 +12,12 @@ import pytest
 from tests.conftest import ROOT
 
 NAME = "artifact_evaluation.ipynb"
-SMALL = {"survey": 60, "validation": 1, "steps": 200, "evals": 3, "trials": 1, "iterations": 1}
+SMALL = {
+    **{r"survey=\d+": "survey=60", r"validation=\d+": "validation=1", r"steps=\d+": "steps=200"},
+    **{r"evals=\d\d": "evals=3", r"trials=\d+": "trials=1", r"iterations=\d\b": "iterations=1"},
+    **{r"horizon=\d+": "horizon=10", '"ninja"': '"ninja/graphviz.cc"', '"PPO", "QLearning"': '"QLearning"'},
+}
+"""Cuts down the notebook's own calls. The original's keep their arguments."""
 NO_PEERS = """
 import dataclasses, AE.live
 for task in "halide", "tvm":
@@ -49,12 +55,14 @@ def test_it_runs_at_a_small_scale(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks", ignore=shutil.ignore_patterns("runs"))
     monkeypatch.setenv("SUPERSONIC_AE_SCALE", "0.0001")
     notebook = nbformat.read(folder / NAME, 4)
-    for cell in notebook.cells:
-        cell.source = re.sub(rf"\b({'|'.join(SMALL)})=\d+", lambda given: f"{given[1]}={SMALL[given[1]]}", cell.source)
+    for cell, (pattern, small) in itertools.product(notebook.cells, SMALL.items()):
+        cell.source = re.sub(pattern, small, cell.source)
     notebook.cells.insert(0, nbformat.v4.new_code_cell(NO_PEERS))
     nbclient.execute(notebook, cwd=folder, timeout=900)
     assert len(shown(notebook, "image/png")) == 8
     tables = shown(notebook, "text/html")
-    assert sum("The best so far" in each for each in tables) == 8
-    assert sum("speed-up" in each for each in tables) == 4
+    assert sum("The best so far" in each for each in tables) == 9
+    demos = [each for each in tables if "speed-up" in each]
+    assert len(demos) == 6
+    assert all(any(name in each for each in demos) for name in ("p20", "harris", "mandel-text"))
     assert any("stand-in" in each for each in tables)

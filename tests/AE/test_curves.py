@@ -74,5 +74,3 @@ def test_half_a_record_is_dropped_and_a_damaged_or_newer_one_is_named(tmp_path):
         file.write_text(whole + text)
         with pytest.raises(BadInput, match=cause):
             records.read(tmp_path, "size")
-
-
