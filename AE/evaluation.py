@@ -43,8 +43,7 @@ def run(
                 if seed in study.seeds_of(method)
             }
             _require_alike(evaluator, [(cells[key], record) for key, record in done.items() if key in cells], out)
-            # A timed candidate runs on every core.
-            jobs = 1 if evaluator.description.timed else cores()
+            jobs = 1 if evaluator.description.timed and study.one_at_a_time else cores()
         waiting = [cell for key, cell in cells.items() if key not in done]
         for method in dict.fromkeys(each.method for each in waiting if each.method in ABLATIONS):
             ablations.train(method, study.effort, out / "clients", say)

@@ -64,13 +64,21 @@ class Study:
     def seeds_of(self, method: str) -> range:
         return range(1 if method in ONCE else self.seeds)
 
+    @property
+    def one_at_a_time(self) -> bool:
+        """Whether timed runs must not overlap. The tasks' lock keeps timings apart from all other work of theirs.
+
+        But waiting for it would use up a budget of seconds, and MetaSchedule does not take it.
+        """
+        return math.isfinite(self.seconds) or "MetaSchedule" in self.methods
+
 
 _COMPARED = ("client", "prior", "OpenTuner")
 _HALIDE = Study("halide", "halide", PIPELINES, _COMPARED, 20)
 # The peers search MetaSchedule's space, so our own kernels are off.
 _TVM = Study("tvm", "tvm", OPERATORS, (*_COMPARED, "MetaSchedule"), 32, options={"kernels": "stock"})
-_SIZE = Study("size", "llvm", SMALLER_FILES, (*_COMPARED, "Nevergrad", "random"), 60)
-_STOKE = Study("stoke", "stoke", KERNELS, (*_COMPARED, "polish"), 40, options={"remember": "no"})
+_SIZE = Study("size", "llvm", SMALLER_FILES, (*_COMPARED, "Nevergrad", "random"), 40)
+_STOKE = Study("stoke", "stoke", KERNELS, _COMPARED, 24, options={"remember": "no"})
 _FLAGS = Study("flags", "flags", WORKLOADS, _COMPARED, 40)
 _SPEED = Study("llvm-speed", "llvm", WORKLOADS, _COMPARED, 40, options={"objective": "speed"})
 _ABLATIONS = Study(
