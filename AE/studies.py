@@ -80,7 +80,7 @@ _TVM = Study("tvm", "tvm", OPERATORS, (*_COMPARED, "MetaSchedule"), 32, options=
 _SIZE = Study("size", "llvm", SMALLER_FILES, (*_COMPARED, "Nevergrad", "random"), 40)
 _STOKE = Study("stoke", "stoke", KERNELS, _COMPARED, 24, options={"remember": "no"})
 _FLAGS = Study("flags", "flags", WORKLOADS, _COMPARED, 40)
-_SPEED = Study("llvm-speed", "llvm", WORKLOADS, _COMPARED, 40, options={"objective": "speed"})
+_SPEED = Study("llvm-speed", "llvm", WORKLOADS, _COMPARED, 30, options={"objective": "speed"})
 _ABLATIONS = Study(
     "size-ablations", "llvm", LIBRARY_FILES, ABLATIONS, 30, effort={"survey": 30000, "validation": 31, "trials": 48}
 )
