@@ -18,6 +18,7 @@ def quiet(line):
     pass
 
 
+@pytest.mark.slow
 def test_each_stand_in_checks_itself():
     task = LlvmTask(classics.options(classics.find("hello")))
     for name in classics.NAMES[:24]:

@@ -9,7 +9,7 @@ import supersonic
     [
         *(("locks", each) for each in ("keys", "walk", "sites")),
         *(("llvm", each) for each in ("init", "append")),
-        *((each, "init") for each in ("stoke", "halide", "tvm", "flags")),
+        *(pytest.param(each, "init", marks=pytest.mark.slow) for each in ("stoke", "halide", "tvm", "flags")),
     ],
 )
 def test_every_task_passes_gymnasiums_checker(task, actions, unseen_locks):

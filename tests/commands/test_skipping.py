@@ -62,6 +62,7 @@ def test_it_is_said_when_every_program_is_skipped():
         supersonic.search("locks", "src", out="run", **SMALL)
 
 
+@pytest.mark.slow
 def test_a_search_leaves_out_what_it_cannot_tune(capfd):
     locks.write_programs("src", 12)
     write("project0/empty.lock", "red open")

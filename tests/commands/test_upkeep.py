@@ -52,6 +52,7 @@ def test_doctor_passes_for_llvm():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "variables", "failed"),
     [

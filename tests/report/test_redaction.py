@@ -58,6 +58,7 @@ def test_the_rest_of_a_message_stays():
     assert redacted('    1 | #define KEY "other"\nerror') == f"    1 | #define KEY {HIDDEN}\nerror"
 
 
+@pytest.mark.slow
 def test_a_run_keeps_the_values_and_its_report_and_clients_do_not(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SUPERSONIC_HOME", str(tmp_path / "home"))

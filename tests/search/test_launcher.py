@@ -30,6 +30,7 @@ print("RAY_AUTH_TOKEN" in os.environ)
 """
 
 
+@pytest.mark.slow
 def test_a_whole_run_tries_no_outside_address_and_leaves_nothing(isolated, training_locks, tmp_path, scratch):
     home, trace = tmp_path / "home", tmp_path / "trace"
     home.mkdir()

@@ -87,6 +87,7 @@ def test_time_memory_and_size_are_the_programs_own(folder):
     assert before.costs["memory"] < 8 << 20 < 64 << 20 < after.costs["memory"]
 
 
+@pytest.mark.slow
 def test_the_exported_list_keeps_only_what_pays(folder):
     task, subject = FlagsTask({"march": "x86-64-v2"}), program("", "usleep(30000)")
     exported = task.export(subject, Candidate("-Os -fno-tree-pre -fno-tree-sink"))
@@ -101,6 +102,7 @@ def test_a_plan_holds_only_known_flags(folder):
         assert not task.export(Program("."), Candidate(plan)).measurement.ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["gcc", "clang"])
 def test_no_flag_of_a_size_result_can_be_spared(folder, tmp_path, family):
     tools = toolchain.find("")

@@ -57,6 +57,7 @@ def hlpipe(blur, tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_an_hlpipe_asks_for_the_estimates_that_it_lost(hlpipe, tmp_path):
     done = cli("deploy", "halide", hlpipe, "--method", "random", "--out", tmp_path / "out")
     assert done.returncode == 2

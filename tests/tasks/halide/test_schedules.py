@@ -173,6 +173,7 @@ def test_what_cannot_apply_is_masked(task, blur):
     assert not any(name.startswith(("place", "rfactor", "reduce", "all:")) for name in opened["blur",])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statement", "outcome"),
     [

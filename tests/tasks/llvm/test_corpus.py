@@ -55,6 +55,7 @@ def test_a_projects_own_tests_pass_with_tuned_objects(name, tmp_path):
         assert edited > len(build.units) / 2
 
 
+@pytest.mark.slow
 def test_a_deploy_is_the_same_whatever_the_jobs_and_the_store(tmp_path, cold_store):
     def deployed(out, jobs):
         names = ["zopfli/cache.c", "zopfli/hash.c", "zopfli/tree.c"]

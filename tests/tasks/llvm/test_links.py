@@ -104,8 +104,8 @@ def contents(root):
     [
         ("", LTO, f"{LLD} -s"),
         ("", "-Oz -flto=thin", LLD),
-        ("", "-Os", ""),
-        ("gcc", "-O2 -flto", "-s"),
+        pytest.param("", "-Os", "", marks=pytest.mark.slow),
+        pytest.param("gcc", "-O2 -flto", "-s", marks=pytest.mark.slow),
         ("gcc", "-O2 -MMD", ""),
     ],
     ids=["full", "thin", "none", "gcc-lto", "gcc"],
@@ -172,6 +172,7 @@ def test_a_result_that_fails_the_check_leaves_the_build_as_it_is(project, clang,
     assert json.loads((tmp_path / "out" / whole.artifacts["recipes"]).read_text())["links"] == {}
 
 
+@pytest.mark.slow
 def test_tuning_again_starts_from_the_old_recipes(project, clang, tmp_path):
     build = make(clang, LTO, LLD)
     (first,) = deploy(build).programs
@@ -196,11 +197,13 @@ def test_only_changed_units_are_tuned_again_and_other_inputs_are_left_alone(proj
     assert {"three", "four", "added"} <= linked.defined
 
 
+@pytest.mark.slow
 def test_an_option_of_the_user_s_is_not_overridden_at_the_link(project, clang):
     (whole,) = deploy(make(clang, f"{LTO} -fomit-frame-pointer", f"{LLD} -Wl,-mllvm,-disable-lsr=false")).programs
     assert not [each for each in whole.changes if "frame-pointer" in each or "disable-lsr" in each]
 
 
+@pytest.mark.slow
 def test_a_recipe_holds_only_edits_that_matter(project, clang, tmp_path):
     needed, needless = "opt:frame-pointer=all", "opt:inline-max-stacksize=1000"
     recipe = {"level": "", "edits": [needed, needless]}
@@ -236,6 +239,7 @@ def test_run_checks_the_output_and_reports_the_time(project, clang):
     assert whole.changes[-1].startswith("Run time")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cflags", [LTO, "-Oz"])
 def test_a_webassembly_module_is_measured_by_its_bytes(project, tmp_path, cflags):
     for file in project.glob("**/*.c"):
@@ -298,6 +302,7 @@ def test_ccache_keeps_the_tuned_objects_until_the_recipes_change(project, clang,
     assert compiled([]) == (True, False)
 
 
+@pytest.mark.slow
 def test_cmake_is_followed_and_takes_the_launcher(project, clang, tmp_path):
     compiler, *flags = shlex.split(clang)
     lines = [

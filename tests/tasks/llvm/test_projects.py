@@ -86,6 +86,7 @@ def launch(*words):
     return subprocess.run([LAUNCHER, *words], capture_output=True, text=True), log.exists()
 
 
+@pytest.mark.slow
 def test_a_moved_checkout_builds_the_reported_objects(project, clang, tmp_path, monkeypatch):
     before, out = contents(project), tmp_path / "out"
     result = supersonic.deploy("llvm", "compile_commands.json", out=out, evals=8, check="make test", progress=False)

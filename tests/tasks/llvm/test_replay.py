@@ -154,6 +154,7 @@ def test_the_commonest_real_cause_is_the_one_that_is_named():
         LlvmTask().open(DATABASE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("compiler", "built"), [("clang", False), ("clang", True), ("gcc", True)])
 def test_a_project_with_a_precompiled_header_is_tuned(compiler, built, monkeypatch):
     cc = shlex.join(own_clang()) if compiler == "clang" else "gcc"

@@ -30,6 +30,7 @@ def sabotaged(folder, script):
     return {"clang": str(folder / "clang"), "cflags": shlex.join(found.flags), "check": RUN}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("misdeed", "outcome"),
     [

@@ -40,6 +40,7 @@ def test_every_candidate_is_run_and_a_recipe_rebuilds_it(settings):
     assert " -O3 " in commands[0]
 
 
+@pytest.mark.slow
 def test_a_recipe_holds_only_the_edits_that_make_it_faster():
     """Once `step` is inlined, the compiler folds its constant divisors."""
     body = "".join(f"x = x / d + x * {number};" for number in range(3, 120))

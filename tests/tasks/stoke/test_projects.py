@@ -94,6 +94,7 @@ def project(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 def test_a_scan_skips_what_it_cannot_prove_and_its_patch_keeps_the_meaning(project, tmp_path):
     def printed():
         build = "gcc -O2 -march=x86-64-v3 -Wall -Werror -Wno-unused -Iinclude *.c class.cpp -lstdc++ -o main && ./main"

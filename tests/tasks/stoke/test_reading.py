@@ -83,6 +83,7 @@ def test_code_for_the_preprocessor_is_refused(load):
         load("f:\n#ifdef FAST\nmovl %edi, %eax\n#endif\nret", "f.S")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("march", ["x86-64", "x86-64-v3"])
 def test_both_compilers_code_is_read_as_the_processor_runs_it(march, load):
     task = StokeTask({"march": march})

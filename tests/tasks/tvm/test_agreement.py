@@ -56,6 +56,7 @@ def mended(model):
     return [name for each in model.remarks for name in each.partition(": ")[2].split(", ")]
 
 
+@pytest.mark.slow
 def test_models_that_the_importer_gets_wrong_give_onnx_runtimes_output(task, tmp_path):
     """One has another shape in TVM, and two have other values."""
     nodes = {"convT-outshape": "ConvTranspose", "resize13-scale": "Resize", "resize18-antialias": "Resize"}
@@ -79,6 +80,7 @@ def test_a_mended_model_is_deployed(tmp_path):
     assert_libraries_agree({tmp_path / "out" / result.artifacts["library"]: model})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("signature", "nodes", "weights", "expected"),
     [

@@ -119,11 +119,12 @@ def saved(model, folder):
     return Program("model.onnx", str(folder / "model.onnx"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "kinds"),
     [
         (image_blocks, {"Convolution": 3, "Selection": 1, "Window": 4, "Copy": 2, "Product": 1}),
-        pytest.param(attention, {"Normalisation": 3, "Product": 5}, marks=pytest.mark.slow),
+        (attention, {"Normalisation": 3, "Product": 5}),
     ],
 )
 def test_a_graph_becomes_few_kernels_which_are_right_with_any_schedules(task, tmp_path, build, kinds):
@@ -156,6 +157,7 @@ def test_constant_factors_go_into_the_weights_and_an_old_clip_is_fused(task, tmp
     assert model.baseline() > 0  # This holds the whole to ONNX Runtime's output.
 
 
+@pytest.mark.slow
 def test_winograd_is_given_up_where_the_network_magnifies_its_rounding(task, tmp_path):
     """The outputs are small differences of large sums, which are exact if they are computed directly."""
     g = Graph()
@@ -169,6 +171,7 @@ def test_winograd_is_given_up_where_the_network_magnifies_its_rounding(task, tmp
     assert not any("winograd" in each for each in exported.changes)
 
 
+@pytest.mark.slow
 def test_a_loss_to_onnx_runtime_is_said_first(task, tmp_path, monkeypatch):
     monkeypatch.setattr(networks.timers, "in_turn", lambda timers, blocks: [[2.0] * blocks, [3.0] * blocks])
     g = Graph()
@@ -199,6 +202,7 @@ def test_inputs_that_cannot_be_read(tmp_path, content, cause):
         TvmTask({"inputs": str(tmp_path / "inputs.npz")})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "nodes"), [(6, "y = Mul(x, x)"), (7, "y = Upsample<scales=[1.0,1.0,2.0,2.0]>(x)")])
 def test_an_old_operator_set_is_converted_or_mended(task, tmp_path, version, nodes):
     text = f'<ir_version: 3, opset_import: ["" : {version}]> g (float[1,2,4,4] x) => (float[?,?,?,?] y) {{ {nodes} }}'
