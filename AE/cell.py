@@ -68,7 +68,9 @@ class Cell:
             problem = optimise.explore(
                 evaluator, subject, actions, method, budget, self.seed, lambda: times.append(time.monotonic() - began)
             )
-            found = optimise.found_by(problem)
+            found, paired = optimise.found_by(problem), self.study.task == "tvm" and not subject.opened.parts
+            if paired:  # The method's best counts, whether or not it beats ONNX Runtime.
+                found = replace(found, finalists=found.finalists[:1] or subject.opened.starts[:1])
             result, chosen = optimise.export(evaluator, subject, found, Path(scratch), "out")
             again = replace(found, finalists=[chosen] if chosen else [])
             repeats = [
@@ -101,8 +103,9 @@ class Cell:
                 figures={name: round(each, 4) for name, each in result.figures.items()},
                 provenance=self._provenance(evaluator.description),
             )
-            if self.study.task == "tvm" and not subject.opened.parts:
-                return pairing.over_the_start(record, evaluator, subject, chosen, times[1:])
+            if paired:
+                best = subject.opened.starts[0] if result.refused else found.finalists[0]
+                return pairing.over_the_start(record, evaluator, subject, best, times[1:])
             return record
 
     def _peer(self, subject: Subject) -> Method:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from AE import ablations, classics, pairing, records
+from AE import ablations, classics, records
 from AE.cell import Cell, client_hash
 from AE.records import Record
 from AE.studies import ABLATIONS, Study
@@ -56,10 +56,7 @@ def run(
 
 def _line(record: Record) -> str:
     program = record.program + " (stand-in)" * record.stand_in
-    line = f"{program}, {record.method}, seed {record.seed}: {record.ratio:.3f}"
-    if untuned := record.figures.get(pairing.UNTUNED):
-        line += f" over {record.baseline_name}, and {untuned:.1f} over the untuned build"
-    return line
+    return f"{program}, {record.method}, seed {record.seed}: {record.ratio:.3f}"
 
 
 def _programs(study: Study, description: Description, datapath: Path | None, say: Say) -> Iterator[Program]:

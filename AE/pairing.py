@@ -1,8 +1,7 @@
 """Puts a run of the tvm task on a scale that all runs share: that of the task's first start.
 
-The untuned build is too slow to be timed beside a candidate, and the start is timed beside each. A ratio to the untuned
-build thus rests on readings of two other moments, which on a shared machine can be off by more than any two methods
-differ.
+The start is timed beside each candidate, and the baseline is not. A ratio to the baseline thus rests on readings of two
+other moments, which on a shared machine can be off by more than any two methods differ.
 """
 
 import statistics
@@ -15,12 +14,11 @@ from supersonic.protocol import Candidate, SuperSonicError
 from supersonic_tasks.tvm.decisions import Plan
 
 BASELINE = "the task's start"
-UNTUNED = "ratio to the untuned build"
 BUILDS = 9
 
 
 def over_the_start(
-    record: Record, evaluator: Evaluator, subject: Subject, chosen: Candidate | None, times: Sequence[float]
+    record: Record, evaluator: Evaluator, subject: Subject, chosen: Candidate, times: Sequence[float]
 ) -> Record:
     """The evaluator has logged the search, and `times` are the seconds at which its evaluations ended."""
     start = Plan.parse(subject.opened.starts[0].plan).milliseconds
@@ -29,15 +27,13 @@ def over_the_start(
         if each.outcome == "ok" and start / each.value > best:
             best = start / each.value
             curve.append((number, round(seconds, 2), round(best, 5)))
-    value = _afresh(evaluator, subject, chosen) if chosen else record.baseline
     return replace(
         record,
         baseline_name=BASELINE,
         baseline=start,
         curve=curve,
-        ratio=round(start / value, 5),
+        ratio=round(start / _afresh(evaluator, subject, chosen), 5),
         interval=None,
-        figures={**record.figures, UNTUNED: record.ratio},
     )
 
 

@@ -54,14 +54,25 @@ def explore(
     return problem
 
 
-def found_by(problem: RealProblem) -> Found:
-    """Pick the finalists from the candidates that beat the baseline."""
+def gains(problem: RealProblem) -> list[Candidate]:
+    """Return the candidates that beat the baseline, the best first."""
     better = [(gain.ratio, place.candidate) for gain, place in problem.measured.values() if gain.ratio > 1]
     if problem.searches:  # Of candidates with one ratio, the last holds all that the earlier ones found.
         better = list(dict(better).items())
-    better.sort(key=lambda each: -each[0])
-    timed = problem.searches or problem.evaluator.description.timed
-    finalists = [candidate for _, candidate in better[: FINALISTS if timed else None]]
+    return [candidate for _, candidate in sorted(better, key=lambda each: -each[0])]
+
+
+def found_by(problem: RealProblem) -> Found:
+    """Pick the finalists from the candidates that beat the baseline.
+
+    If none of a timed task's did, its best still is one if it improves on the first that was measured. The baseline
+    was timed at another moment, and a task may hand over its own best even where that loses.
+    """
+    timed = problem.evaluator.description.timed
+    finalists = gains(problem)[: FINALISTS if timed or problem.searches else None]
+    if timed and not finalists and (measured := list(problem.measured.values())):
+        gain, place = max(measured, key=lambda each: each[0].ratio)
+        finalists = [place.candidate] if gain.ratio > measured[0][0].ratio else []
     return Found(finalists, problem.evaluations, problem.curve, "" if problem.measured else problem.failure)
 
 

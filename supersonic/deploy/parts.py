@@ -65,7 +65,7 @@ class _Part:
         """The best plan. The first start may be the part's baseline too, and is then still a gain for the whole."""
         opened = self.problem.subject.opened
         fallback = opened.starts[0].plan if opened.start == opened.baseline else None
-        return next((each.plan for each in optimise.found_by(self.problem).finalists), fallback)
+        return next((each.plan for each in optimise.gains(self.problem)), fallback)
 
 
 def explore(

@@ -44,6 +44,11 @@ class Model(ABC):
     def export(self, plans: Plans | None) -> Exported:
         """Build, check and time the program. `None` asks for the baseline's result."""
 
+    def with_starts(self, chosen: Mapping[str, str | None]) -> Plans:
+        """Return the plans to export. A workload that was not searched gets its start, if that beats untuned."""
+        starts = {each.name: each.checked_start() for each in self.workloads if each.name not in chosen}
+        return {name: plan for name, plan in (*chosen.items(), *starts.items()) if plan}
+
     def _ask(self, job: str, **arguments: Any) -> Mapping[str, Any]:
         """Run a job of opening the program, whose failure refuses it."""
         try:

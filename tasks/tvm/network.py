@@ -74,7 +74,7 @@ class Network(Model):
         """The baseline's result has the fastest library so far, for a user who wants one all the same."""
         self.baseline()
         if plans is None:
-            best = self._fastest or self.export({})
+            best = self._fastest or self.export(self.with_starts({}))
             assert best.baseline
             ours, theirs = best.measurement.value, best.baseline.value
             verdict = "is faster" if theirs < ours else "is as fast, within noise"

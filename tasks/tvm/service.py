@@ -145,7 +145,7 @@ class TvmTask(CachingTask[Model]):
         if candidate and operator:
             plans = {operator.name: candidate.plan}
         elif candidate:
-            plans = _plans_of_network(model, json.loads(candidate.plan))
+            plans = model.with_starts(json.loads(candidate.plan))
         try:
             return model.export(plans)
         except Failed as failure:
@@ -184,12 +184,6 @@ def _operator_of(model: Model, program: Program) -> Operator | None:
     if program.part not in model.operators:
         raise BadInput(f"{program.name} has changed since it was opened")
     return model.operators[program.part]
-
-
-def _plans_of_network(model: Model, chosen: Mapping[str, str | None]) -> dict[str, str]:
-    """Return the plans to export. A workload that the search did not reach gets its start, if that beats untuned."""
-    starts = {each.name: each.checked_start() for each in model.workloads if each.name not in chosen}
-    return {name: plan for name, plan in (*chosen.items(), *starts.items()) if plan}
 
 
 def _require(package: str, version: str) -> None:

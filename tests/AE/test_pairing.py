@@ -12,8 +12,8 @@ from tests.AE.test_curves import record
 CRASH = Measurement(outcome="crash", message="SIGSEGV")
 
 
-def paired(start, search, afresh, chosen="plan"):
-    """The readings are shares of the start's time, or `None` for a crash. The untuned build takes 9 ms."""
+def paired(start, search, afresh):
+    """The readings are shares of the start's time, or `None` for a crash."""
 
     def readings(shares):
         return [Measurement(start * each) if each else CRASH for each in shares]
@@ -24,18 +24,13 @@ def paired(start, search, afresh, chosen="plan"):
     opened = SimpleNamespace(starts=[Candidate(Plan(start, 0, {}).text())])
     subject, times = SimpleNamespace(opened=opened, program=Program("dense")), range(10, 10 + len(search))
     unpaired = record("dense", "client", [(1, 10, 9 / start)])
-    return pairing.over_the_start(unpaired, evaluator, subject, chosen and Candidate(chosen), times)
+    return pairing.over_the_start(unpaired, evaluator, subject, Candidate("plan"), times)
 
 
 @pytest.mark.parametrize("start", [0.5, 1.5, 20])
 def test_what_the_start_read_on_its_own_makes_no_difference(start):
     found = paired(start, [1.02, None, 0.8, 0.9, 0.5], [0.625, 0.625, 3])
     assert (found.curve, found.ratio) == ([(3, 12, 1.25), (5, 14, 2.0)], 1.6)
-    assert found.figures == {pairing.UNTUNED: 9 / start}
-
-
-def test_a_kept_baseline_is_not_credited_with_the_start():
-    assert paired(4.5, [1], [], chosen=None).ratio == 0.5
 
 
 def test_a_result_that_cannot_be_timed_is_named():

@@ -180,6 +180,14 @@ def test_a_loss_to_onnx_runtime_is_said_first(task, tmp_path, monkeypatch):
     assert "library" in {each.name for each in exported.artifacts}
 
 
+@pytest.mark.slow
+def test_a_library_that_loses_is_not_left_untuned(tmp_path):
+    g = Graph()
+    exported = TvmTask({"kernels": "stock"}).export(saved(g.model(g.dense(g.input(128, 256), 256)), tmp_path), None)
+    assert exported.changes
+    assert "left untuned" not in exported.measurement.message
+
+
 def test_token_numbers_are_drawn_from_the_whole_table(task, network):
     model = task.loaded(Program(network.name, str(network)))
     model.baseline()
