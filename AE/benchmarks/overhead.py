@@ -47,12 +47,12 @@ def main() -> None:
         info = Path(scratch, "clocked-1.dist-info")
         info.mkdir()
         (info / "METADATA").write_text("Name: clocked\nVersion: 1\n")
-        (info / "entry_points.txt").write_text("[supersonic.tasks]\nclocked = benchmarks.overhead:ClockedTask\n")
+        (info / "entry_points.txt").write_text("[supersonic.tasks]\nclocked = AE.benchmarks.overhead:ClockedTask\n")
         path = os.pathsep.join([scratch, str(Path(__file__).parents[2])])
         variables = {"PYTHONPATH": path, "SUPERSONIC_CACHE": scratch, LOG: f"{scratch}/times"}
         command = ["-m", "supersonic", "deploy", "clocked", *sys.argv[1:], "--jobs", "1", "--out", f"{scratch}/out"]
         began = time.monotonic()
-        subprocess.run([sys.executable, *command], env=os.environ | variables, check=True, capture_output=True)
+        subprocess.run([sys.executable, *command], env=os.environ | variables, check=True, stdout=subprocess.DEVNULL)
         wall = time.monotonic() - began
         tools = sum(map(float, Path(scratch, "times").read_text().split()))
     print(f"{wall:.2f} s in all, {tools:.2f} s in the tools; the framework's share is {1 - tools / wall:.1%}")
