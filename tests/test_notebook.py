@@ -40,6 +40,7 @@ def test_it_is_committed_with_the_outputs_of_one_whole_run():
     assert counts == list(range(1, len(counts) + 1))
     assert len(shown(notebook, "image/png")) == 8
     assert not [each for each in outputs(notebook) if each.output_type == "error" or each.get("name") == "stderr"]
+    assert "/notebooks/runs" not in str(outputs(notebook))
 
 
 def test_no_two_paths_differ_only_in_letter_case():
