@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Mapping, Sequence
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -141,7 +141,7 @@ class TvmTask(CachingTask[Model]):
 
     def export(self, program: Program, candidate: Candidate | None) -> Exported:
         model, operator = self._find(program)
-        plans = None
+        plans: Mapping[str, str] | None = None
         if candidate and operator:
             plans = {operator.name: candidate.plan}
         elif candidate:
