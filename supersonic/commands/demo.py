@@ -157,6 +157,8 @@ def _announce(result: Result) -> None:
         print(f"  baseline: {wording.figure(each.baseline.value)} {result.metric} ({each.baseline.name})")
         print(f"  result:   {wording.figure(each.value)} {result.metric} ({each.check})")
         print(f"  speed-up: {wording.ratio(each.ratio, each.interval)}")
+        if each.note:
+            print(f"  note:     {each.note}")
 
 
 def _numbered(home: Path, stage: str) -> dict[int, Path]:
