@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,10 @@ class Database:
     skipped: Mapping[str, str]
     headers: dict[str, str]
     """Maps each precompiled header to its source file."""
+    commands: Sequence[Entry]
+    """Every command that can be read, the skipped ones too."""
+    unreadable: Mapping[str, str]
+    """The part of `skipped` that is not among those."""
 
 
 def read(file: Path) -> Database:
@@ -59,14 +63,14 @@ def of(rows: list[Any], root: Path) -> Database:
 
 def _database(rows: list[Any], folder: Path, root_of: Callable[[list[Entry]], Path]) -> Database:
     found: list[Entry] = []
-    skipped: dict[str, str] = {}
+    unreadable: dict[str, str] = {}
     for number, row in enumerate(rows, 1):
         label = row.get("file") if isinstance(row, dict) else None
         try:
             found.append(_entry(row, folder))
         except Unsupported as reason:
-            skipped[label if isinstance(label, str) else f"entry {number}"] = str(reason)
-    root, entries = root_of(found), dict[str, Entry]()
+            unreadable[label if isinstance(label, str) else f"entry {number}"] = str(reason)
+    root, entries, skipped = root_of(found), dict[str, Entry](), dict(unreadable)
     for entry in found:
         if "-emit-pch" in entry.words or any(each.endswith(("c-header", "c++-header")) for each in entry.words):
             skipped[str(entry.source)] = PRECOMPILES
@@ -75,7 +79,7 @@ def _database(rows: list[Any], folder: Path, root_of: Callable[[list[Entry]], Pa
         elif entries.setdefault(name := str(entry.source.relative_to(root)), entry) is not entry:
             skipped[f"{name} (again)"] = "it is compiled more than once, and its first command's recipe serves all"
     headers = {each.output: str(each.source) for each in found if each.source.suffix in _HEADERS}
-    return Database(root, entries, skipped, headers)
+    return Database(root, entries, skipped, headers, found, unreadable)
 
 
 def _entry(row: Any, database_folder: Path) -> Entry:

@@ -19,6 +19,7 @@ from supersonic_tasks.stoke.routine import Operand, Routine, demangled_parts
 from supersonic_tasks.stoke.units import Unit
 
 _DEFINITION = re.compile(r"^define ([^@\n]*)@([\w.$]+)\((.*)\)(.*)\{\n((?:.*\n)*?)\}$", re.MULTILINE)
+_CONSTANT = re.compile(r"^(@[\w.$]+) = (?!weak |linkonce |external )[\w ]*\bconstant\b(.*)", re.MULTILINE)
 _LOCAL = re.compile(r"\b(internal|available_externally) ")
 _EMITTING_ALL = ("-emit-llvm", "-g", "-fstandalone-debug", "-femit-all-decls", "-Xclang", "-disable-llvm-passes")
 _OPTIMISING = ("-strip-debug", "-passes=default<O3>", "-vectorize-loops=false", "-vectorize-slp=false")
@@ -34,7 +35,7 @@ class Found:
     routine: Routine | None
     reason: str = ""
     meaning: str = ""
-    """Its optimised IR, by which to tell whether it means the same in two units."""
+    """Its interface, optimised IR and tables, by which to tell whether it means the same in two units."""
 
 
 def discover(unit: Unit, compilers: Compilers, is_wanted: Callable[[Path], bool]) -> list[Found]:
@@ -53,7 +54,7 @@ def discover(unit: Unit, compilers: Compilers, is_wanted: Callable[[Path], bool]
     hopeful = [symbol for symbol, reason in refusals.items() if not reason]
     optimised = _optimised(module, hopeful, compilers) if hopeful else ""
     definitions = {each[1]: each for each in _DEFINITION.findall(optimised)}
-    constants = re.findall(r"^(@[\w.$]+) = (?!weak |linkonce |external )[\w ]*\bconstant\b", optimised, re.MULTILINE)
+    constants = dict(_CONSTANT.findall(optimised))
     signatures, found = _demangled(list(described), compilers), []
     for symbol, record in described.items():
         name = signatures[symbol].replace("(anonymous namespace)::", "").partition("(")[0]
@@ -61,8 +62,10 @@ def discover(unit: Unit, compilers: Compilers, is_wanted: Callable[[Path], bool]
         try:
             if refusals[symbol] or symbol not in definitions:
                 raise Ineligible(refusals[symbol] or "it is not compiled")
-            routine = _routine(unit, info, record, definitions[symbol], constants, signatures[symbol])
-            meaning = re.sub(r", !\w+ !\d+| #\d+", "", definitions[symbol][4])
+            routine = _routine(unit, info, record, definitions[symbol], list(constants), signatures[symbol])
+            body = definitions[symbol][4]
+            tables = "".join(constants.get(each, "") for each in re.findall(r"@[\w.$]+", body))
+            meaning = re.sub(r", (!\w+ !\d+|align \d+|comdat)| #\d+", "", f"{routine.interface}{body}{tables}")
             found.append(Found(*where, routine, meaning=meaning))
         except Ineligible as reason:
             found.append(Found(*where, None, str(reason)))

@@ -74,7 +74,7 @@ class Loader:
             )
             for each in located
         ]
-        return scan.of_units(found, root, lambda file: file.is_relative_to(root), self._compilers)
+        return scan.of_units(found, root, self._compilers)
 
     def _one_or_all(self, name: str, found: Scan) -> Kernel | Project:
         """A file's only function, or the one that --function names, is refused by line if it cannot be tuned."""

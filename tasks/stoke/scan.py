@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from supersonic_tasks.common import database, timing
 from supersonic_tasks.stoke import discovery, routine_sources, units
 from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.discovery import Found
+from supersonic_tasks.stoke.includes import Includes
 from supersonic_tasks.stoke.routine import Routine
 from supersonic_tasks.stoke.routine_sources import Functions
 from supersonic_tasks.stoke.units import Unit
@@ -44,30 +45,33 @@ def of_path(path: Path, compilers: Compilers, name: str = "") -> Scan:
     """With a `name`, only the functions of that name, qualified or not, are looked at."""
     path = path.resolve()
     if path.is_dir():
-        found = of_units(units.of_folder(path), path, lambda file: file.is_relative_to(path), compilers, name)
-        assembly = (str(each.relative_to(path)) for each in units.files_in(path, (".s", ".S")))
+        found = of_units(units.of_folder(path), path, compilers, name)
+        assembly = (str(each.relative_to(path)) for each in units.files_in(path, units.ASSEMBLY))
         return replace(found, skipped={**found.skipped, **dict.fromkeys(assembly, "assembly is tuned only by name")})
     if path.suffix == ".json":
         listed = database.read(path)
-        root = listed.root.resolve()
-        return of_units(units.of_database(listed), root, lambda file: file.is_relative_to(root), compilers, name)
-    return of_units([units.of_file(path)], path.parent, lambda file: file.is_relative_to(path.parent), compilers, name)
+        return of_units(units.of_database(listed), listed.root.resolve(), compilers, name, units.unreadable_in(listed))
+    return of_units([units.of_file(path)], path.parent, compilers, name)
 
 
 def of_units(
-    found: Sequence[Unit], root: Path, is_wanted: Callable[[Path], bool], compilers: Compilers, name: str = ""
+    found: Sequence[Unit], root: Path, compilers: Compilers, name: str = "", unreadable: Mapping[str, str] | None = None
 ) -> Scan:
-    skipped: dict[str, str] = {}
+    """Scan the functions that lie under `root`. `unreadable` has the reasons why other sources have no unit."""
+    skipped = dict(unreadable or {})
+    unread = {each: [each] for each in skipped}  # The sources that are not understood, and the files that each is.
     functions = defaultdict[str, list[Found]](list)
 
     def discovered(unit: Unit) -> list[Found]:
         try:
             with timing.working():
-                return discovery.discover(unit, compilers, is_wanted)
+                return discovery.discover(unit, compilers, lambda file: file.is_relative_to(root))
         except BadInput as error:
             if unit.path.suffix == ".h" and not unit.is_cxx:
                 return discovered(Unit(unit.path, unit.flags, is_cxx=True))
-            skipped[os.path.relpath(unit.path, root)] = str(error)
+            skipped[source := os.path.relpath(unit.path, root)] = str(error)
+            if unit.path.suffix not in units.HEADERS:  # No build compiles a header by itself.
+                unread.setdefault(source, []).extend([str(unit.path), *unit.forced_includes])
             return []
 
     def compiled(routines: Mapping[str, Routine]) -> dict[str, Functions | BadInput]:
@@ -82,9 +86,9 @@ def of_units(
                 seen.add(each.file)
                 if not name or f"::{each.name}".endswith(f"::{name}"):
                     functions[f"{each.file.relative_to(root)}:{each.line} {each.name}"].append(each)
-        by_unit = defaultdict[Unit, dict[str, Routine]](dict)
+        by_unit, doubts = defaultdict[Unit, dict[str, Routine]](dict), _doubts(unread, root) if functions else {}
         for title, versions in sorted(functions.items()):
-            if reason := _reason(versions):
+            if reason := _reason(versions) or doubts.get(versions[0].file.resolve(), ""):
                 skipped[title] = reason
             else:  # The smallest unit is likely the quickest to compile.
                 routine = min(
@@ -99,6 +103,18 @@ def of_units(
         else:
             eligible[title] = Eligible(routines[title], outcome)
     return Scan(root, eligible, skipped)
+
+
+def _doubts(unread: Mapping[str, Sequence[str]], root: Path) -> dict[Path, str]:
+    """Return why not to patch each file that is part of an unread source: its macros may give it another meaning."""
+    if not unread:
+        return {}
+    includes = Includes(root)
+    return {
+        file: f"it may mean something else in {source}, which cannot be read"
+        for source, names in sorted(unread.items(), reverse=True)
+        for file in includes.reached_from(*names)
+    }
 
 
 def _reason(versions: Sequence[Found]) -> str:

@@ -1,5 +1,6 @@
 """Finds the units of a file, a folder or a compilation database, each with the flags that give its meaning."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from supersonic_tasks.common import commands, database
 from supersonic_tasks.common.sources import CXX
 
 HEADERS = (".h", ".hh", ".hpp", ".hxx")
+ASSEMBLY = (".s", ".S")
 _WITH_A_VALUE = ("-I", "-D", "-U", "-isystem", "-iquote", "-idirafter", "-include", "-imacros")
 _MEANINGFUL = re.compile(
     r"-std=.*|-ansi|-pthread|-f(no-)?(wrapv|trapv|strict-(aliasing|overflow|enums)|(un)?signed-char|short-(enums|wchar)"
@@ -28,6 +30,10 @@ class Unit:
         return b'#include "' + os.fsencode(self.path) + b'"\n' + code.encode()
 
     @property
+    def forced_includes(self) -> list[str]:
+        return [value for flag, value in itertools.pairwise(self.flags) if flag == "-include"]
+
+    @property
     def arguments(self) -> tuple[str, ...]:
         return *self.flags, "-x", "c++" if self.is_cxx else "c"
 
@@ -36,8 +42,9 @@ def of_file(path: Path, flags: Sequence[str] = ()) -> Unit:
     return Unit(path.resolve(), tuple(flags), path.suffix in (*CXX, *HEADERS[1:]))
 
 
-def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
-    found = (each for each in folder.rglob("*") if each.suffix in suffixes and each.is_file())
+def files_in(folder: Path, suffixes: Sequence[str] = ()) -> list[Path]:
+    """Return the files that are not hidden. With `suffixes`, only those that have one."""
+    found = (each for each in folder.rglob("*") if (not suffixes or each.suffix in suffixes) and each.is_file())
     return sorted(each for each in found if not any(part.startswith(".") for part in each.relative_to(folder).parts))
 
 
@@ -49,15 +56,24 @@ def of_folder(folder: Path) -> list[Unit]:
 
 
 def of_database(listed: database.Database) -> list[Unit]:
-    sources = (each for each in listed.entries.values() if each.source.suffix in (".c", *CXX))
-    return [
+    """Return a unit for each way in which a source is compiled, since a patch must be right for all of them."""
+    found = (
         Unit(
             each.source.resolve(),
             tuple(_flags(each)),
             each.source.suffix != ".c" or "++" in os.path.basename(each.compiler),
         )
-        for each in sources
-    ]
+        for each in listed.commands
+        if each.source.suffix in (".c", *CXX)
+    )
+    return list(dict.fromkeys(found))
+
+
+def unreadable_in(listed: database.Database) -> dict[str, str]:
+    """Return the reason for each source that has no unit, and yet may include the project's functions."""
+    known = ".c", *CXX, *HEADERS, *ASSEMBLY
+    others = (os.path.relpath(each.source, listed.root) for each in listed.commands if each.source.suffix not in known)
+    return {**listed.unreadable, **dict.fromkeys(others, "it is neither C nor C++")}
 
 
 def _flags(entry: database.Entry) -> Iterator[str]:

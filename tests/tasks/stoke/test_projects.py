@@ -127,6 +127,54 @@ def test_a_database_gives_each_unit_its_flags(task, tmp_path):
     assert opened.skipped == {"mix.h:1 mix": "it means different things in different units"}
 
 
+MIX = "unsigned mix(unsigned x) { return (x ^ x >> SHIFT) * 77 + x; }\n"
+OTHER = "unsigned other(unsigned x) { return x * x + 1; }\n"
+
+
+def scanned(task, folder, files, *commands):
+    """Return the skipped of a database of these commands, once sure that it offers `other` and nothing else."""
+    for name, text in {"src/other.c": OTHER, **files}.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    (folder / "src/CMakeCache.txt").write_text(f"CMAKE_HOME_DIRECTORY:INTERNAL={folder}/src\n")
+    rows = [{"directory": ".", "file": each.split()[-1], "command": each} for each in ("cc -c other.c", *commands)]
+    (folder / "src/compile_commands.json").write_text(json.dumps(rows))
+    opened = task.open(Program("database", str(folder / "src/compile_commands.json")))
+    assert [each.name for each in opened.parts] == ["other.c:1 other"]
+    return opened.skipped
+
+
+@pytest.mark.parametrize(
+    ("source", "second"),
+    [
+        (MIX, "a.c"),
+        (MIX, "../outside.c"),
+        ("static const int t[] = {9, SHIFT, 2, 7}; int mix(unsigned x) { return t[x & 3] * 77 + x; }", "a.c"),
+    ],
+    ids=["compiled twice", "included from outside", "only its table differs"],
+)
+def test_a_function_that_another_command_gives_another_meaning_is_skipped(task, tmp_path, source, second):
+    files = {"src/a.c": source, "outside.c": '#include "src/a.c"\n'}
+    skipped = scanned(task, tmp_path, files, "cc -DSHIFT=3 -c a.c", f"cc -DSHIFT=4 -c {second}")
+    assert skipped == {"a.c:1 mix": "it means different things in different units"}
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [("cc -c b.c", "missing.h"), ("cc -D'open -c b.c", "cannot be read"), ("nvcc -c b.cu", "neither C nor C++")],
+)
+def test_a_function_is_skipped_if_a_unit_that_includes_it_cannot_be_read(task, tmp_path, command, cause):
+    name, unreadable = command.split()[-1], '#include <missing.h>\n#define SHIFT 4\n#include "all.h"\n'
+    files = {"src/mix.h": MIX, "src/all.h": '#include "mix.h"\n', "src/a.c": '#include "mix.h"\n'}
+    skipped = scanned(task, tmp_path, files | {f"src/{name}": unreadable}, "cc -DSHIFT=3 -c a.c", command)
+    assert cause in skipped[name]
+    assert f"{name}, which cannot be read" in skipped["mix.h:1 mix"]
+
+
+def test_a_file_that_is_compiled_twice_to_one_meaning_is_tuned(task, tmp_path):
+    assert not scanned(task, tmp_path, {}, "cc -fPIC -DSHARED -c other.c")
+
+
 def test_a_folder_with_nothing_eligible_says_why(task, tmp_path):
     (tmp_path / "a.c").write_text("double f(double x) { return x; }\nfloat g(float x) { return x; }\n")
     (tmp_path / "b.c").write_text("#include <missing.h>\n")
