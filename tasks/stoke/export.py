@@ -49,7 +49,7 @@ class Exporter:
         return Exported(measurement, "tested", tuple(artifacts), (), measurement, _figures(timed, timed))
 
     def best(self, finalists: Sequence[Graph]) -> Exported:
-        """Export the fastest finalist that is not refuted, and loses nowhere that it may not. Or raise `Failed`."""
+        """Export the fastest finalist that is proved, and loses nowhere that it may not. Or raise `Failed`."""
         failure = Failed("wrong-output", "no finalist is left unrefuted")
         for graph in self._by_speed(finalists)[:TRIES]:
             with timing.working():
@@ -58,6 +58,7 @@ class Exporter:
                     verdict = self._kernel.solver_verdict(graph, int(self._settings["proof-seconds"]))
             try:
                 if verdict.answer != "sat":
+                    _require_decided(verdict)
                     exported, self.chosen = self._exported(self._kernel.rewrite(graph), verdict), graph
                     return exported
             except Failed as failed:
@@ -98,12 +99,11 @@ class Exporter:
         excluded, exclusion = self._excluded(ours, theirs)
         ours = {name: theirs[name] if name == excluded else each for name, each in ours.items()}
         before, after = (getattr(each[fastest(each, self._objective)], self._objective) for each in (theirs, ours))
-        compared, proved = timing.compare(before, after, NOISE[self._objective]), verdict.answer == "unsat"
+        compared = timing.compare(before, after, NOISE[self._objective])
         artifacts, remark = self._artifacts(rewrite, version.form, excluded)
-        doubt = "" if proved else "not proved: the solver ran out of time (see --proof-seconds)"
         return Exported(
-            Measurement(compared.value, message="; ".join(filter(None, (doubt, exclusion, remark)))),
-            "proved" if proved else "tested",
+            Measurement(compared.value, message="; ".join(filter(None, (exclusion, remark)))),
+            "proved",
             (*artifacts, Artifact("proof", f"{self._stem}.smt2", verdict.artifact().encode())),
             compared.interval,
             Measurement(compared.baseline),
@@ -182,6 +182,7 @@ class Exporter:
             verdict = proof.solve(kernel.specification.difference(framed.graph), int(self._settings["proof-seconds"]))
         if verdict.answer == "sat":
             raise Failed("wrong-output", "the function's hardening changes the rewrite's result")
+        _require_decided(verdict)
         if failure := kernel.native_failure(framed.variant):
             raise failure
         return framed, verdict
@@ -232,6 +233,12 @@ class Exporter:
         except (ValueError, BadInput, Failed) as error:
             return [], f"no header: {error}"
         return [Artifact("header", f"{self._stem}_inline.h", content)], remark
+
+
+def _require_decided(verdict: Verdict) -> None:
+    """The search favours rewrites that are wrong on just the inputs that no test has, so tests are not enough."""
+    if verdict.answer == "unknown":
+        raise Failed("invalid", "the solver could not prove it in time: give it more with --proof-seconds")
 
 
 def _figures(theirs: Timed, ours: Timed) -> dict[str, float]:

@@ -28,9 +28,9 @@ class Verdict:
 
     def artifact(self) -> str:
         """Return the `proof` artifact: the query, headed by the verdict."""
-        meaning = {"unsat": "proved equal", "unknown": "NOT proved: the solver ran out of time or memory"}[self.answer]
-        head = f"; Verdict of Bitwuzla {metadata.version('bitwuzla')}: {self.answer} ({meaning}).\n"
-        return f"{head}(set-info :status {self.answer})\n{self.query}"
+        assert self.answer == "unsat"
+        head = f"; Verdict of Bitwuzla {metadata.version('bitwuzla')}: unsat (proved equal).\n"
+        return f"{head}(set-info :status unsat)\n{self.query}"
 
 
 def solve(script: Script, seconds: float) -> Verdict:

@@ -61,7 +61,7 @@ class StokeTask(CachingTask[Kernel | Project]):
         Option("gcc", "The gcc to use. Default: the one on PATH, else one is installed."),
         Option("clang", "The clang to use. Default: a suitable one on PATH, else a pinned one is installed."),
         Option("proposals", "How many proposals make one evaluation.", "1000000"),
-        Option("proof-seconds", "The solver's time for the result, which without a proof is `tested`.", "20"),
+        Option("proof-seconds", "The solver's time for a rewrite. One that it cannot prove is refused.", "20"),
         Option("remember", "Whether proved rewrites are kept, and offered as starts: yes or no.", "yes"),
     )
 
@@ -163,7 +163,7 @@ class StokeTask(CachingTask[Kernel | Project]):
             exported = exporter.best(Plan.parse(candidate.plan).finalists) if candidate else exporter.baseline()
         except Failed as failure:
             return Exported(failure.measurement)
-        if self._remembers and exporter.chosen and exported.check == "proved" and exported.interval[0] > 1:
+        if self._remembers and exporter.chosen and exported.interval[0] > 1:
             remembered.remember(kernel, self._target, exporter.chosen)
         if isinstance(loaded, Project) and candidate:
             loaded.exported[program.part, candidate.plan] = exported, exporter.insertions

@@ -66,10 +66,12 @@ def test_a_candidate_that_traps_is_one_failed_evaluation(load):
     assert task.measure(program, holding(kernel, "leal 0(%rdi), %eax")).ok
 
 
-def test_what_the_solver_cannot_decide_is_tested_and_not_proved(load):
-    text = f"{DIVIDE}; imull %esi, %eax; xorl %edx, %edx; divl %esi; imull %edi, %eax; imull %esi, %eax"
-    task, program, kernel = load(text, "f.s", proof_seconds="1", **WORDS)
-    exported = task.export(program, holding(kernel, f"{DIVIDE}; imull %esi, %edi; imull %edi, %eax"))
-    assert exported.check == "tested"
-    assert "not proved" in exported.measurement.message
-    assert b"unknown (NOT proved" in exported.artifacts[-1].content
+def test_what_the_solver_cannot_decide_is_not_exported(load):
+    """The rewrite is wrong only for the two factors of a large number, which no test case or solver finds."""
+    product = 3267000013 * 2860486313
+    text = f"movl %edi, %eax; movl %esi, %esi; imulq %rsi, %rax; movabsq ${product}, %rdx; cmpq %rdx, %rax"
+    task, program, kernel = load(f"{text}; sete %al; movzbl %al, %eax", "f.s", proof_seconds="1", **WORDS)
+    exported = task.export(program, holding(kernel, "xorl %eax, %eax"))
+    assert not exported.measurement.ok
+    assert not exported.artifacts
+    assert "--proof-seconds" in exported.measurement.message
