@@ -67,14 +67,15 @@ def scan(out: Path) -> None:
             result = {"programs": [], "skipped": {}, "error": str(error)}
         return result | {"seconds": time.monotonic() - began}
 
-    row("project", "functions", "eligible", "improved", "proved", "seconds", heading=True)
+    row("project", "functions", "eligible", "improved", "seconds", heading=True)
     wins = []
     for name in (*PROJECTS, *OF_THE_CORPUS):
         result = kept(out / f"{name}.json", functools.partial(scanned, name))
         improved = [each for each in result["programs"] if each.get("ratio", 1) > 1]
-        counts = len(result["programs"]) + sum(":" in each for each in result["skipped"]), len(result["programs"])
-        proved = sum(each["check"] == "proved" for each in improved)
-        row(name, *map(str, (*counts, len(improved), proved)), f"{result['seconds']:.0f}")
+        eligible = len(result["programs"])
+        functions = eligible + sum(":" in each for each in result["skipped"])
+        counted = "" if "error" in result else str(functions)  # With none eligible, there is no result to count in.
+        row(name, counted, str(eligible), str(len(improved)), f"{result['seconds']:.0f}")
         wins += [(name, each) for each in improved]
     row("project", "function", "gain", *KINDS, "check", heading=True)
     for name, each in wins:
