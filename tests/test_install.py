@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from supersonic_tasks.common import toolchain
-from supersonic_tasks.common.downloads import conda_prefix
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.machine.downloads import conda_prefix
 from tests.conftest import ROOT
 from tests.test_docs import PAGES
 

@@ -19,8 +19,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from AE.benchmarks.tables import row
-from supersonic_tasks.common import limited, toolchain
-from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Limits
 from supersonic_tasks.flags import actions as flag_actions
 from supersonic_tasks.flags import compiler
 from supersonic_tasks.llvm import actions, catalogue, driver, recipe
@@ -44,9 +45,9 @@ class Family:
     winners: list[list[str]] = field(default_factory=list)
 
     def output(self, plan: Sequence[str], folder: str) -> bytes:
-        if any(limited.run(step, Limits(60), folder).status for step in self.steps(plan, folder)):
+        if any(execution.run(step, Limits(60), folder).status for step in self.steps(plan, folder)):
             return NO_BUILD
-        done = limited.run(["./program"], Limits(5), folder)
+        done = execution.run(["./program"], Limits(5), folder)
         return b"status %d" % done.status if done.status else done.stdout
 
 
@@ -92,9 +93,9 @@ def trial(families: dict[str, Family], seed: int) -> Counter[tuple[str, str, str
     counts: Counter[tuple[str, str, str]] = Counter()
     rng, tools = random.Random(seed), toolchain.find("")
     with tempfile.TemporaryDirectory() as folder:
-        limited.run(["csmith", "--seed", str(seed), "-o", "source.c"], Limits(), folder)
-        limited.run([tools.clang, *tools.flags, *CFLAGS, "-O0", "source.c", "-o", "program"], Limits(), folder)
-        if (baseline := limited.run(["./program"], Limits(1), folder)).status:
+        execution.run(["csmith", "--seed", str(seed), "-o", "source.c"], Limits(), folder)
+        execution.run([tools.clang, *tools.flags, *CFLAGS, "-O0", "source.c", "-o", "program"], Limits(), folder)
+        if (baseline := execution.run(["./program"], Limits(1), folder)).status:
             return counts  # Some never end. An optimiser may delete such a loop, so only -O0 shows it.
         for name, family in families.items():
             plans = {"random": family.draw(rng)} | ({"winning": rng.choice(family.winners)} if family.winners else {})

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from supersonic_tasks.common.home import provided
+from supersonic_tasks.common.machine.home import provided
 
 SUITE = "bookworm"
 

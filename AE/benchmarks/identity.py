@@ -18,8 +18,10 @@ from pathlib import Path
 
 from AE.benchmarks.tables import row
 from supersonic.protocol import Program
-from supersonic_tasks.common import objects, sources, toolchain
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.corpus import sources
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm import catalogue, driver
 from supersonic_tasks.llvm.actions import Actions
 from supersonic_tasks.llvm.baseline import STILL_CLOCK

@@ -18,7 +18,8 @@ import onnx
 import tvm
 from tvm import relax
 
-from supersonic_tasks.common import racing, timing
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.timing import paired
 from supersonic_tasks.common.tolerance import Tolerance
 from supersonic_tasks.tvm import harness
 from supersonic_tasks.tvm.benchmarks import catalogue
@@ -40,7 +41,7 @@ def main(name: str, threads: str, *libraries: str) -> None:
         for each in session.get_inputs()
     }
     (expected,), tensors = session.run(None, inputs), list(map(tvm.runtime.tensor, inputs.values()))
-    runtimes: list[dict[str, racing.Runner]] = [{}, {"ONNX Runtime": lambda: session.run(None, inputs)}]
+    runtimes: list[dict[str, paired.Runner]] = [{}, {"ONNX Runtime": lambda: session.run(None, inputs)}]
     if name in catalogue.OPERATORS and model.graph.node[0].op_type == "MatMul":
         a, b = [*inputs.values(), *map(onnx.numpy_helper.to_array, model.graph.initializer)][:2]
         runtimes.append({"OpenBLAS": functools.partial(np.matmul, a, b, out=expected.copy())})
@@ -54,12 +55,12 @@ def main(name: str, threads: str, *libraries: str) -> None:
             sys.exit(f"{file}: {wrong}")
         runtimes[0][file] = run
     times: dict[str, list[float]] = {label: [] for runners in runtimes for label in runners}
-    with timing.alone():
+    with locks.alone():
         for runners in runtimes * BLOCKS:
             time.sleep(SETTLE)
             for label, runner in random.sample(list(runners.items()), len(runners)):
-                runs = max(3, int(SECONDS / min(racing.seconds_of(runner) for _ in range(2))))
-                times[label].append(1000 * statistics.median(racing.seconds_of(runner) for _ in range(runs)))
+                runs = max(3, int(SECONDS / min(paired.seconds_of(runner) for _ in range(2))))
+                times[label].append(1000 * statistics.median(paired.seconds_of(runner) for _ in range(runs)))
     print(json.dumps({label: statistics.median(each) for label, each in times.items()}))
 
 

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from supersonic_tasks.common import toolchain
+from supersonic_tasks.common.builds import toolchain
 
 
 def measure(out: Path) -> None:

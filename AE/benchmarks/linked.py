@@ -35,8 +35,8 @@ from supersonic.learning.components import Components
 from supersonic.policy_definition.programs import find
 from supersonic.protocol.connection import task_spec
 from supersonic.storage.request import MethodChoice
-from supersonic_tasks.common import objects
-from supersonic_tasks.common.objects import Object
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.binary.objects import Object
 
 BASELINES = {"clang": "-Oz -flto", "gcc": "-Os -flto"}
 STOCK = (("clang", "-Oz -flto"), ("clang", "-Oz"), ("gcc", "-Os -flto"), ("gcc", "-Oz -flto"), ("gcc", "-Oz"))

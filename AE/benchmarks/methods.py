@@ -20,7 +20,7 @@ from AE.benchmarks.tables import row
 from supersonic.deploy.preparing import PLAIN
 from supersonic.report.wording import ratio
 from supersonic.search.leaderboard import interval
-from supersonic_tasks.common import sources
+from supersonic_tasks.common.corpus import sources
 
 
 def test_programs(language: str) -> list[str]:

@@ -16,8 +16,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from supersonic_tasks.common import limited
-from supersonic_tasks.common.warm import WarmTool
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.fork_server import WarmTool
 from supersonic_tasks.llvm.service import LlvmTask
 
 LOG = "SUPERSONIC_TOOL_TIMES"
@@ -37,7 +37,7 @@ def clocked(function: Callable[..., Any]) -> Callable[..., Any]:
 
 class ClockedTask(LlvmTask):
     def __init__(self, settings: Mapping[str, str] | None = None) -> None:
-        limited.run = clocked(limited.run)
+        execution.run = clocked(execution.run)
         WarmTool.run = clocked(WarmTool.run)  # type: ignore[method-assign]
         super().__init__(settings)
 

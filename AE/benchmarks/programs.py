@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from AE.benchmarks import debian
-from supersonic_tasks.common import downloads, toolchain
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.machine import downloads
 
 TABLE = tomllib.loads(Path(__file__).with_name("programs.toml").read_text())
 FIRMWARE = Path(__file__).with_name("firmware")

@@ -18,7 +18,7 @@ import psutil
 
 import supersonic
 from AE.benchmarks.tables import row
-from supersonic_tasks.common import sources
+from supersonic_tasks.common.corpus import sources
 
 SOURCE = "zopfli", "cache.c"
 CASES = ((10, 20, 2), (100, 20, 2), (100, 200, 2), (100, 20, 1))

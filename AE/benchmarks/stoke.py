@@ -35,7 +35,7 @@ from supersonic.protocol.connection import TaskSpec
 from supersonic.report.wording import ratio
 from supersonic.search.leaderboard import interval
 from supersonic.storage.request import MethodChoice
-from supersonic_tasks.common import sources
+from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.stoke import generated
 from supersonic_tasks.stoke.plan import Plan, run_chunk
 from supersonic_tasks.stoke.service import OBJECTIVES, StokeTask

@@ -17,7 +17,8 @@ from pathlib import Path
 
 import supersonic
 from AE.benchmarks.tables import row
-from supersonic_tasks.common import sources, toolchain
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.llvm import catalogue, launcher, recipes
 from supersonic_tasks.llvm.actions import Actions
 from supersonic_tasks.llvm.recipes import Recipe, Recipes

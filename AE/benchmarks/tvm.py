@@ -28,7 +28,7 @@ from AE.benchmarks.tables import kept, row
 from supersonic.environment.evaluator import Evaluator
 from supersonic.protocol import Program
 from supersonic.protocol.connection import TaskSpec
-from supersonic_tasks.common.processor import Processor
+from supersonic_tasks.common.machine.processor import Processor
 from supersonic_tasks.tvm.benchmarks import catalogue
 
 PEER, THREADS = "MetaSchedule", len(os.sched_getaffinity(0))

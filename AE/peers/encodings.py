@@ -7,7 +7,7 @@ from typing import Any
 from AE.peers import engine
 from AE.peers.space import Parameter, Space
 from supersonic.environment.evaluator import Subject
-from supersonic_tasks.common import toolchain
+from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.flags.service import FlagsTask
 from supersonic_tasks.flags.table import knob
 from supersonic_tasks.halide import choices

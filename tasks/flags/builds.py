@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Protocol
 
 from supersonic.protocol import Artifact, BadInput
-from supersonic_tasks.common import limited, objects, trees
-from supersonic_tasks.common.executable import Executable, filled
-from supersonic_tasks.common.limited import Failed, Limits
-from supersonic_tasks.common.objects import Object
-from supersonic_tasks.common.registers import uses_frame_register
-from supersonic_tasks.common.sources import CXX, Source
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.binary.registers import uses_frame_register
+from supersonic_tasks.common.builds import trees
+from supersonic_tasks.common.corpus.sources import CXX, Source
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Failed, Limits
+from supersonic_tasks.common.timing.executable import Executable, filled
 
 SUFFIXES = (".c", *CXX)
 FLAGS, SOURCE = "{flags}", "{source}"
@@ -48,7 +50,7 @@ class Builder(Protocol):
 
 
 def _run(command: Sequence[str], seconds: int, directory: str | Path, variables: dict[str, str]) -> bytes:
-    done = limited.run(command, Limits(seconds, 1 << 46), directory, _STILL_CLOCK | variables)
+    done = execution.run(command, Limits(seconds, 1 << 46), directory, _STILL_CLOCK | variables)
     if (outcome := done.outcome()) != "ok":
         lines = done.message.splitlines()
         raise Failed(outcome, next((line for line in lines if re.search("error|undefined", line)), lines[-1]))

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import limited, timing, toolchain
-from supersonic_tasks.common.home import provided
-from supersonic_tasks.common.limited import Finished, Limits
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.machine.home import provided
+from supersonic_tasks.common.process import execution, locks
+from supersonic_tasks.common.process.execution import Finished, Limits
 from supersonic_tasks.flags import table
 
 _COMPILER_NAME = re.compile(
@@ -47,7 +48,7 @@ def disassemblers(compiler: Compiler) -> Iterator[str]:
     A build may use other compilers too, and LLVM's objdump knows all their targets.
     """
     name = "llvm-objdump" if compiler.family == "clang" else "objdump"
-    own = limited.run([*compiler.command, f"-print-prog-name={name}"], Limits(60)).stdout.decode().strip()
+    own = execution.run([*compiler.command, f"-print-prog-name={name}"], Limits(60)).stdout.decode().strip()
     if shutil.which(own):
         yield own
     yield toolchain.find("").objdump
@@ -106,7 +107,7 @@ def offer(compiler: Compiler, objective: str, user_flags: Sequence[str]) -> Offe
             raise BadInput(f"{Path(command[0]).name} refuses {' '.join(target)}: {done.message.splitlines()[0]}")
         flags, every_level = table.flags_of(compiler.family, objective), table.table()["levels"][objective]
         bundles = {name: each.split() for name, each in table.table()[compiler.family][objective]["bundles"].items()}
-        with timing.working(), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        with locks.working(), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             verdicts = pool.map(accepted, [[flag] for flag in flags])
             flags = [flag for flag, ok in zip(flags, verdicts, strict=True) if ok]
             levels = {level: ineffective(level, flags) for level in every_level if accepted([level])}
@@ -119,4 +120,4 @@ def offer(compiler: Compiler, objective: str, user_flags: Sequence[str]) -> Offe
 
 
 def _ask(command: Sequence[str]) -> Finished:
-    return limited.run([*command, "-x", "c", os.devnull], Limits(60), variables={"LC_ALL": "C"})
+    return execution.run([*command, "-x", "c", os.devnull], Limits(60), variables={"LC_ALL": "C"})

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import objects, promises
-from supersonic_tasks.common.executable import Executable
-from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.common.objects import Object
-from supersonic_tasks.common.promises import Code
+from supersonic_tasks.common.binary import objects, promises
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.binary.promises import Code
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing.executable import Executable
 from supersonic_tasks.flags import compiler
 from supersonic_tasks.flags.compiler import Compiler
 

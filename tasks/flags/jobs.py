@@ -14,10 +14,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from supersonic.protocol import Artifact, BadInput, Exported, Measurement, NothingToTune
-from supersonic_tasks.common import timing
-from supersonic_tasks.common.contest import Contest
-from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.common.shortening import shortened
+from supersonic_tasks.common.builds.minimal_plan import shortened
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing.contest import Contest
 from supersonic_tasks.flags.builds import Builder, Built, TreeBuilder
 from supersonic_tasks.flags.compiler import Compiler, as_arguments
 from supersonic_tasks.flags.inspection import Inspection
@@ -38,7 +38,7 @@ class Job(ABC):
         self._name, self._compiler, self._fixed, self._seconds = name, compiler, fixed, BASELINE_SECONDS
         self._folder = Path(tempfile.mkdtemp())
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-        with self._failure_as_bad_input(), timing.working():
+        with self._failure_as_bad_input(), locks.working():
             self.builder = builder(self._folder)
         self.forbidden = ("-fno-omit-frame-pointer",) if self.builder.uses_frame_register else ()
 
@@ -62,7 +62,7 @@ class Job(ABC):
     def _build_baseline(self, level: str, linked: bool) -> Built:
         """Build a baseline, and let its time set the limit for candidates."""
         folder = Path(tempfile.mkdtemp(dir=self._folder))
-        with self._failure_as_bad_input(), timing.working():
+        with self._failure_as_bad_input(), locks.working():
             began = time.monotonic()
             built = self.builder.build([*self._fixed, level], folder, BASELINE_SECONDS, linked)
             self._seconds = math.ceil(20 + 10 * (time.monotonic() - began))
@@ -89,14 +89,14 @@ class Job(ABC):
             if flag in plan.split():
                 raise Failed("invalid", f"it cannot have {flag}, as its assembly may use that register")
         with self._built(plan, linked) as built:
-            with timing.working():
+            with locks.working():
                 self._inspection.require_kept(built.executable)
             yield built
 
     @contextlib.contextmanager
     def _built(self, plan: str, linked: bool) -> Iterator[Built]:
         with tempfile.TemporaryDirectory(dir=self._folder) as folder:
-            with timing.working():
+            with locks.working():
                 built = self.builder.build(self._words(plan), Path(folder), self._seconds, linked)
             yield built
 
@@ -216,7 +216,7 @@ class SizeJob(Job):
         if not self._contest:
             return "no --run was given"
         runnable = self._built(plan, linked=True) if built.interface else contextlib.nullcontext(built)
-        with runnable as linked, timing.working():
+        with runnable as linked, locks.working():
             self._contest.check(linked.executable)
         return self._contest.doubt
 

@@ -19,11 +19,13 @@ from supersonic.protocol import (
 )
 from supersonic.protocol.errors import choose
 from supersonic.protocol.values import FOLDERS
-from supersonic_tasks.common import commands, promises, sources
+from supersonic_tasks.common.binary import promises
+from supersonic_tasks.common.builds import commands
 from supersonic_tasks.common.caching_task import CachingTask
-from supersonic_tasks.common.executable import require_slot
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.common.options import words
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing.executable import require_slot
 from supersonic_tasks.flags import builds, compiler, features, table
 from supersonic_tasks.flags.actions import Actions
 from supersonic_tasks.flags.builds import Builder, Commands, FileBuilder, TreeBuilder

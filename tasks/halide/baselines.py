@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from supersonic_tasks.common.home import provided
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.machine.home import provided
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.halide import ports, serialized
 from supersonic_tasks.halide.bench import Bench
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from supersonic_tasks.common.workers import Workers
+from supersonic_tasks.common.process.workers import Workers
 
 COMPILE_SECONDS = RUN_SECONDS = 600
 """The limits for anything but a candidate of the search."""

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 
-from supersonic_tasks.common.host import Host
+from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.halide.placement import (
     CACHED,
     GATHER_OPERATIONS,

@@ -12,9 +12,9 @@ import halide as hl
 
 from supersonic.protocol import BadInput
 from supersonic.protocol.errors import suggestion
-from supersonic_tasks.common import limited
-from supersonic_tasks.common.home import provided
-from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.machine.home import provided
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Limits
 from supersonic_tasks.halide.native import compiler
 
 SUFFIXES = (".cpp", ".cc", ".cxx")
@@ -54,7 +54,7 @@ class Generator:
         return pipeline, [each["name"] for each in described]
 
     def _run(self, arguments: Sequence[str]) -> str:
-        done = limited.run([self._program, *arguments], Limits())
+        done = execution.run([self._program, *arguments], Limits())
         if done.status:
             hint = " Give a generator's parameters as --parameter NAME=VALUE." * ("GeneratorParam" in done.message)
             raise BadInput(f"fails as it generates: {done.message}{hint}")
@@ -82,7 +82,7 @@ def _main() -> Path:
 
 def _compile(arguments: Sequence[Path | str]) -> None:
     includes = (f"-I{Path(hl.install_dir(), each)}" for each in ("include", "share/tools"))
-    done = limited.run([*compiler("c++"), "-std=c++17", "-w", "-fPIC", *includes, *arguments], Limits())
+    done = execution.run([*compiler("c++"), "-std=c++17", "-w", "-fPIC", *includes, *arguments], Limits())
     if done.status:
         lines = done.stderr.decode(errors="replace").splitlines()
         errors = [each for each in lines if "error" in each or "undefined" in each or "multiple definition" in each]

@@ -15,10 +15,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from supersonic.protocol import Artifact, BadInput, Exported, Measurement, Program
-from supersonic_tasks.common import limited, timing
-from supersonic_tasks.common.host import Host
-from supersonic_tasks.common.limited import Failed, Limits
-from supersonic_tasks.common.workers import Workers
+from supersonic_tasks.common.machine.host import Host
+from supersonic_tasks.common.process import execution, locks
+from supersonic_tasks.common.process.execution import Failed, Limits
+from supersonic_tasks.common.process.workers import Workers
+from supersonic_tasks.common.timing import estimates
 from supersonic_tasks.halide import analysis, baselines, descent, ports, printing, serialized
 from supersonic_tasks.halide.baselines import Baseline
 from supersonic_tasks.halide.bench import Bench
@@ -106,7 +107,7 @@ class Job:
             with tempfile.TemporaryDirectory(dir=self.bench.folder) as folder:
                 programs = [self._checked(source, Path(folder, "candidate")), reference.program]
                 times = self.bench.race(programs, self._longest, seconds=0.15, rounds=(3, 60), record=reference.record)
-            ratio = timing.typical_ratio(*times)
+            ratio = estimates.typical_ratio(*times)
             reference.record = min(reference.record, ratio)
         value = parsed.milliseconds * reference.ratio * ratio
         return Measurement(value, costs={"time": value})
@@ -123,16 +124,16 @@ class Job:
             bench.build(build, program, library=str(stem))
             bench.check(program, bench.sizes[:1] if as_it_is else bench.sizes)
             programs: list[Path | str] = [program, *(each.program for each in working)]
-            races = [bench.race(programs, seconds=0.5, rounds=(5, 200)) for _ in range(timing.BUILDS)]
+            races = [bench.race(programs, seconds=0.5, rounds=(5, 200)) for _ in range(estimates.BUILDS)]
             files = {suffix: Path(f"{stem}{suffix}").read_bytes() for suffix in (".hlpipe", ".a", ".h")}
-        ours, *theirs = timing.block_medians(races)
+        ours, *theirs = estimates.block_medians(races)
         artifacts = (
             *(Artifact("schedule", f"schedule/{name}", text.encode()) for name, text in sources.items()),
             Artifact("hlpipe", f"{self._stem}.hlpipe", files[".hlpipe"]),
             *(Artifact("library", f"library/{self._stem}{suffix}", files[suffix]) for suffix in (".a", ".h")),
         )
         # Compare with the baseline that was fastest in these races. It may differ from the one that the search used.
-        compared = timing.compare(min(theirs, key=statistics.geometric_mean), ours, LAYOUT_NOISE)
+        compared = estimates.compare(min(theirs, key=statistics.geometric_mean), ours, LAYOUT_NOISE)
         figures = {each.name: statistics.geometric_mean(times) for each, times in zip(working, theirs, strict=True)}
         value = compared.value if plan else compared.baseline
         figures |= {f"{name} ratio": milliseconds / value for name, milliseconds in figures.items()}
@@ -177,7 +178,7 @@ class Job:
             times = self.bench.race([program, best.program], self._longest, seconds=0.8, rounds=(5, 200))
         except Failed:
             return None
-        ratio = timing.anchor(repr((best, source)), timing.typical_ratio(*times))
+        ratio = estimates.anchor(repr((best, source)), estimates.typical_ratio(*times))
         return _Reference(program, ratio, source, 1.0) if ratio < MAX_REFERENCE_RATIO else None
 
     def _find_baselines(self) -> list[Baseline]:
@@ -225,9 +226,9 @@ def _run_loader(program: Program, folder: Path, settings: Mapping[str, str]) -> 
         source = str(path)
     else:
         settings |= dict.fromkeys(("estimate", "generator", "parameter"), "")  # Benchmarks ignore these.
-    with timing.working():
+    with locks.working():
         command = [sys.executable, "-P", "-m", "supersonic_tasks.halide.loader", source, str(folder)]
-        done = limited.run(
+        done = execution.run(
             [*command, json.dumps(settings)], Limits(600, 32 << 30), variables={"PYTHONDONTWRITEBYTECODE": "1"}
         )
     if (folder / "error").exists():

@@ -2,7 +2,7 @@
 
 import shutil
 
-from supersonic_tasks.common import toolchain
+from supersonic_tasks.common.builds import toolchain
 
 
 def compiler(name: str) -> list[str]:

@@ -13,9 +13,10 @@ from typing import IO
 import halide as hl
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common import limited, racing
-from supersonic_tasks.common.home import provided
-from supersonic_tasks.common.limited import Failed, Finished, Limits
+from supersonic_tasks.common.machine.home import provided
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Failed, Finished, Limits
+from supersonic_tasks.common.timing import paired
 from supersonic_tasks.halide.native import compiler
 
 FUNCTION = "pipeline"
@@ -31,7 +32,7 @@ def link(code: Path, program: Path, function: str = FUNCTION) -> None:
     _run_compiler([folder / "runner.o", *runtime, code, *renamed, "-lpthread", "-ldl", "-lm", "-o", program])
 
 
-class Running(racing.SelfTimed):
+class Running(paired.SelfTimed):
     """A program that has run its pipeline once, and waits to time it."""
 
     def __init__(self, process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
@@ -88,6 +89,6 @@ def _parts() -> Path:
 
 
 def _run_compiler(arguments: Sequence[Path | str]) -> None:
-    done = limited.run([*compiler("cc"), *arguments], Limits())
+    done = execution.run([*compiler("cc"), *arguments], Limits())
     if done.status:
         raise MachineFault(f"a pipeline could not be linked: {done.message}")

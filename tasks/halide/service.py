@@ -21,13 +21,13 @@ from supersonic.protocol import (
     Program,
 )
 from supersonic.protocol.errors import choose
-from supersonic_tasks.common import timing
 from supersonic_tasks.common.caching_task import CachingTask
-from supersonic_tasks.common.host import Host
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.machine.host import Host
+from supersonic_tasks.common.machine.processor import Processor
 from supersonic_tasks.common.options import count
-from supersonic_tasks.common.processor import Processor
-from supersonic_tasks.common.workers import Workers
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.process.workers import Workers
 from supersonic_tasks.halide import baselines, ports, space
 from supersonic_tasks.halide.benchmarks import catalogue
 from supersonic_tasks.halide.job import SUFFIXES, Job
@@ -104,7 +104,7 @@ class HalideTask(CachingTask[Job]):
 
     def choices(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[Choice]:
         own = self.job(program).space
-        with timing.working():
+        with locks.working():
             return own.choices(candidate.plan)
 
     def apply_at(self, program: Program, candidate: Candidate, action: str, site: str) -> Candidate:

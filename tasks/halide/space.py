@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from supersonic.protocol import Choice, Observation
-from supersonic_tasks.common.host import Host
+from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.halide import copying, costs, directives, placement, tweaking
 from supersonic_tasks.halide.analysis import Func
 from supersonic_tasks.halide.calls import Schedule

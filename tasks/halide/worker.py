@@ -9,9 +9,10 @@ from typing import Any
 
 import halide as hl
 
-from supersonic_tasks.common import forking, racing, timing
-from supersonic_tasks.common.forking import Reply, deadline
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process import locks, worker_loop
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.process.worker_loop import Reply, deadline
+from supersonic_tasks.common.timing import paired
 from supersonic_tasks.common.tolerance import Tolerance
 from supersonic_tasks.halide import ports, programs
 from supersonic_tasks.halide.baselines import MEMORY
@@ -34,7 +35,7 @@ class Jobs:
             with programs.started(here / "plain", here / name, here / name):
                 return
 
-        with timing.working(), deadline(seconds):
+        with locks.working(), deadline(seconds):
             Built.of(here, schedule=plain).write_program(here / "plain")
             make(ESTIMATED, ports.load(here))
             for sized in Built.of(here, schedule=plain).odd_sizes():
@@ -48,7 +49,7 @@ class Jobs:
         }
 
     def autoschedule(self, folder: str, name: str, options: Mapping[str, str], file: str, seconds: float) -> Reply:
-        with timing.working(), deadline(seconds):
+        with locks.working(), deadline(seconds):
             content = Built.of(Path(folder)).autoscheduled(name, options)
         Path(file).write_bytes(content)
         return {}
@@ -58,7 +59,7 @@ class Jobs:
 
         With `library`, the static library and the scheduled pipeline are written too, with that path as their stem.
         """
-        with timing.working(), deadline(seconds):
+        with locks.working(), deadline(seconds):
             built = Built.of(Path(folder), **build)
             if library:
                 built.write_library(Path(library), Path(program))
@@ -70,7 +71,7 @@ class Jobs:
         self, folder: str, program: str, sizes: Sequence[str], tolerance: Sequence[bool], seconds: float
     ) -> Reply:
         """Fail unless a program gives the expected outputs at these sizes. `seconds` limits one run."""
-        with timing.working(), tempfile.TemporaryDirectory(dir=Path(program).parent) as outputs:
+        with locks.working(), tempfile.TemporaryDirectory(dir=Path(program).parent) as outputs:
             for case in (Case(Path(folder, each)) for each in sizes):
                 with deadline(2 + 3 * seconds), programs.started(program, case.folder, Path(outputs)):
                     pass
@@ -81,9 +82,9 @@ class Jobs:
     def time(self, folder: str, files: Sequence[str], **race: Any) -> Reply:
         """Time programs against each other, each in a fresh process. `race` goes to `racing.race`."""
         with contextlib.ExitStack() as stack:
-            with timing.working(), deadline(2 + 3 * len(files) * race["longest"]):
+            with locks.working(), deadline(2 + 3 * len(files) * race["longest"]):
                 running = [stack.enter_context(programs.started(each, Path(folder, ESTIMATED))) for each in files]
-            return {"times": racing.race(running, **race)}
+            return {"times": paired.race(running, **race)}
 
     def answer(self, job: str, arguments: Mapping[str, Any]) -> Reply:
         """Run the named job. An error from Halide, or a lack of memory, becomes the reply's outcome."""
@@ -98,4 +99,4 @@ class Jobs:
 
 
 if __name__ == "__main__":
-    forking.serve(Jobs().answer, MEMORY)
+    worker_loop.serve(Jobs().answer, MEMORY)

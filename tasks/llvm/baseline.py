@@ -4,9 +4,9 @@ import functools
 import hashlib
 import os
 
-from supersonic_tasks.common import objects, promises
-from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.common.promises import Code
+from supersonic_tasks.common.binary import objects, promises
+from supersonic_tasks.common.binary.promises import Code
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm import driver, restrictions
 from supersonic_tasks.llvm.driver import OBJECT, Job
 from supersonic_tasks.llvm.steps import Products, Steps

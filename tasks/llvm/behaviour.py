@@ -6,9 +6,10 @@ import time
 from pathlib import Path
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import limited, traps
-from supersonic_tasks.common.executable import PROGRAM, filled
-from supersonic_tasks.common.limited import Failed, Finished, Limits
+from supersonic_tasks.common.binary import traps
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Failed, Finished, Limits
+from supersonic_tasks.common.timing.executable import PROGRAM, filled
 from supersonic_tasks.llvm import recipe
 from supersonic_tasks.llvm.linking import Linker
 
@@ -60,6 +61,6 @@ class Behaviour:
                 self._linker.link(built, program)
             command = filled(self._check, {"{object}": built, PROGRAM: program})
             variables = {"SUPERSONIC_OBJECT": str(built)}
-            done = limited.run(["sh", "-c", command], Limits(seconds, 1 << 46), variables=variables)
+            done = execution.run(["sh", "-c", command], Limits(seconds, 1 << 46), variables=variables)
             # The folder's name differs on every run, and a check may well print it.
             return Finished(done.status, done.stdout.replace(folder.encode(), b""), done.stderr)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from supersonic.protocol import BadInput, SuperSonicError
-from supersonic_tasks.common import limited
-from supersonic_tasks.common.home import provided
-from supersonic_tasks.common.limited import Limits
-from supersonic_tasks.common.toolchain import Toolchain, find
+from supersonic_tasks.common.builds.toolchain import Toolchain, find
+from supersonic_tasks.common.machine.home import provided
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Limits
 from supersonic_tasks.llvm import pipeline
 from supersonic_tasks.llvm.edits import PLACES, UNDO, Edit
 
@@ -99,7 +99,7 @@ def _supported(toolchain: Toolchain) -> dict[str, Supported]:
     """Ask the toolchain for its passes, its `opt` options and its code generator's options."""
 
     def printed(*command: str) -> str:
-        done = limited.run(command, Limits(60))
+        done = execution.run(command, Limits(60))
         if done.outcome() != "ok":
             raise BadInput(f"{command[0]} cannot list its passes and options: {done.message}")
         return done.stdout.decode(errors="replace")

@@ -8,11 +8,12 @@ import hashlib
 from pathlib import Path
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import limited, objects
-from supersonic_tasks.common.home import provided
-from supersonic_tasks.common.limited import Limits
-from supersonic_tasks.common.sources import Source
-from supersonic_tasks.common.toolchain import Toolchain
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.builds.toolchain import Toolchain
+from supersonic_tasks.common.corpus.sources import Source
+from supersonic_tasks.common.machine.home import provided
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Limits
 
 MODULE = "closed.bc"
 
@@ -24,7 +25,7 @@ def closed(name: str, source: Source, tools: Toolchain, flags: tuple[str, ...]) 
     """
 
     def run(*command: str | Path) -> None:
-        if (done := limited.run(command, Limits(), source.directory, {"SOURCE_DATE_EPOCH": "0"})).outcome() != "ok":
+        if (done := execution.run(command, Limits(), source.directory, {"SOURCE_DATE_EPOCH": "0"})).outcome() != "ok":
             raise BadInput(f"{name} does not compile: {done.message[:300]}")
 
     def build(folder: Path) -> None:

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable
 
-from supersonic_tasks.common.objects import Object
+from supersonic_tasks.common.binary.objects import Object
 from supersonic_tasks.llvm import sizes
 
 _GROUP, _IS_COMDAT = 17, 1

@@ -7,10 +7,10 @@ import shutil
 from collections.abc import Iterable
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import toolchain
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.database import Entry
-from supersonic_tasks.common.toolchain import Toolchain
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.builds.database import Entry
+from supersonic_tasks.common.builds.toolchain import Toolchain
 
 _CXX = "--driver-mode=g++"
 

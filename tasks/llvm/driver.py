@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from supersonic_tasks.common import commands
-from supersonic_tasks.common.commands import PRECOMPILES, Unsupported
+from supersonic_tasks.common.builds import commands
+from supersonic_tasks.common.builds.commands import PRECOMPILES, Unsupported
 
 OBJECT = "-o"
 NOT_C = "it is not C or C++"

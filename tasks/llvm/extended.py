@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from supersonic.protocol import Program
-from supersonic_tasks.common import sources
+from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.llvm.gcc.unit import GccUnit
 from supersonic_tasks.llvm.links.build import Builder, Commands, first_build
 from supersonic_tasks.llvm.links.clang_program import ClangProgram

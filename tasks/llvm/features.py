@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from supersonic.protocol import Observation
-from supersonic_tasks.common.objects import AARCH64, ARM, RISCV, X86, X86_64, Object
+from supersonic_tasks.common.binary.objects import AARCH64, ARM, RISCV, X86, X86_64, Object
 
 TEXT_LIMIT = 1 << 20
 _OPCODES = (

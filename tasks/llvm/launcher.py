@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from supersonic_tasks.common import commands
+from supersonic_tasks.common.builds import commands
 from supersonic_tasks.llvm import launcher_cache, recipes
 from supersonic_tasks.llvm.recipes import Recipe, Recipes
 
@@ -153,7 +153,7 @@ def _compile_with_gcc(command: Sequence[str], known: Recipes, file: str, root: s
 
 def _link(command: Sequence[str], known: Recipes, file: str) -> None:
     """Run the user's command, and then link its output again by its recipe."""
-    from supersonic_tasks.common.commands import Unsupported
+    from supersonic_tasks.common.builds.commands import Unsupported
     from supersonic_tasks.llvm.gcc import flags
     from supersonic_tasks.llvm.gcc import replay as with_gcc
     from supersonic_tasks.llvm.links import replay as with_clang
@@ -189,8 +189,8 @@ def _link(command: Sequence[str], known: Recipes, file: str) -> None:
 def _replacing(name: str, output: str, made: str) -> Iterator[Callable[[str], None]]:
     """Handle the failures of a block that writes `output` again, and yield the function by which it warns."""
     from supersonic.protocol import MachineFault
-    from supersonic_tasks.common.commands import Unsupported
-    from supersonic_tasks.common.limited import Failed
+    from supersonic_tasks.common.builds.commands import Unsupported
+    from supersonic_tasks.common.process.execution import Failed
 
     try:
         yield lambda message: _fall_back(f"{name} {message}", output)
@@ -202,7 +202,7 @@ def _replacing(name: str, output: str, made: str) -> Iterator[Callable[[str], No
 
 
 def _require_version(known: Recipes, info: Any) -> None:
-    from supersonic_tasks.common.commands import Unsupported
+    from supersonic_tasks.common.builds.commands import Unsupported
 
     if info["version"] != known.llvm:
         raise Unsupported(f"it is for clang {known.llvm}: {info['problem'] or 'this is ' + info['version']}")

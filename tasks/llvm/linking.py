@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from supersonic_tasks.common import limited
-from supersonic_tasks.common.limited import Failed, Limits
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Failed, Limits
 from supersonic_tasks.llvm.unit import Command, Unit
 
 
@@ -22,7 +22,7 @@ class Linker:
         cxx = self.unit.job.language == "c++" or any(name.startswith(("_Z", "__cxa")) for name in needed)
         driver = [self.command.words[0], *(["--driver-mode=g++"] if cxx else []), *self.command.flags]
         inputs = ["-Qunused-arguments", "-x", "none", str(built), *self.link_flags, "-lm"]
-        done = limited.run([*driver, *inputs, "-o", program], Limits(), self.command.directory)
+        done = execution.run([*driver, *inputs, "-o", program], Limits(), self.command.directory)
         if done.outcome() != "ok":
             cause = re.search(r"undefined.*", done.message)
             raise Failed(

@@ -9,10 +9,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from supersonic.protocol import Artifact, BadInput, Candidate, Exported, Measurement, Observation, Opened, Part
-from supersonic_tasks.common import commands, objects
-from supersonic_tasks.common.database import Database
-from supersonic_tasks.common.shortening import shortened
-from supersonic_tasks.common.toolchain import Toolchain
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.builds import commands
+from supersonic_tasks.common.builds.database import Database
+from supersonic_tasks.common.builds.minimal_plan import shortened
+from supersonic_tasks.common.builds.toolchain import Toolchain
 from supersonic_tasks.llvm import bundle, comdats, driver, features, recipes
 from supersonic_tasks.llvm.compilers import Compilers
 from supersonic_tasks.llvm.gcc.unit import GccUnit

@@ -8,8 +8,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import limited, trees
-from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.builds import trees
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Limits
 from supersonic_tasks.llvm import launcher, probes
 from supersonic_tasks.llvm.recipes import Recipes
 
@@ -57,7 +58,7 @@ class Rebuild:
                 **extra_variables,
             }
             here = Path.cwd().relative_to(self._root) if Path.cwd().is_relative_to(self._root) else Path()
-            done = limited.run(
+            done = execution.run(
                 ["sh", "-c", self._check], LIMITS, tree / here if (tree / here).is_dir() else tree, variables
             )
             done.outcome()  # Raises if the machine is to blame.

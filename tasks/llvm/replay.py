@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.limited import Failed, Finished
+from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.process.execution import Failed, Finished
 from supersonic_tasks.llvm import driver, edits, probes, restrictions
 from supersonic_tasks.llvm.baseline import (
     STILL_CLOCK,

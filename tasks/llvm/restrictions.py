@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from supersonic_tasks.common.registers import FRAME_POINTER
+from supersonic_tasks.common.binary.registers import FRAME_POINTER
 from supersonic_tasks.llvm import inlining
 from supersonic_tasks.llvm.driver import Job
 from supersonic_tasks.llvm.edits import GCC, INLINE, Edit

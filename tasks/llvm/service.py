@@ -23,11 +23,14 @@ from supersonic.protocol import (
 )
 from supersonic.protocol.errors import choose
 from supersonic.protocol.values import FOLDERS
-from supersonic_tasks.common import commands, promises, sources, timing, toolchain
+from supersonic_tasks.common.binary import promises
+from supersonic_tasks.common.builds import commands, toolchain
 from supersonic_tasks.common.caching_task import CachingTask
-from supersonic_tasks.common.executable import require_slot
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.common.options import count, words
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing.executable import require_slot
 from supersonic_tasks.llvm import catalogue, closing, extended, features, inlining, recipe
 from supersonic_tasks.llvm.actions import Actions
 from supersonic_tasks.llvm.behaviour import Behaviour
@@ -261,7 +264,7 @@ class LlvmTask(CachingTask[LoadedUnit]):
 
     def _working(self) -> contextlib.AbstractContextManager[None]:
         """Return the context for work that must not overlap a timing."""
-        return timing.working() if self._timed else contextlib.nullcontext()
+        return locks.working() if self._timed else contextlib.nullcontext()
 
     def _project(self, program: Program) -> Project | LinkedProject | None:
         """Return the project that a program stands for, if it is a whole whose units are its parts."""

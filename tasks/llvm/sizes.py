@@ -6,7 +6,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 
 from supersonic.protocol import Measurement
-from supersonic_tasks.common.objects import Object, Symbol
+from supersonic_tasks.common.binary.objects import Object, Symbol
 
 
 def measured(size: int, message: str = "", functions: Object | None = None) -> Measurement:

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from supersonic.protocol import BadInput, Exported, Measurement
-from supersonic_tasks.common import objects, timing
-from supersonic_tasks.common.contest import Contest
-from supersonic_tasks.common.executable import Executable
-from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.common.shortening import shortened
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.builds.minimal_plan import shortened
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing.contest import Contest
+from supersonic_tasks.common.timing.executable import Executable
 from supersonic_tasks.llvm.linking import Linker
 
 
@@ -57,7 +58,7 @@ class Speed:
             return Exported(failure.measurement)
 
     def _checked_object(self, plan: str) -> bytes:
-        with timing.working():
+        with locks.working():
             checked = self._unit.evaluate(made := self._unit.build(plan))
         if not checked.ok:
             raise Failed(checked.outcome, checked.message)
@@ -71,6 +72,6 @@ class Speed:
     def _link(self, content: bytes, folder: Path) -> Executable:
         built, program = folder / "unit.o", folder / "program"
         built.write_bytes(content)
-        with timing.working():
+        with locks.working():
             self._linker.link(built, program)
         return Executable.of(program, self._run, objects.read(program.read_bytes()).size)

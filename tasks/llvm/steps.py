@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from supersonic_tasks.common import disassembly, objects
-from supersonic_tasks.common.limited import Failed, Finished
-from supersonic_tasks.common.promises import Code
+from supersonic_tasks.common.binary import disassembly, objects
+from supersonic_tasks.common.binary.promises import Code
+from supersonic_tasks.common.process.execution import Failed, Finished
 from supersonic_tasks.llvm import edits, pipeline
 from supersonic_tasks.llvm.driver import OBJECT, Job
 from supersonic_tasks.llvm.edits import Settings

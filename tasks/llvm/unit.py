@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from supersonic.protocol import BadInput, Choice, Measurement, NothingToTune, Observation
-from supersonic_tasks.common import disassembly, limited, objects
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.limited import Failed, Finished, Limits
-from supersonic_tasks.common.objects import Object
-from supersonic_tasks.common.toolchain import Toolchain
-from supersonic_tasks.common.warm import WarmTool, build_shim
+from supersonic_tasks.common.binary import disassembly, objects
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.builds.toolchain import Toolchain
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Failed, Finished, Limits
+from supersonic_tasks.common.process.fork_server import WarmTool, build_shim
 from supersonic_tasks.llvm import driver, features, inlining, recipe, restrictions, sizes
 from supersonic_tasks.llvm.actions import Actions
 from supersonic_tasks.llvm.baseline import (
@@ -173,7 +174,7 @@ class Unit:
         names = recipe.file_names(self.job)
         with tempfile.TemporaryDirectory() as folder:
             for line in recipe.script(steps, settings):
-                if (done := limited.run(["sh", "-c", line], Limits(), folder)).status:
+                if (done := execution.run(["sh", "-c", line], Limits(), folder)).status:
                     raise Failed(done.outcome(), done.message)
             files = {option: Path(folder, name) for option, name in names.items()}
             made = Products({option: file.read_bytes() for option, file in files.items() if file.exists()})

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from supersonic.protocol import BadInput, Program
-from supersonic_tasks.common import database
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.builds import database
+from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm import recipes
 from supersonic_tasks.llvm.edits import INLINE
 from supersonic_tasks.llvm.gcc.unit import GccUnit

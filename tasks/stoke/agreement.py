@@ -5,7 +5,7 @@ result undefined. Otherwise the cause is a macro, a pragma or a check that only 
 """
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.stoke import proof
 from supersonic_tasks.stoke.kernel import Kernel
 from supersonic_tasks.stoke.native import Attempt, masks

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import limited, toolchain
-from supersonic_tasks.common.downloads import conda_prefix
-from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.machine.downloads import conda_prefix
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Limits
 from supersonic_tasks.stoke.march import LEVELS, MACROS
 from supersonic_tasks.stoke.syntax_tree import SyntaxTree
 
@@ -35,7 +36,7 @@ class Compilers:
         self.commands = {"gcc": [_gcc(gcc)], "clang": [found.clang, *found.flags]}
         self.user_flags = tuple(flags)
         self._flags = ["-O3", *flags, f"-march={march}"]
-        banner = limited.run([*self.commands["gcc"], "--version"], Limits(20)).stdout.decode(errors="replace")
+        banner = execution.run([*self.commands["gcc"], "--version"], Limits(20)).stdout.decode(errors="replace")
         version = re.search(r"\d+\.\d+\.\d+(?!\S)", banner)
         if "Free Software Foundation" not in banner or not version:
             raise BadInput(f"--gcc {gcc or 'gcc'}: this is not gcc")
@@ -99,7 +100,7 @@ def _compile(compiler: str, command: Sequence[str], source: bytes, file: str, fo
         path = Path(scratch, "source.c")
         path.write_bytes(source)
         mapped = (f"-ffile-prefix-map={scratch}/=", "-iquote", folder or scratch)
-        done = limited.run([*command, *mapped, path], Limits(SECONDS))
+        done = execution.run([*command, *mapped, path], Limits(SECONDS))
     if done.outcome() != "ok":
         errors = [line for line in done.message.splitlines() if "error" in line.lower()] or [done.message]
         raise BadInput(f"{compiler} cannot compile {file}: {errors[0].replace(str(path), file)[:500]}")

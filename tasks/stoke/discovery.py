@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import limited, toolchain
-from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Limits
 from supersonic_tasks.stoke.accesses import Accesses, Field, Ineligible, accesses
 from supersonic_tasks.stoke.callers import RESULTS
 from supersonic_tasks.stoke.compilers import SECONDS, Compilers
@@ -99,7 +100,7 @@ def _optimised(module: str, symbols: Sequence[str], compilers: Compilers) -> str
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "module.ll").write_text(module)
         command = [compilers.toolchain.opt, "-S", *_OPTIMISING, "module.ll", "-o", "optimised.ll"]
-        if (done := limited.run(command, Limits(SECONDS), scratch)).outcome() != "ok":
+        if (done := execution.run(command, Limits(SECONDS), scratch)).outcome() != "ok":
             raise BadInput(f"opt cannot optimise it: {done.message[:300]}")
         return Path(scratch, "optimised.ll").read_text(errors="replace")
 
@@ -110,7 +111,7 @@ def _demangled(symbols: Sequence[str], compilers: Compilers) -> Mapping[str, str
         tool = toolchain.beside(compilers.toolchain.opt, "llvm-cxxfilt", compilers.toolchain.version)
         with tempfile.NamedTemporaryFile("w") as listed:
             print(*mangled, sep="\n", file=listed, flush=True)
-            printed = limited.run([tool, f"@{listed.name}"], Limits()).stdout.decode(errors="replace")
+            printed = execution.run([tool, f"@{listed.name}"], Limits()).stdout.decode(errors="replace")
         signatures.update(zip(mangled, printed.splitlines(), strict=False))
     return signatures
 

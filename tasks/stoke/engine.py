@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common import limited
-from supersonic_tasks.common.home import provided
-from supersonic_tasks.common.limited import Limits
-from supersonic_tasks.common.processor import Processor
+from supersonic_tasks.common.machine.home import provided
+from supersonic_tasks.common.machine.processor import Processor
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Limits
 from supersonic_tasks.stoke import registers
 from supersonic_tasks.stoke.graph import Graph, Node
 from supersonic_tasks.stoke.instructions import LOOKUP, NAMED, OUTPUT, TABLE, Instruction
@@ -296,7 +296,7 @@ def _build(compiler: Sequence[str], processor: Processor) -> tuple[ctypes.CDLL, 
     def build(folder: Path) -> None:
         (folder / "semantics.h").write_text(semantics)
         flags = ("-O3", "-march=native", "-w", "-shared", "-fPIC", "-I.", "-o", "engine.so")
-        done = limited.run([*compiler, *flags, _SOURCES[0]], Limits(), folder)
+        done = execution.run([*compiler, *flags, _SOURCES[0]], Limits(), folder)
         if done.status:
             raise MachineFault(f"cannot build the search engine: {done.message[:500]}")
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from supersonic.protocol import Artifact, BadInput, Exported, Measurement
-from supersonic_tasks.common import timing
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing import estimates
 from supersonic_tasks.stoke import header, patching, proof, reader, versions
 from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.computation import Form, excluding
@@ -52,7 +53,7 @@ class Exporter:
         """Export the fastest finalist that is proved, and loses nowhere that it may not. Or raise `Failed`."""
         failure = Failed("wrong-output", "no finalist is left unrefuted")
         for graph in self._by_speed(finalists)[:TRIES]:
-            with timing.working():
+            with locks.working():
                 verdict = self._kernel.solver_verdict(graph, SEARCH_SECONDS)
                 if verdict.answer == "unknown":
                     verdict = self._kernel.solver_verdict(graph, int(self._settings["proof-seconds"]))
@@ -71,7 +72,7 @@ class Exporter:
         if not source.original:
             return source.baselines
         try:
-            with timing.working():
+            with locks.working():
                 return {
                     name: replace(each, array=source.original.array(name)) for name, each in source.baselines.items()
                 }
@@ -91,7 +92,7 @@ class Exporter:
         return sorted(passing, key=lambda each: max(speeds[each], tie_limit))
 
     def _exported(self, rewrite: Rewrite, verdict: Verdict) -> Exported:
-        with timing.working():
+        with locks.working():
             if self._kernel.source.frame:
                 rewrite, verdict = self._framed(rewrite, verdict)
         version = self._version(rewrite)
@@ -99,7 +100,7 @@ class Exporter:
         excluded, exclusion = self._excluded(ours, theirs)
         ours = {name: theirs[name] if name == excluded else each for name, each in ours.items()}
         before, after = (getattr(each[fastest(each, self._objective)], self._objective) for each in (theirs, ours))
-        compared = timing.compare(before, after, NOISE[self._objective])
+        compared = estimates.compare(before, after, NOISE[self._objective])
         artifacts, remark = self._artifacts(rewrite, version.form, excluded)
         return Exported(
             Measurement(compared.value, message="; ".join(filter(None, (exclusion, remark)))),
@@ -126,7 +127,7 @@ class Exporter:
 
     def _version(self, rewrite: Rewrite) -> Version:
         """Choose C wherever the compilers make as good code of it, or it loses under fewer of them."""
-        with timing.working():
+        with locks.working():
             assembly = versions.as_assembly(self._kernel, rewrite, self._compilers)
             in_c = versions.as_portable(self._kernel, rewrite, self._compilers, self._settings["march"])
         if not in_c:
@@ -150,7 +151,7 @@ class Exporter:
         """
         kernel = self._kernel
         try:
-            with timing.working():
+            with locks.working():
                 changes = patching.insertions(original.routine, form)
                 graph = original.patched(changes, self._settings["march"])
                 question = replace(kernel.specification, reference=rewrite.graph).difference(graph)
@@ -192,7 +193,7 @@ class Exporter:
         kernel, source = self._kernel, self._kernel.source
         cases, expected = kernel.agreed_cases()
         try:
-            with timing.working():
+            with locks.working():
                 text = self._compiled_alone(name) if source.excerpt else self._input_alone(source.baselines[name])
                 (outputs,) = kernel.native.run(text, [(source.symbol, source.interface, cases)])
         except (BadInput, Failed) as error:
@@ -228,7 +229,7 @@ class Exporter:
         rewritten = [each for each in self._compilers.commands if form and each != excluded]
         try:
             content = header.write(self._kernel.source, form and excluding(excluded, form), self._settings["assume"])
-            with timing.working():
+            with locks.working():
                 remark = HeaderCheck(self._kernel, self._compilers, content, rewritten).run()
         except (ValueError, BadInput, Failed) as error:
             return [], f"no header: {error}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.stoke import cases, header
 from supersonic_tasks.stoke.compilers import TRAP_IF_UNDEFINED, Compilers
 from supersonic_tasks.stoke.graph import Interface, Port

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.stoke import cases, proof, reader
 from supersonic_tasks.stoke.engine import MAX_RUN_NODES, MAX_SEARCH_NODES, Columns, Engine, Goal
 from supersonic_tasks.stoke.graph import Graph

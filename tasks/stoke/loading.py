@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from supersonic.protocol import BadInput, Program
-from supersonic_tasks.common import sources as corpus
-from supersonic_tasks.common import timing
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.corpus import sources as corpus
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.stoke import routine_sources, scan, sources, units
 from supersonic_tasks.stoke.agreement import require_agreement
 from supersonic_tasks.stoke.compilers import Compilers
@@ -46,7 +46,7 @@ class Loader:
         if suffix in _SCANNED:
             return self._one_or_all(program.name, self._scan(program))
         try:
-            with timing.working():
+            with locks.working():
                 return self._kernel(program.name, sources.load(program, self._settings, self._compilers))
         except SeveralFunctions:
             return self._project(program.name, self._scan(program))
@@ -105,7 +105,7 @@ class Loader:
         )
 
     def _of_routine(self, root: Path, name: str, eligible: Eligible) -> Kernel:
-        with timing.working():
+        with locks.working():
             return self._kernel(name, self._source(root, eligible))
 
     def _kernel(self, name: str, source: Source) -> Kernel:

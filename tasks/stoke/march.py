@@ -1,7 +1,7 @@
 """Lists the x86-64 microarchitecture levels, and checks that this machine can run one."""
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common.processor import Processor
+from supersonic_tasks.common.machine.processor import Processor
 
 _V2 = ("popcnt", "sse4_1", "sse4_2", "ssse3", "cx16")
 _V3 = (*_V2, "bmi1", "bmi2", "lzcnt", "movbe", "avx", "avx2", "fma", "f16c")

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common import limited, timing
-from supersonic_tasks.common.home import provided
-from supersonic_tasks.common.limited import Failed, Limits
+from supersonic_tasks.common.machine.home import provided
+from supersonic_tasks.common.process import execution, locks
+from supersonic_tasks.common.process.execution import Failed, Limits
+from supersonic_tasks.common.timing import estimates
 from supersonic_tasks.stoke import loops
 from supersonic_tasks.stoke.engine import Columns
 from supersonic_tasks.stoke.graph import Interface
@@ -68,7 +69,7 @@ class Native:
         self._compiler = compiler
 
         def build(folder: Path) -> None:
-            done = limited.run([*compiler, "-O2", "-w", _SOURCE, "-o", "stopwatch", "-ldl"], Limits(), folder)
+            done = execution.run([*compiler, "-O2", "-w", _SOURCE, "-o", "stopwatch", "-ldl"], Limits(), folder)
             if done.status:
                 raise MachineFault(f"cannot build the stopwatch: {done.message[:500]}")
 
@@ -104,10 +105,10 @@ class Native:
             np.concatenate([records.ravel(), last, _columns(cases[:-1, chosen], interface)]).tofile(
                 Path(folder, "cases")
             )
-            with timing.alone():
+            with locks.alone():
                 output = self._run_stopwatch("time", str(ROUNDS), Path(folder, "cases"), *libraries)
         rounds = np.frombuffer(output, np.float64).reshape(ROUNDS, len(variants), len(LOOPS))
-        minima = np.apply_along_axis(lambda each: timing.block_minima(list(each)), 0, rounds)
+        minima = np.apply_along_axis(lambda each: estimates.block_minima(list(each)), 0, rounds)
         latency, throughput, call, array, link, cycle = np.moveaxis(minima, 2, 0)
         cycle = cycle.min(axis=1, keepdims=True) / loops.CYCLE_LENGTH
         link = link.min(axis=1, keepdims=True)
@@ -139,13 +140,13 @@ class Native:
                 stem.with_name(inputs[-1]).write_bytes(content)
         # Compiled code may call the compiler's own library, as gcc's does to count bits.
         flags = ("-shared", "-nostartfiles", "-nolibc", "-Wl,-Bsymbolic,-z,noexecstack")
-        done = limited.run([*self._compiler, *flags, *inputs, "-o", library.name], Limits(60), stem.parent)
+        done = execution.run([*self._compiler, *flags, *inputs, "-o", library.name], Limits(60), stem.parent)
         if done.status:
             raise Failed(done.outcome(), f"it does not assemble: {done.message}")
         return library
 
     def _run_stopwatch(self, *arguments: str | Path) -> bytes:
-        done = limited.run([self._stopwatch, *arguments], Limits(30))
+        done = execution.run([self._stopwatch, *arguments], Limits(30))
         if done.status:
             raise Failed(done.outcome(), f"it failed on the processor: {done.message}")
         return done.stdout

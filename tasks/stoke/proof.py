@@ -8,8 +8,8 @@ from importlib import metadata
 from pathlib import Path
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common import limited
-from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Limits
 from supersonic_tasks.stoke import primitives
 from supersonic_tasks.stoke.query import Script
 
@@ -48,7 +48,7 @@ def _ask(query: str, seconds: float, names: list[str]) -> Verdict:
         file.write(query)
         file.flush()
         command = [sys.executable, "-P", str(_SOLVER), file.name, str(math.ceil(1000 * seconds)), *names]
-        done = limited.run(command, Limits(math.ceil(seconds) + 2, 4 << 30))
+        done = execution.run(command, Limits(math.ceil(seconds) + 2, 4 << 30))
     if done.outcome() in ("timeout", "memory"):
         return Verdict("unknown", query)
     if done.status:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from supersonic_tasks.common.home import home
+from supersonic_tasks.common.machine.home import home
 from supersonic_tasks.stoke import cases
 from supersonic_tasks.stoke.graph import Graph
 from supersonic_tasks.stoke.kernel import Kernel

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import database, timing
+from supersonic_tasks.common.builds import database
+from supersonic_tasks.common.process import locks
 from supersonic_tasks.stoke import discovery, routine_sources, units
 from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.discovery import Found
@@ -64,7 +65,7 @@ def of_units(
 
     def discovered(unit: Unit) -> list[Found]:
         try:
-            with timing.working():
+            with locks.working():
                 return discovery.discover(unit, compilers, lambda file: file.is_relative_to(root))
         except BadInput as error:
             if unit.path.suffix == ".h" and not unit.is_cxx:
@@ -75,7 +76,7 @@ def of_units(
             return []
 
     def compiled(routines: Mapping[str, Routine]) -> dict[str, Functions | BadInput]:
-        with timing.working():
+        with locks.working():
             return dict(zip(routines, routine_sources.compiled(list(routines.values()), compilers), strict=True))
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -21,11 +21,11 @@ from supersonic.protocol import (
 )
 from supersonic.protocol.errors import choose
 from supersonic.protocol.values import FOLDERS
-from supersonic_tasks.common import timing
 from supersonic_tasks.common.caching_task import CachingTask
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.machine.processor import Processor
 from supersonic_tasks.common.options import count, words
-from supersonic_tasks.common.processor import Processor
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.stoke import features, loading, remembered, sites, sources, values
 from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.engine import Engine
@@ -101,7 +101,7 @@ class StokeTask(CachingTask[Kernel | Project]):
         kernel = self.kernel(program)
         start, starts = Plan.start(kernel), []
         if self._remembers and (known := remembered.recall(kernel, self._target)):
-            with timing.working():
+            with locks.working():
                 starts = (
                     [improved(kernel, start, [known])]
                     if self._engine.cost(known) < self._engine.cost(start.best)
@@ -128,7 +128,7 @@ class StokeTask(CachingTask[Kernel | Project]):
         listed = site in (str(each.node) for each in self._values(kernel, plan.best))
         if not (action in REBUILDS and listed if site else action in SETTINGS):
             return candidate
-        with timing.working():
+        with locks.working():
             return Candidate(advance(kernel, plan, action, site, self._proposals, candidate.seed).text())
 
     def observe(self, program: Program, candidate: Candidate) -> Observation | None:
@@ -142,7 +142,7 @@ class StokeTask(CachingTask[Kernel | Project]):
             return self.export(program, candidate).measurement
         kernel, plan = self.kernel(program), Plan.parse(candidate.plan)
         if plan.best != kernel.targets[0]:
-            with timing.working():
+            with locks.working():
                 if failure := kernel.native_failure(kernel.rewrite(plan.best).variant):
                     return failure.measurement
         return self._estimate(plan)

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from supersonic_tasks.common import commands, database
-from supersonic_tasks.common.sources import CXX
+from supersonic_tasks.common.builds import commands, database
+from supersonic_tasks.common.corpus.sources import CXX
 
 HEADERS = (".h", ".hh", ".hpp", ".hxx")
 ASSEMBLY = (".s", ".S")

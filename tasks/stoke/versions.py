@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.stoke import callers, inline_assembly, portable, proof, reader
 from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.computation import Form

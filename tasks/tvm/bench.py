@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from supersonic.protocol import Measurement
-from supersonic_tasks.common.host import Host
-from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.common.workers import Workers
+from supersonic_tasks.common.machine.host import Host
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.process.workers import Workers
 
 RACE_SECONDS = 0.04
 """About how long one candidate is timed for."""

@@ -24,7 +24,7 @@ def link(library: Any, file: str) -> None:
     if cc.get_cc():
         library.export_library(file)
     else:
-        from supersonic_tasks.common import toolchain  # The exported script goes without it.
+        from supersonic_tasks.common.builds import toolchain  # The exported script goes without it.
 
         clang = toolchain.pinned()
         library.export_library(file, cc=clang.clang, options=list(clang.flags))

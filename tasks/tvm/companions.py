@@ -15,14 +15,6 @@ from supersonic_tasks.tvm import recipe
 from supersonic_tasks.tvm.recipe import Recipe
 
 SCRIPT = "rebuild.pyz"
-_MODULES = {
-    "supersonic_tasks": "__init__.py",
-    "supersonic_tasks.tvm": "__init__.py building.py graphs.py importing.py rebuilding.py recipe.py",
-    "supersonic_tasks.tvm.kernels": "__init__.py code.py elementwise.py moving.py multiplying.py normalising.py "
-    "operations.py products.py schedule.py windows.py winograd.py writing.py",
-    "supersonic_tasks.tvm.lowering": "__init__.py block.py fusing.py matching.py rewriting.py scheduling.py "
-    "simplifying.py",
-}
 _TYPE_CODES = {"f": "kDLFloat", "i": "kDLInt", "u": "kDLUInt", "b": "kDLBool"}
 
 
@@ -36,7 +28,7 @@ def files(chosen: Recipe, inputs: Sequence[NDArray[Any]]) -> list[Artifact]:
     )
     example = Template(package.joinpath("example.c").read_text()).safe_substitute(inputs="\n    ".join(declared))
     return [
-        Artifact("script", SCRIPT, zip_application.packed(SCRIPT, f"{__package__}.rebuilding", _MODULES)),
+        Artifact("script", SCRIPT, zip_application.packed(SCRIPT, f"{__package__}.rebuilding")),
         Artifact("recipe", recipe.FILE, json.dumps(asdict(chosen), indent=2).encode()),
         Artifact("header", "network.h", package.joinpath("network.h").read_bytes()),
         Artifact("example", "example.c", example.encode()),

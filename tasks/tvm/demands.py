@@ -3,7 +3,7 @@
 import math
 from dataclasses import astuple, dataclass, fields
 
-from supersonic_tasks.common.host import Host
+from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.tvm.kernels.operations import Convolution, Operation, Product, Window
 from supersonic_tasks.tvm.kernels.schedule import PATCHES, Schedule, covering
 

@@ -7,7 +7,7 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common.forking import deadline
+from supersonic_tasks.common.process.worker_loop import deadline
 
 Result = TypeVar("Result")
 STEP_SECONDS = 3600

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from supersonic.protocol import Candidate, Choice, Measurement, Observation, Opened
-from supersonic_tasks.common import timing
+from supersonic_tasks.common.timing import estimates
 from supersonic_tasks.tvm import edits, kernel_space, recipe, space
 from supersonic_tasks.tvm.bench import RACE_ROUNDS, RACE_SECONDS, WorkerPool, time_taken
 from supersonic_tasks.tvm.kernel_space import KernelSpace
@@ -66,7 +66,7 @@ class Kernel:
         longest, schedule = 1 + 30 * self._prepared() / 1000, schedule_of(plan)
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             builds = (schedule, Path(scratch, "candidate.so")), (self.space.start, self._folder / "start.so")
-            ratio = timing.typical_ratio(*self._race(builds, longest, self._best_ratio))
+            ratio = estimates.typical_ratio(*self._race(builds, longest, self._best_ratio))
         self._best_ratio, self._times[schedule] = min(self._best_ratio, ratio), ratio
         return time_taken(float(plan.split()[0]) * ratio)
 
@@ -82,7 +82,7 @@ class Kernel:
                 self._folder.mkdir(exist_ok=True)
                 self._pool.ask("kernel.expect", operation=operations.to_json(self.operation), folder=str(self._folder))
                 (times,) = self._race([(self.space.start, self._folder / "start.so")], 10 + self.work / 1e8, 0)
-                self._start_time = timing.anchor(repr((self.digest, self._pool.context)), min(times))
+                self._start_time = estimates.anchor(repr((self.digest, self._pool.context)), min(times))
             return self._start_time
 
     def _race(self, builds: Sequence[tuple[Schedule, Path]], longest: float, record: float) -> Any:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import tvm
 
-from supersonic_tasks.common import racing, timing
-from supersonic_tasks.common.forking import Reply, deadline
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.process.worker_loop import Reply, deadline
+from supersonic_tasks.common.timing import paired
 from supersonic_tasks.common.tolerance import Tolerance
 from supersonic_tasks.tvm import building, harness, reference
 from supersonic_tasks.tvm.isolation import STEP_SECONDS
@@ -27,7 +28,7 @@ class KernelJobs:
 
     def expect(self, operation: Any, folder: str) -> Reply:
         """Store random arguments, and last the result that NumPy gives for them."""
-        with timing.working(), deadline(STEP_SECONDS):
+        with locks.working(), deadline(STEP_SECONDS):
             described = operations.from_json(operation)
             inputs = reference.inputs_for(described)
             for number, array in enumerate((*inputs, reference.computed(described, inputs))):
@@ -49,7 +50,7 @@ class KernelJobs:
         """
         described = operations.from_json(operation)
         *inputs, expected = (np.load(each, mmap_mode="r") for each in sorted(Path(folder).glob("argument-*.npy")))
-        with timing.working():
+        with locks.working():
             with deadline(STEP_SECONDS):
                 own, *others = (_Call(described, Schedule.parse(each), inputs, cycled) for each, _ in builds)
             with deadline(seconds):
@@ -61,7 +62,7 @@ class KernelJobs:
                 runners[0]()
             if difference := Tolerance(floats=True, jumps=False).difference(own.output.numpy(), expected):
                 raise Failed("wrong-output", difference)
-        return {"times": racing.race(runners, **race)}
+        return {"times": paired.race(runners, **race)}
 
 
 class _Call:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from supersonic_tasks.common.host import Host
+from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.tvm import demands
 from supersonic_tasks.tvm.demands import FORK_CYCLES, Demands, Matrices
 from supersonic_tasks.tvm.kernels.operations import Convolution, Normalisation, Operation, Product, Selection, Window

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from supersonic.protocol import Artifact, BadInput, Exported, Program
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.tvm.bench import WorkerPool
 from supersonic_tasks.tvm.decisions import Plan
 from supersonic_tasks.tvm.kernel import Kernel

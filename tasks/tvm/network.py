@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from supersonic.protocol import Artifact, BadInput, Exported, Measurement, Program
-from supersonic_tasks.common import timing
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing import estimates
 from supersonic_tasks.tvm import companions, differences, kernel, timers
 from supersonic_tasks.tvm.bench import WorkerPool
 from supersonic_tasks.tvm.kernels.schedule import Schedule
@@ -125,9 +125,9 @@ class Network(Model):
 
     def _exported(self, plans: Plans, schedules: Mapping[str, Schedule], remark: str) -> Exported:
         with self._checked(plans, schedules) as (library, ours), self._runtime() as runtime:
-            theirs_times, our_times = timers.in_turn([runtime, ours], timing.BLOCKS)
+            theirs_times, our_times = timers.in_turn([runtime, ours], estimates.BLOCKS)
             artifacts = self._artifacts(library)
-        compared = timing.compare(theirs_times, our_times, LAYOUT_NOISE)
+        compared = estimates.compare(theirs_times, our_times, LAYOUT_NOISE)
         artifacts += companions.files(self._recipe(schedules), list(np.load(self._cases[0]).values()))
         for each in sorted(self._folder.glob(f"{MENDED}/*")):
             artifacts.append(Artifact(MENDED, f"{MENDED}/{each.name}", each.read_bytes()))

@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 from onnx import version_converter
 
-from supersonic_tasks.common import timing
-from supersonic_tasks.common.forking import Reply, deadline
-from supersonic_tasks.common.host import Host
+from supersonic_tasks.common.machine.host import Host
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.worker_loop import Reply, deadline
 from supersonic_tasks.tvm import agreement, building, graphs, importing, user_inputs
 from supersonic_tasks.tvm.graphs import Values
 from supersonic_tasks.tvm.importing import Shapes, Unusable
@@ -30,7 +30,7 @@ class NetworkJobs:
 
     def check(self, source: str, shapes: Shapes, own_kernels: bool, inputs: str, folder: str) -> Reply:
         """Compare a model with ONNX Runtime, node by node. If it had to be changed, save it in `folder`."""
-        with timing.working(), deadline(STEP_SECONDS):
+        with locks.working(), deadline(STEP_SECONDS):
             model, build = _model(source, shapes, inputs), functools.partial(self._build, own_kernels)
             given, version, converted = _given(model, inputs), graphs.operator_set(model), False
             try:
@@ -53,7 +53,7 @@ class NetworkJobs:
 
     def expect(self, source: str, shapes: Shapes, inputs: str, folder: str) -> Reply:
         """Save the model as ONNX Runtime is to run it, and cases of inputs with its outputs for them."""
-        with timing.working(), deadline(STEP_SECONDS):
+        with locks.working(), deadline(STEP_SECONDS):
             model = importing.onnx_model(source, shapes)
             if 0 < graphs.operator_set(model) < OLDEST_RUNNABLE_SET:
                 model = _converted(model)
@@ -65,7 +65,7 @@ class NetworkJobs:
 
     def trace(self, source: str, shapes: Shapes, own_kernels: bool, case: str) -> Reply:
         """Find the first node from which on TVM's values are not those of ONNX Runtime."""
-        with timing.working(), deadline(STEP_SECONDS):
+        with locks.working(), deadline(STEP_SECONDS):
             model = importing.onnx_model(source, shapes)
             given = dict(zip((each.name for each in graphs.inputs(model)), np.load(case).values(), strict=True))
             return {"node": agreement.first_to_drift(model, given, functools.partial(self._build, own_kernels))}

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from supersonic.protocol import BadInput, Exported, Measurement, Program
-from supersonic_tasks.common import timing
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing import estimates
 from supersonic_tasks.tvm.bench import Reference, WorkerPool
 from supersonic_tasks.tvm.model import LAYOUT_NOISE, Model, Plans
 from supersonic_tasks.tvm.recipe import Recipe
@@ -53,7 +53,7 @@ class Script(Model):
                 raise BadInput(f"{self.name} does not build or run even untuned: {failure}") from None
             return self._reference
 
-    def _compare(self, file: str, untuned: Reference, tuned: bool) -> timing.Comparison:
+    def _compare(self, file: str, untuned: Reference, tuned: bool) -> estimates.Comparison:
         """Check the library in `file`, and compare its run time with the untuned build's."""
 
         def race(*against: str) -> Any:
@@ -70,10 +70,10 @@ class Script(Model):
             return reply["times"]
 
         if untuned.milliseconds > SLOW_MILLISECONDS:
-            ours = [statistics.median(race()[0]) for _ in range(timing.BUILDS if tuned else 1)]
+            ours = [statistics.median(race()[0]) for _ in range(estimates.BUILDS if tuned else 1)]
             if not tuned:
-                return timing.Comparison(untuned.milliseconds, ours[0], (1, 1))
+                return estimates.Comparison(untuned.milliseconds, ours[0], (1, 1))
             if CLEAR_SPEEDUP * max(ours) < untuned.milliseconds:
-                return timing.compare([untuned.milliseconds] * timing.BUILDS, ours, LAYOUT_NOISE)
-        ours, theirs = timing.block_medians([race(untuned.file) for _ in range(timing.BUILDS)])
-        return timing.compare(theirs, ours, LAYOUT_NOISE)
+                return estimates.compare([untuned.milliseconds] * estimates.BUILDS, ours, LAYOUT_NOISE)
+        ours, theirs = estimates.block_medians([race(untuned.file) for _ in range(estimates.BUILDS)])
+        return estimates.compare(theirs, ours, LAYOUT_NOISE)

@@ -25,10 +25,10 @@ from supersonic.protocol import (
 )
 from supersonic.protocol.errors import choose
 from supersonic_tasks.common.caching_task import CachingTask
-from supersonic_tasks.common.host import Host
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.machine.host import Host
+from supersonic_tasks.common.machine.processor import Processor
 from supersonic_tasks.common.options import count
-from supersonic_tasks.common.processor import Processor
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.tvm import edits, kernel_space, shapes, space, user_inputs
 from supersonic_tasks.tvm.bench import WorkerPool, time_taken
 from supersonic_tasks.tvm.benchmarks import catalogue

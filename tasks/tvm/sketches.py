@@ -11,7 +11,7 @@ import tvm
 from tvm.s_tir import Schedule, Trace
 from tvm.s_tir import meta_schedule as ms
 
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.tvm.decisions import TRACE, Decision, Sketch
 
 _KINDS = {"SamplePerfectTile": "tile", "SampleCategorical": "unroll", "SampleComputeLocation": "location"}

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common import timing
-from supersonic_tasks.common.limited import Failed, Finished
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.execution import Failed, Finished
 
 
 class Timer:
@@ -51,7 +51,7 @@ def started(file: str, threads: int, archives: Sequence[Path]) -> Iterator[Timer
         ) as process,
     ):
         try:
-            with timing.working():
+            with locks.working():
                 timer = Timer(process, Path(errors.name))
             yield timer
         finally:
@@ -60,5 +60,5 @@ def started(file: str, threads: int, archives: Sequence[Path]) -> Iterator[Timer
 
 def in_turn(timers: Sequence[Timer], blocks: int) -> list[Sequence[float]]:
     """Return each timer's milliseconds in each block."""
-    with timing.alone():
+    with locks.alone():
         return list(zip(*([each.milliseconds() for each in timers] for _ in range(blocks)), strict=True))

@@ -18,10 +18,11 @@ from tvm import relax
 from tvm.s_tir import meta_schedule as ms
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common import forking, racing, timing
-from supersonic_tasks.common.forking import Reply, deadline
-from supersonic_tasks.common.host import Host
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.machine.host import Host
+from supersonic_tasks.common.process import locks, worker_loop
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.process.worker_loop import Reply, deadline
+from supersonic_tasks.common.timing import paired
 from supersonic_tasks.common.tolerance import Tolerance
 from supersonic_tasks.tvm import harness, importing, rebuilding
 from supersonic_tasks.tvm.building import build, link
@@ -66,7 +67,7 @@ class Jobs:
         """Import a program, list our kernels in it, and give each other operator with a design space a folder."""
         found: list[Reply] = []
         floats = False
-        with timing.working(), deadline(STEP_SECONDS):
+        with locks.working(), deadline(STEP_SECONDS):
             module = importing.load(source, shapes, self._target, own_kernels)
             harness.write_signature(module, Path(folder))
             kernels = scheduling.called(module) if own_kernels else {}
@@ -105,7 +106,7 @@ class Jobs:
 
     def reference(self, folder: str, signed: bool, source: str = "") -> Reply:
         """Build an operator or a whole script untuned, time it, and store its outputs as the expected ones."""
-        with timing.working(), deadline(STEP_SECONDS):
+        with locks.working(), deadline(STEP_SECONDS):
             module = importing.load(source, {}, self._target) if source else _callable(self._operator(folder))
             file = f"{folder}/untuned-{signed}.so"
             link(build(module, self._target), file)
@@ -114,26 +115,26 @@ class Jobs:
             case.load_inputs()
             run = case.runner(tvm.runtime.load_module(file))
         results = []
-        with timing.alone(), deadline(STEP_SECONDS):
-            seconds = racing.seconds_of(lambda: results.append(run()))
+        with locks.alone(), deadline(STEP_SECONDS):
+            seconds = paired.seconds_of(lambda: results.append(run()))
             finite = case.expect(results[0])
             repeats = min(20, int(0.1 / seconds))
             for _ in range(repeats):
-                seconds = min(seconds, racing.seconds_of(run))
+                seconds = min(seconds, paired.seconds_of(run))
         return {"milliseconds": 1000 * seconds, "finite": finite}
 
     def measure(
         self, folder: str, plan: Sequence[Any], file: str, seconds: float, floats: bool, race: Mapping[str, Any]
     ) -> Reply:
         """Build a schedule of an operator as `file` within `seconds`, and `time` it with the arguments in `race`."""
-        with timing.working(), deadline(seconds):
+        with locks.working(), deadline(seconds):
             schedule = DesignSpace(self._operator(folder), self._target).schedule(*plan)
             link(build(_callable(schedule.mod), self._target), file)
         return self.time(folder, file, floats, **race)
 
     def time(self, folder: str, file: str, floats: bool, against: Sequence[str], **race: Any) -> Reply:
         """Check a library's output, and time it beside the libraries in `against`. `race` goes to `racing.race`."""
-        with timing.working():
+        with locks.working():
             case = Case(Path(folder))
             case.load_inputs()
             runners = [case.runner(tvm.runtime.load_module(each)) for each in (file, *against)]
@@ -142,11 +143,11 @@ class Jobs:
                 result = runners[0]()
             if difference := case.difference(result, Tolerance(floats, jumps=False)):
                 raise Failed("wrong-output", difference)
-        return {"times": racing.race(runners, **race)}
+        return {"times": paired.race(runners, **race)}
 
     def export(self, source: str, recipe: Mapping[str, Any], records: Sequence[Any], database: str, file: str) -> Reply:
         """Write the tuning database, and build the library from its files, as the exported script does."""
-        with timing.working(), deadline(STEP_SECONDS):
+        with locks.working(), deadline(STEP_SECONDS):
             written = ms.database.JSONDatabase(work_dir=database)
             for folder, plan, milliseconds in records:
                 alone = self._operator(folder)
@@ -182,4 +183,4 @@ class Jobs:
 
 
 if __name__ == "__main__":
-    forking.serve(Jobs(int(sys.argv[1])).answer, MEMORY)
+    worker_loop.serve(Jobs(int(sys.argv[1])).answer, MEMORY)

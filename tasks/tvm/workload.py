@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from supersonic.protocol import Candidate, Choice, Measurement, Observation, Opened
-from supersonic_tasks.common import timing
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing import estimates
 from supersonic_tasks.tvm import kernel_space
 from supersonic_tasks.tvm.bench import RACE_ROUNDS, RACE_SECONDS, Reference, WorkerPool, time_taken
 from supersonic_tasks.tvm.decisions import TRACE, Plan, Sketch
@@ -96,7 +96,7 @@ class Workload:
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             file = f"{scratch}/candidate.so"
             times = self._race(plan, file, prepared.untuned, [prepared.anchor.file], self._best_ratio)
-        ratio = timing.typical_ratio(*times)
+        ratio = estimates.typical_ratio(*times)
         self._best_ratio = min(self._best_ratio, ratio)
         value = plan.milliseconds * ratio
         self._times[text] = value
@@ -136,5 +136,5 @@ class Workload:
         except Failed:
             anchor = untuned
         identity = repr((self.digest, self._pool.context, anchor is untuned))
-        untuned = replace(untuned, milliseconds=timing.anchor(f"{identity} untuned", untuned.milliseconds))
-        return Prepared(untuned, replace(anchor, milliseconds=timing.anchor(identity, anchor.milliseconds)))
+        untuned = replace(untuned, milliseconds=estimates.anchor(f"{identity} untuned", untuned.milliseconds))
+        return Prepared(untuned, replace(anchor, milliseconds=estimates.anchor(identity, anchor.milliseconds)))

@@ -9,7 +9,7 @@ import pytest
 
 from supersonic import BadInput
 from supersonic.protocol import access
-from supersonic_tasks.common.home import provided
+from supersonic_tasks.common.machine.home import provided
 from tests.conftest import ROOT
 from tests.protocol.test_serving import TOKEN, name_at, served
 from tests.support import COMMAND, cli

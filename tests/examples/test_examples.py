@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import supersonic
-from supersonic_tasks.common.downloads import conda_prefix
+from supersonic_tasks.common.machine.downloads import conda_prefix
 from tests.conftest import ROOT
 
 pytestmark = pytest.mark.slow

@@ -4,10 +4,10 @@ import functools
 import shutil
 from collections.abc import Callable
 
-from supersonic_tasks.common import promises
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.objects import Object
-from supersonic_tasks.common.promises import Code
+from supersonic_tasks.common.binary import promises
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.binary.promises import Code
+from supersonic_tasks.common.builds.commands import Unsupported
 from supersonic_tasks.llvm.gcc import flags
 from supersonic_tasks.llvm.gcc.compilation import Compilation, Compiled
 from supersonic_tasks.llvm.steps import Run

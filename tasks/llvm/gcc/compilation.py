@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from supersonic_tasks.common import commands, objects
-from supersonic_tasks.common.commands import PRECOMPILES, Unsupported
-from supersonic_tasks.common.objects import Object
-from supersonic_tasks.common.registers import uses_frame_register
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.binary.registers import uses_frame_register
+from supersonic_tasks.common.builds import commands
+from supersonic_tasks.common.builds.commands import PRECOMPILES, Unsupported
 from supersonic_tasks.llvm import driver
 from supersonic_tasks.llvm.driver import NOT_C, NoObject
 from supersonic_tasks.llvm.gcc import flags

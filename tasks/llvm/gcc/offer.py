@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.flags import compiler, table
 from supersonic_tasks.llvm.actions import Actions
 from supersonic_tasks.llvm.gcc import flags

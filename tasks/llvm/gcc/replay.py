@@ -8,10 +8,11 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from supersonic_tasks.common import commands, objects
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.common.registers import uses_frame_register
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.binary.registers import uses_frame_register
+from supersonic_tasks.common.builds import commands
+from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm import probes
 from supersonic_tasks.llvm.edits import Edit
 from supersonic_tasks.llvm.gcc import baseline, flags

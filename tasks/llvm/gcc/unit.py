@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from supersonic.protocol import Artifact, BadInput, Choice, Exported, Measurement, NothingToTune, Observation
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.common.objects import Object
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm import features
 from supersonic_tasks.llvm.driver import USES_LTO
 from supersonic_tasks.llvm.edits import GCC

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from supersonic.protocol import Choice, Measurement, Observation
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.common.objects import Object
-from supersonic_tasks.common.registers import uses_frame_register
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.binary.registers import uses_frame_register
+from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm import features
 from supersonic_tasks.llvm.edits import GCC
 from supersonic_tasks.llvm.gcc import baseline, compilation, flags

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from supersonic_tasks.common import objects
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm.links.build import Build, Builder
 from supersonic_tasks.llvm.links.command import Link
 

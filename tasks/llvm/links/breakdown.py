@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from supersonic_tasks.common.objects import Object
+from supersonic_tasks.common.binary.objects import Object
 
 SHOWN = 15
 """A list shows this many of the largest changes in each direction."""

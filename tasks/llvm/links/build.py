@@ -12,11 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from supersonic.protocol import Artifact, BadInput
-from supersonic_tasks.common import limited, objects, toolchain, trees, warm
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.limited import Failed, Finished, Limits
-from supersonic_tasks.common.objects import Object
-from supersonic_tasks.common.toolchain import Toolchain
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.builds import toolchain, trees
+from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.builds.toolchain import Toolchain
+from supersonic_tasks.common.process import execution, fork_server
+from supersonic_tasks.common.process.execution import Failed, Finished, Limits
 from supersonic_tasks.llvm import bundle, launcher, recipes
 from supersonic_tasks.llvm.links import breakdown, command, intercept
 from supersonic_tasks.llvm.links.command import Link
@@ -54,7 +56,7 @@ class Builder:
         self._snapshot = self.folder / "snapshot"
         trees.copy(root, self._snapshot, lambda path: (path / "pyvenv.cfg").exists())
         trees.backdate_binaries(self._snapshot)
-        shim = warm.build_library([tools.clang, *tools.flags], Path(__file__).with_name("intercept.c"))
+        shim = fork_server.build_library([tools.clang, *tools.flags], Path(__file__).with_name("intercept.c"))
         if shim is None:
             raise BadInput(f"{tools.clang} cannot build for this machine, which --build needs to follow a build")
         # LD_PRELOAD splits a path at spaces, which the home folder is likelier to have than this one.
@@ -146,7 +148,7 @@ class Build:
 
     def shell(self, script: str, limits: Limits) -> str:
         """Run a command in the build's folder, and return why it failed, or "" if it passed."""
-        done = limited.run(["sh", "-c", script], limits, self.tree, self._variables)
+        done = execution.run(["sh", "-c", script], limits, self.tree, self._variables)
         done.outcome()  # Raises if the machine is to blame.
         lines = (done.stderr.strip() or done.stdout).decode(errors="replace").strip().splitlines()
         causes = [line for line in lines if "error" in line][:1] or lines[-2:]
@@ -155,7 +157,7 @@ class Build:
 
 def run_tool(command: Sequence[str], directory: str, limits: Limits = LIMITS) -> Finished:
     """Run a step of the build again. All that it prints is in `stderr`."""
-    done = limited.run(command, limits, directory, {"LC_ALL": "C", **_fixed_date()})
+    done = execution.run(command, limits, directory, {"LC_ALL": "C", **_fixed_date()})
     return Finished(done.status, b"", done.stdout + done.stderr)
 
 

@@ -5,10 +5,10 @@ import time
 from dataclasses import replace
 
 from supersonic.protocol import BadInput, Exported
-from supersonic_tasks.common import traps
-from supersonic_tasks.common.contest import Contest
-from supersonic_tasks.common.executable import PROGRAM, Executable, filled
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.binary import traps
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing.contest import Contest
+from supersonic_tasks.common.timing.executable import PROGRAM, Executable, filled
 from supersonic_tasks.llvm.links.build import LIMITS, Build, Builder, first_build
 
 

@@ -5,9 +5,9 @@ import hashlib
 from collections.abc import Sequence
 
 from supersonic.protocol import Choice, Measurement, Observation
-from supersonic_tasks.common import disassembly, objects
-from supersonic_tasks.common.limited import Failed, Limits
-from supersonic_tasks.common.objects import Object
+from supersonic_tasks.common.binary import disassembly, objects
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.process.execution import Failed, Limits
 from supersonic_tasks.llvm import features, inlining, sizes
 from supersonic_tasks.llvm.edits import INLINE, Edit
 from supersonic_tasks.llvm.links import breakdown

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from supersonic_tasks.common import commands, objects
-from supersonic_tasks.common.objects import Object
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.builds import commands
 from supersonic_tasks.llvm import driver
 from supersonic_tasks.llvm.steps import Run
 

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 
-from supersonic_tasks.common import commands
+from supersonic_tasks.common.builds import commands
 from supersonic_tasks.llvm import launcher
 
 PYTHON = "SUPERSONIC_INTERCEPT"

@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from supersonic_tasks.common import objects, promises
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.common.objects import Object
-from supersonic_tasks.common.promises import Code
+from supersonic_tasks.common.binary import objects, promises
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.binary.promises import Code
+from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm import edits, pipeline, restrictions
 from supersonic_tasks.llvm.driver import Job
 from supersonic_tasks.llvm.edits import Edit

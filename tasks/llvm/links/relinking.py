@@ -6,10 +6,10 @@ import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from supersonic_tasks.common import objects
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.common.objects import Object
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm.links import archives
 from supersonic_tasks.llvm.links.build import Build, run_tool
 from supersonic_tasks.llvm.links.command import Link

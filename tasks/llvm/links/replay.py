@@ -5,9 +5,9 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from supersonic_tasks.common import objects
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm.edits import Edit
 from supersonic_tasks.llvm.links.command import Link
 from supersonic_tasks.llvm.links.lto import LtoLink

@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from supersonic.protocol import BadInput, Exported, Measurement, Opened, Part
-from supersonic_tasks.common import database, objects
-from supersonic_tasks.common.commands import Unsupported
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.builds import database
+from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm import driver, launcher, probes, project, sizes
 from supersonic_tasks.llvm.driver import OBJECT
 from supersonic_tasks.llvm.gcc import compilation

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from supersonic_tasks.common.objects import Object
+from supersonic_tasks.common.binary.objects import Object
 from supersonic_tasks.llvm import edits
 from supersonic_tasks.llvm.driver import Unsupported
 from supersonic_tasks.llvm.edits import Edit

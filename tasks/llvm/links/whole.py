@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from supersonic.protocol import Choice, Exported, Measurement, Observation
-from supersonic_tasks.common.limited import Failed
-from supersonic_tasks.common.objects import Object
-from supersonic_tasks.common.shortening import shortened
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.builds.minimal_plan import shortened
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm.edits import INLINE
 from supersonic_tasks.llvm.links import advice, breakdown
 from supersonic_tasks.llvm.links.build import BASELINE, Build, Builder, exported_files

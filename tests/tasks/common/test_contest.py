@@ -3,8 +3,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from supersonic_tasks.common.contest import Contest
-from supersonic_tasks.common.executable import Run
+from supersonic_tasks.common.timing.contest import Contest
+from supersonic_tasks.common.timing.executable import Run
 
 
 @dataclass

@@ -1,7 +1,7 @@
 import pytest
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common import downloads
+from supersonic_tasks.common.machine import downloads
 
 
 def test_a_package_with_another_hash_is_refused_and_not_kept(tmp_path, monkeypatch):

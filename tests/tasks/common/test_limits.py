@@ -6,9 +6,10 @@ import psutil
 import pytest
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common import limited, toolchain
-from supersonic_tasks.common.limited import Limits
-from supersonic_tasks.common.warm import WarmTool, build_shim
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Limits
+from supersonic_tasks.common.process.fork_server import WarmTool, build_shim
 from tests.support import alive, eventually
 
 TOOL = r"""
@@ -57,7 +58,7 @@ def test_a_kill_from_outside_is_the_machines_fault(tool, tmp_path):
 
 
 def test_what_a_command_started_ends_with_it():
-    pid = int(limited.run(["sh", "-c", "sleep 1000 & echo $!"], Limits()).stdout)
+    pid = int(execution.run(["sh", "-c", "sleep 1000 & echo $!"], Limits()).stdout)
 
     def gone():
         try:

@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from supersonic_tasks.common import disassembly, objects, promises, toolchain
+from supersonic_tasks.common.binary import disassembly, objects, promises
+from supersonic_tasks.common.builds import toolchain
 
 X86, THUMB, AARCH64, RISCV = "x86_64-linux-gnu", "thumbv8.1m.main-none-eabi", "aarch64-linux-gnu", "riscv64-unknown-elf"
 TARGETS = (X86, "i686-linux-gnu", THUMB, AARCH64, RISCV)

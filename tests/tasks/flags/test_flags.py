@@ -8,7 +8,9 @@ import pytest
 import supersonic
 from supersonic.learning.client import Client
 from supersonic.protocol import BadInput, Candidate, Program
-from supersonic_tasks.common import objects, sources, toolchain
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.flags.service import FlagsTask
 from supersonic_tasks.llvm.service import LlvmTask
 from tests.support import cli

@@ -14,7 +14,7 @@ import pytest
 
 import supersonic
 from supersonic.protocol import Candidate, Program
-from supersonic_tasks.common import toolchain
+from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.common.tolerance import Tolerance
 from supersonic_tasks.halide import printing
 from supersonic_tasks.halide.choices import EDITS, Plan

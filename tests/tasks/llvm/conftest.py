@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from supersonic_tasks.common import toolchain
+from supersonic_tasks.common.builds import toolchain
 
 OTHER_VERSIONS = [pytest.param(each, marks=pytest.mark.slow) for each in ("19.1.7", "22.1.0")]
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from supersonic_tasks.common import toolchain
+from supersonic_tasks.common.builds import toolchain
 
 LAUNCHER = str(Path(sys.executable).with_name("supersonic-cc"))
 

@@ -6,7 +6,7 @@ import pytest
 import supersonic
 from AE.benchmarks import suites
 from supersonic.learning.client import Client
-from supersonic_tasks.common import sources
+from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.llvm import extended
 from supersonic_tasks.llvm.service import CLIENT, LlvmTask
 

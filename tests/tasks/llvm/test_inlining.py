@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from supersonic.protocol import Candidate, Program
-from supersonic_tasks.common import objects
+from supersonic_tasks.common.binary import objects
 from supersonic_tasks.llvm import inlining, sizes
 from supersonic_tasks.llvm.service import LlvmTask
 from tests.tasks.llvm.launching import forced

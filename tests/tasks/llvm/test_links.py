@@ -14,7 +14,8 @@ import pytest
 import supersonic
 from supersonic import BadInput
 from supersonic.protocol import Program
-from supersonic_tasks.common import objects, toolchain
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.llvm.links import archives
 from supersonic_tasks.llvm.service import LlvmTask
 from tests.tasks.llvm.launching import LAUNCHER, listing

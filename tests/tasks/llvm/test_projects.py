@@ -9,8 +9,9 @@ import pytest
 
 import supersonic
 from supersonic.protocol import BadInput, Candidate, Program
-from supersonic_tasks.common import database, objects, toolchain
-from supersonic_tasks.common.downloads import conda_prefix
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.builds import database, toolchain
+from supersonic_tasks.common.machine.downloads import conda_prefix
 from supersonic_tasks.llvm.service import LlvmTask
 from tests.tasks.llvm.launching import LAUNCHER
 

@@ -10,7 +10,8 @@ import pytest
 
 import supersonic
 from supersonic.protocol import BadInput, Candidate, Program
-from supersonic_tasks.common import objects, toolchain
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.llvm.service import LlvmTask
 from tests.tasks.llvm.launching import LAUNCHER, clang, forced, listing
 

@@ -8,7 +8,7 @@ import pytest
 
 import supersonic
 from supersonic.protocol import BadInput, Candidate, Program
-from supersonic_tasks.common import toolchain
+from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.llvm.service import LlvmTask
 
 TALLY = Path(__file__).with_name("programs") / "tally.c"

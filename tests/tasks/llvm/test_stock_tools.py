@@ -14,7 +14,7 @@ from elftools.elf.elffile import ELFFile
 
 import supersonic
 from supersonic.protocol import BadInput, Candidate, Program
-from supersonic_tasks.common import toolchain
+from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.llvm import pipeline
 from supersonic_tasks.llvm.service import LlvmTask
 

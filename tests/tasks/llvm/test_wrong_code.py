@@ -8,7 +8,7 @@ import pytest
 
 import supersonic
 from supersonic.protocol import Candidate, Program
-from supersonic_tasks.common import objects
+from supersonic_tasks.common.binary import objects
 from supersonic_tasks.llvm.service import LlvmTask
 from tests.support import cli
 from tests.tasks.llvm.launching import clang, forced, listing, printed

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.stoke import header, inline_assembly, intel
 from supersonic_tasks.stoke.graph import Node
 from supersonic_tasks.stoke.header_check import HeaderCheck

@@ -4,7 +4,7 @@ import bitwuzla
 import numpy as np
 import pytest
 
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.stoke import cases, loops, reader, registers
 from supersonic_tasks.stoke.graph import Builder, Interface, Node, Port, signed
 from supersonic_tasks.stoke.instructions import NAMED, TABLE

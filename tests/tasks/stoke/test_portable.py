@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from supersonic.protocol import Program
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.stoke import callers, cases, portable, versions
 from supersonic_tasks.stoke.export import Exporter
 from supersonic_tasks.stoke.graph import Builder, Interface, Node, Port

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common.processor import Processor
+from supersonic_tasks.common.machine.processor import Processor
 from supersonic_tasks.stoke import reader, sources
 from supersonic_tasks.stoke.graph import Interface, Port
 from supersonic_tasks.stoke.lifter import lift

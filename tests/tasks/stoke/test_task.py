@@ -11,7 +11,7 @@ import pytest
 
 import supersonic
 from supersonic.protocol import Program
-from supersonic_tasks.common import timing
+from supersonic_tasks.common.timing import estimates
 from supersonic_tasks.stoke import generated, sources
 from supersonic_tasks.stoke.plan import Plan
 from supersonic_tasks.stoke.service import StokeTask
@@ -152,7 +152,7 @@ def test_no_training_kernel_computes_a_test_program(task, tmp_path):
 
 def test_an_interval_covers_noise_and_not_a_real_gain():
     rng = np.random.default_rng(0)
-    one, other = (timing.block_minima(10 + rng.exponential(3, 160)) for _ in range(2))
-    low, high = timing.compare(one, other, 0.01).interval
+    one, other = (estimates.block_minima(10 + rng.exponential(3, 160)) for _ in range(2))
+    low, high = estimates.compare(one, other, 0.01).interval
     assert low < 1 < high
-    assert timing.compare(one, [each / 1.2 for each in other], 0.01).interval[0] > 1.1
+    assert estimates.compare(one, [each / 1.2 for each in other], 0.01).interval[0] > 1.1

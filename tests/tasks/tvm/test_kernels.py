@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from supersonic_tasks.common.host import Host
+from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.tvm.kernel import Kernel
 from supersonic_tasks.tvm.kernel_space import CHOICE_FEATURES, KernelSpace
 from supersonic_tasks.tvm.kernels import operations

@@ -1,16 +1,12 @@
-"""Paired timing: locks that keep a machine quiet for a measurement, and a ratio with its confidence interval."""
+"""Turns the rounds of a paired timing into a ratio with its confidence interval."""
 
-import contextlib
-import fcntl
 import hashlib
 import math
-import os
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from supersonic_tasks.common.home import home, provided
+from supersonic_tasks.common.machine.home import provided
 
 BLOCKS = 8
 """The number of blocks of rounds that a confidence interval is computed from."""
@@ -20,36 +16,6 @@ STUDENT = {BUILDS: 3.182, BLOCKS: 2.365}
 """The 97.5% point of Student's t distribution, by the number of blocks."""
 DISTURBED = 2
 """A stored reference time is discarded if it is this many times a new one."""
-
-
-@contextlib.contextmanager
-def _locked(name: str, mode: int) -> Iterator[None]:
-    # TMPDIR would not do: every service has its own, and all must share the lock.
-    folder = Path(os.environ.get("SUPERSONIC_LOCKS") or ("/tmp" if os.access("/tmp", os.W_OK) else home()))
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"supersonic-{os.getuid()}-{name}.lock"
-    handle = os.open(path, os.O_CREAT | os.O_RDONLY | os.O_NOFOLLOW, 0o600)
-    try:
-        fcntl.flock(handle, mode)
-        yield
-    finally:
-        os.close(handle)
-
-
-@contextlib.contextmanager
-def working() -> Iterator[None]:
-    """Hold this around work that would disturb a timing. Any number of holders work at once."""
-    with contextlib.ExitStack() as stack:
-        with _locked("queue", fcntl.LOCK_EX):
-            stack.enter_context(_locked("machine", fcntl.LOCK_SH))
-        yield
-
-
-@contextlib.contextmanager
-def alone() -> Iterator[None]:
-    """Hold this around a timing. It waits out this user's work and timings in any process, and blocks new ones."""
-    with _locked("queue", fcntl.LOCK_EX), _locked("machine", fcntl.LOCK_EX):
-        yield
 
 
 def anchor(identity: str, milliseconds: float) -> float:

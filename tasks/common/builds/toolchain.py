@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import limited
-from supersonic_tasks.common.downloads import conda_prefix
-from supersonic_tasks.common.limited import Limits
+from supersonic_tasks.common.machine.downloads import conda_prefix
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Limits
 
 PINNED = "21.1.8"
 OLDEST = 19
@@ -90,7 +90,7 @@ def beside(opt: str, tool: str, number: str) -> str:
 def version(tool: str, product: str) -> tuple[str, str]:
     """Return a tool's `--version` text, and its version number, which is "" unless the tool is `product`."""
     try:
-        banner = limited.run([tool, "--version"], Limits(20)).stdout.decode(errors="replace")
+        banner = execution.run([tool, "--version"], Limits(20)).stdout.decode(errors="replace")
     except OSError:
         return "", ""
     match = re.search(rf"{product} version (\d+\.\d+\.\d+)", banner)

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from supersonic_tasks.common import objects
-from supersonic_tasks.common.objects import Object, Symbol
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.binary.objects import Object, Symbol
 
 OPTIONS = ("--disassemble", "--reloc", "--no-show-raw-insn")
 

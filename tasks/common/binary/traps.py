@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from supersonic_tasks.common import objects
+from supersonic_tasks.common.binary import objects
 
 _X86_TRAP, _ARM_TRAP = b"\xcc", b"\xfe\xde\xff\xe7"
 """The Arm trap is undefined both as Arm and as Thumb code. On most other processors, zeros are undefined."""

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import commands
-from supersonic_tasks.common.commands import PRECOMPILES, Unsupported
+from supersonic_tasks.common.builds import commands
+from supersonic_tasks.common.builds.commands import PRECOMPILES, Unsupported
 
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".H")
 

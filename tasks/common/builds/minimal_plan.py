@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.process.execution import Failed
 
 
 def shortened(edits: Sequence[str], as_good: Callable[[list[str]], bool]) -> list[str]:

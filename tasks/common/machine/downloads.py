@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common.home import home, provided
+from supersonic_tasks.common.machine.home import home, provided
 
 
 def source_package(name: str, version: str, sha256: str) -> Path:

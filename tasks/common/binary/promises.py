@@ -11,10 +11,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from supersonic_tasks.common import disassembly, limited
-from supersonic_tasks.common.disassembly import Function
-from supersonic_tasks.common.limited import Failed, Limits
-from supersonic_tasks.common.objects import Object
+from supersonic_tasks.common.binary import disassembly
+from supersonic_tasks.common.binary.disassembly import Function
+from supersonic_tasks.common.binary.objects import Object
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Failed, Limits
 
 VERSION = 1
 """Part of each task's `toolchain`. Raise it when a check changes, since stored verdicts may then no longer hold."""
@@ -55,7 +56,7 @@ class Code:
         with tempfile.NamedTemporaryFile() as copy:
             copy.write(file.content)
             copy.flush()
-            done = limited.run([objdump, *disassembly.OPTIONS, copy.name], Limits(), variables={"LC_ALL": "C"})
+            done = execution.run([objdump, *disassembly.OPTIONS, copy.name], Limits(), variables={"LC_ALL": "C"})
         if (outcome := done.outcome()) != "ok":
             raise Failed(outcome, done.message)
         return cls.of(file, done.stdout.decode(errors="replace"))

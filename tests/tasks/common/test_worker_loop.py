@@ -3,9 +3,9 @@ import sys
 
 WORKER = """
 import atexit
-from supersonic_tasks.common import forking
+from supersonic_tasks.common.process import worker_loop
 atexit.register(open, "taken-down", "w")
-forking.serve(lambda job, arguments: {"outcome": job}, 1 << 30)
+worker_loop.serve(lambda job, arguments: {"outcome": job}, 1 << 30)
 """
 
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from supersonic_tasks.common import wasm
+from supersonic_tasks.common.binary import wasm
 
 MAGIC = b"\x7fELF"
 X86, ARM, X86_64, AARCH64, RISCV = 3, 40, 62, 183, 243

@@ -5,8 +5,9 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from supersonic_tasks.common import timing
-from supersonic_tasks.common.forking import deadline
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.worker_loop import deadline
+from supersonic_tasks.common.timing import estimates
 
 
 class SelfTimed(ABC):
@@ -48,10 +49,10 @@ def race(
             end = time.monotonic() + scale * seconds
             return _rounds(runners, enough)
 
-    with timing.alone():
+    with locks.alone():
         times = once(1)
         # Measure a new best again, for longer: a lucky result would hide every true gain after it.
-        return once(3) if record and timing.typical_ratio(*times) < record else times
+        return once(3) if record and estimates.typical_ratio(*times) < record else times
 
 
 def seconds_of(runner: Runner, repeats: int = 1) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from supersonic_tasks.common.processor import Processor
+from supersonic_tasks.common.machine.processor import Processor
 
 _USUAL_CACHES = {1: 32 << 10, 2: 512 << 10, 3: 16 << 20}
 

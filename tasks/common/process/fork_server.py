@@ -16,9 +16,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common import limited
-from supersonic_tasks.common.home import provided
-from supersonic_tasks.common.limited import Finished, Limits
+from supersonic_tasks.common.machine.home import provided
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Finished, Limits
 
 _SOURCE = Path(__file__).with_name("forkserver.c")
 _SETUP_FAILED = 125
@@ -34,7 +34,7 @@ def build_library(compiler: Sequence[str], source: Path) -> Path | None:
 
     def build(folder: Path) -> None:
         command = [*compiler, "-O1", "-shared", "-fPIC", str(source), "-ldl", "-o", f"{source.stem}.so"]
-        limited.run(command, Limits(), folder).outcome()
+        execution.run(command, Limits(), folder).outcome()
 
     key = hashlib.sha256(source.read_bytes() + repr(compiler).encode()).hexdigest()[:16]
     library = provided(f"built/{source.stem}-{key}", build) / f"{source.stem}.so"
@@ -64,7 +64,7 @@ class WarmTool:
         except queue.Empty:
             server = self._start()
         if server is None:
-            done = limited.run([self.path, *arguments], limits, directory)
+            done = execution.run([self.path, *arguments], limits, directory)
             return Finished(done.status, b"", done.stdout + done.stderr)
         assert server.stdin and server.stdout  # noqa: PT018
         with tempfile.NamedTemporaryFile() as log:
@@ -81,7 +81,7 @@ class WarmTool:
             status = os.waitstatus_to_exitcode(struct.unpack("i", reply)[0])
             if status == _SETUP_FAILED:
                 raise MachineFault(f"{self.path} could not be started in {directory}")
-            return Finished(status, b"", log.read(limited.OUTPUT_LIMIT))
+            return Finished(status, b"", log.read(execution.OUTPUT_LIMIT))
 
     def _start(self) -> subprocess.Popen[bytes] | None:
         if self._shim is None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from supersonic.protocol import BadInput, Program
-from supersonic_tasks.common.downloads import source_package
+from supersonic_tasks.common.machine.downloads import source_package
 
 CXX = (".cc", ".cpp", ".cxx", ".c++", ".C")
 DRIVERS = Path(__file__).with_name("workloads")

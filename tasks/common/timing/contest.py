@@ -7,9 +7,11 @@ import random
 import statistics
 
 from supersonic.protocol import BadInput, Exported, Measurement
-from supersonic_tasks.common import timing, traps
-from supersonic_tasks.common.executable import Executable, Run
-from supersonic_tasks.common.limited import Failed
+from supersonic_tasks.common.binary import traps
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing import estimates
+from supersonic_tasks.common.timing.executable import Executable, Run
 
 Pairs = list[tuple[Run, Run]]
 
@@ -34,7 +36,7 @@ class Contest:
     def __init__(self, name: str, baseline: Executable, identity: str) -> None:
         """`identity` is a string that changes whenever an input of the build changes."""
         try:
-            with timing.alone():
+            with locks.alone():
                 runs = [baseline.run(BASELINE_SECONDS) for _ in range(BASELINE_RUNS)]
         except Failed as failure:
             raise BadInput(f"the baseline of {name} does not run to exit status 0: {failure}") from None
@@ -57,7 +59,7 @@ class Contest:
 
     @functools.cached_property
     def baseline(self) -> Measurement:
-        milliseconds = timing.anchor(self.digest + self._baseline.digest.hex(), self._reference_run.milliseconds)
+        milliseconds = estimates.anchor(self.digest + self._baseline.digest.hex(), self._reference_run.milliseconds)
         return _measurement(milliseconds, self._reference_run.memory, self._baseline.size)
 
     def check(self, built: Executable) -> Run:
@@ -77,7 +79,7 @@ class Contest:
             return self.baseline
         if built.digest in self._by_digest:
             return self._by_digest[built.digest]
-        with timing.alone():
+        with locks.alone():
             pairs = self._pairs(built, self._baseline, 2)
             if min(_ratio([pair]) for pair in pairs) < SLOWER * self._best_ratio:
                 pairs = self._extended(built, self._baseline, pairs, PATIENCE // 3, self._best_ratio)
@@ -92,20 +94,20 @@ class Contest:
         """Return whether one build is as fast as another, within `SLOWDOWN_TOLERANCE`."""
         if built.digest and built.digest == other.digest:
             return True
-        with timing.alone():
+        with locks.alone():
             pairs = self._extended(built, other, self._pairs(built, other, 3 * self._rounds))
         return _ratio(pairs) <= SLOWDOWN_TOLERANCE
 
     def final(self, built: Executable) -> Exported:
         """Compare a build with the baseline afresh, and return the result with its confidence interval."""
-        with timing.alone():
+        with locks.alone():
             pilot = self._pairs(built, self._baseline, 4 * self._rounds)  # Only to learn how noisy the machine is.
-            needed = math.ceil(len(pilot) * (_error(pilot) / (PRECISE / 2)) ** 2 / timing.BLOCKS)
+            needed = math.ceil(len(pilot) * (_error(pilot) / (PRECISE / 2)) ** 2 / estimates.BLOCKS)
             rounds = min(max(needed, 2 * self._rounds), PATIENCE // 2 * self._rounds)
-            blocks = [self._pairs(built, self._baseline, rounds) for _ in range(timing.BLOCKS)]
+            blocks = [self._pairs(built, self._baseline, rounds) for _ in range(estimates.BLOCKS)]
         races = [[[run.milliseconds for run in side] for side in zip(*block, strict=True)] for block in blocks]
-        ours, theirs = timing.block_medians(races)
-        found, (own, other) = timing.compare(theirs, ours, LEAST), blocks[0][0]
+        ours, theirs = estimates.block_medians(races)
+        found, (own, other) = estimates.compare(theirs, ours, LEAST), blocks[0][0]
         return Exported(
             _measurement(found.value, own.memory, built.size, self.doubt),
             "unchecked" if self.doubt else "tested",
@@ -114,7 +116,7 @@ class Contest:
         )
 
     def _fails_with_traps(self) -> bool:
-        with traps.laid_in(self._baseline.files), timing.working():
+        with traps.laid_in(self._baseline.files), locks.working():
             try:
                 self.check(self._baseline)
             except Failed:

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Self
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common import limited, toolchain
-from supersonic_tasks.common.home import provided
-from supersonic_tasks.common.limited import Failed, Limits
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.machine.home import provided
+from supersonic_tasks.common.process import execution
+from supersonic_tasks.common.process.execution import Failed, Limits
 
 PROGRAM = "{program}"
 _STOPWATCH = Path(__file__).with_name("stopwatch.c")
@@ -60,7 +61,7 @@ class Executable:
     def run(self, seconds: int) -> Run:
         """Run it once, within `seconds` of processor time. Raise `Failed` unless it exits with status 0."""
         with tempfile.NamedTemporaryFile() as report:
-            done = limited.run([_stopwatch(), report.name, *self.command], Limits(seconds, 1 << 46), self.directory)
+            done = execution.run([_stopwatch(), report.name, *self.command], Limits(seconds, 1 << 46), self.directory)
             if (outcome := done.outcome()) != "ok":
                 raise Failed("wrong-output" if outcome == "invalid" else outcome, done.message)
             nanoseconds, kilobytes = map(int, report.read().split())
@@ -88,7 +89,9 @@ def _stopwatch() -> Path:
         else:
             found = toolchain.find("")
             compiler = [found.clang, *found.flags]
-        if (done := limited.run([*compiler, "-O1", _STOPWATCH, "-o", "stopwatch"], Limits(), folder)).outcome() != "ok":
+        if (
+            done := execution.run([*compiler, "-O1", _STOPWATCH, "-o", "stopwatch"], Limits(), folder)
+        ).outcome() != "ok":
             raise BadInput(f"timing needs a C compiler for this machine, and {compiler[0]} fails: {done.message}")
 
     return provided(f"built/stopwatch-{hashlib.sha256(_STOPWATCH.read_bytes()).hexdigest()[:16]}", build) / "stopwatch"

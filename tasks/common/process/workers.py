@@ -1,4 +1,4 @@
-"""Runs jobs in a worker process (see forking.py), which is started on demand and restarted if it has ended."""
+"""Runs jobs in a worker process (see worker_loop.py), which is started on demand and restarted if it has ended."""
 
 import contextlib
 import json
@@ -13,8 +13,8 @@ from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common import timing
-from supersonic_tasks.common.limited import Failed, Finished
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.execution import Failed, Finished
 
 _VARIABLES = {
     # Without these two, the allocator's history moves timings severalfold.
@@ -108,7 +108,7 @@ class Workers:
         except queue.Empty:
             worker = Worker(*self._arguments)
         try:
-            with timing.working():  # This may start the worker, which takes seconds of CPU time.
+            with locks.working():  # This may start the worker, which takes seconds of CPU time.
                 worker.facts()
             return worker.ask(job, **arguments)
         finally:

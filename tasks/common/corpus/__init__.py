@@ -1,0 +1,1 @@
+"""The built-in benchmarks, and the source file of a program."""

@@ -1,0 +1,1 @@
+"""This machine: its processor, and what is downloaded to it."""

@@ -1,0 +1,1 @@
+"""Running other processes: under limits, kept loaded, or as workers."""

@@ -1,0 +1,1 @@
+"""Timing a candidate against its baseline, in pairs of runs."""
