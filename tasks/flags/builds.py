@@ -100,7 +100,6 @@ class TreeBuilder:
     def __init__(self, root: Path, source: str, commands: Commands, snapshot: Path) -> None:
         self._commands, self._snapshot, self._source = commands, snapshot / (root.name or "root"), source
         trees.copy(root, self._snapshot, lambda path: (path / "pyvenv.cfg").exists())
-        trees.backdate_binaries(self._snapshot)
         digest, self.text, self.uses_frame_register = hashlib.sha256(), "", False
         for file in _files(self._snapshot):
             content = file.read_bytes()

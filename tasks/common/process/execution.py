@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import resource
 import select
 import signal
@@ -46,6 +47,13 @@ class Finished:
         text = self.stderr.decode(errors="replace").strip()
         return text or (f"ended by signal {-self.status}" if self.status < 0 else f"exit status {self.status}")
 
+    @property
+    def cause(self) -> str:
+        """The line that best says why it failed: the first that names an error, or else the last two."""
+        lines = (self.stderr.strip() or self.stdout).decode(errors="replace").strip().splitlines()
+        errors = [line for line in lines if re.search("error|undefined|Read-only", line)]
+        return " ".join(errors[:1] or lines[-2:])[-300:] or self.message
+
     def outcome(self) -> str:
         """Classify a compiler's run as a measurement's outcome. Raise `MachineFault` if the machine is to blame."""
         if self.status == 0:
@@ -59,9 +67,14 @@ class Finished:
         return "invalid" if self.status == 1 and b"Stack dump" not in self.stderr else "crash"
 
     def failure(self) -> "Failed":
-        """Return a compiler's failure, with the first line that names an error."""
-        errors = [line for line in self.message.splitlines() if "error" in line] or [self.message]
-        return Failed(self.outcome(), errors[0])
+        """Return a compiler's failure."""
+        return Failed(self.outcome(), self.cause)
+
+    def complaint(self) -> str:
+        """Return why a user's command failed, or "" if it passed. Raise `MachineFault` if the machine is to blame."""
+        self.outcome()
+        printed = self.cause if self.stdout.strip() or self.stderr.strip() else ""
+        return f"exit status {self.status}. {printed}".strip() if self.status else ""
 
 
 class Failed(Exception):

@@ -55,7 +55,6 @@ class Builder:
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
         self._snapshot = self.folder / "snapshot"
         trees.copy(root, self._snapshot, lambda path: (path / "pyvenv.cfg").exists())
-        trees.backdate_binaries(self._snapshot)
         shim = fork_server.build_library([tools.clang, *tools.flags], Path(__file__).with_name("intercept.c"))
         if shim is None:
             raise BadInput(f"{tools.clang} cannot build for this machine, which --build needs to follow a build")
