@@ -1,7 +1,7 @@
 name: supersonic
 
+# Compose names each service's image after it. Under one tag, builds that run side by side would collide.
 x-image: &image
-  image: supersonic
   build: { context: .., dockerfile: docker/Dockerfile }
   init: true
   shm_size: 1gb

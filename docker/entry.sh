@@ -15,7 +15,8 @@ notebook)
     shift
     # Jupyter takes an empty token to mean that none is needed.
     [ -n "${JUPYTER_TOKEN:-}" ] || unset JUPYTER_TOKEN
-    exec python -m jupyterlab --no-browser --ip "${NOTEBOOK_HOST:-127.0.0.1}" --notebook-dir notebooks \
+    exec python -m jupyterlab --no-browser --ip "${NOTEBOOK_HOST:-127.0.0.1}" \
+        --notebook-dir "$(dirname "$0")/../notebooks" \
         --LabApp.news_url=None --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate \
         --LabApp.extension_manager=readonly "$@"
     ;;

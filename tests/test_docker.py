@@ -1,6 +1,8 @@
 """The container's entry point. No Docker engine is needed."""
 
+import json
 import os
+import re
 import subprocess
 import sys
 import urllib.error
@@ -26,6 +28,13 @@ def test_evaluate_writes_into_the_mounted_folder(tmp_path):
     assert [each.cell for each in records.read(tmp_path, "size")] == [("hello", "client", 0)]
 
 
+def test_the_image_starts_from_any_folder_and_its_user_owns_the_checkout():
+    text = (ROOT / "docker/Dockerfile").read_text()
+    steps = dict(line.split(" ", 1) for line in text.splitlines() if line[:1].isupper())
+    assert json.loads(steps["ENTRYPOINT"]) == ["sh", f"{steps['WORKDIR']}/docker/entry.sh"]
+    assert re.search(rf"^RUN install -d -o {steps['USER']} .*{steps['WORKDIR']}$.*^USER", text, re.M | re.S)
+
+
 def listening(server, log):
     assert server.poll() is None, log.read_text()
     # Jupyter tries its port, prints its address, and only then listens for good.
@@ -47,7 +56,7 @@ def test_the_notebook_is_on_loopback_and_needs_a_token_even_if_it_is_given_an_em
     own, log = variables(HOME=str(tmp_path), JUPYTER_TOKEN=""), tmp_path / "log"
     with (
         log.open("w") as stream,
-        subprocess.Popen([*ENTRY, "notebook", *options], cwd=ROOT, env=own, stderr=stream) as server,
+        subprocess.Popen([*ENTRY, "notebook", *options], cwd=tmp_path, env=own, stderr=stream) as server,
     ):
         try:
             [(host, port)] = eventually(lambda: listening(server, log))
