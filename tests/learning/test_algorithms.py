@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 import torch
 from ray.rllib.algorithms.impala.impala_learner import IMPALALearner
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.utils.lambda_defaultdict import LambdaDefaultDict
 
 from supersonic.deploy import methods, optimise
 from supersonic.environment.encoder import ChoiceInputs, Encoder
@@ -88,6 +90,13 @@ def own_choices(algorithm, observations):
     return algorithm.network.masked(observations).argmax(-1).tolist()
 
 
+def learner_variables(algorithm):
+    """Every tensor that an RLlib learner keeps for its module outside it, such as SAC's temperature."""
+    attributes = vars(getattr(algorithm, "learner", algorithm)).items()
+    values = {name: each[DEFAULT_MODULE_ID] for name, each in attributes if isinstance(each, LambdaDefaultDict)}
+    return {name: each.tolist() for name, each in values.items() if isinstance(each, torch.Tensor)}
+
+
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_contract(name, practice, evaluator, unseen_locks, tmp_path, monkeypatch):
     taken = []
@@ -110,7 +119,7 @@ def test_contract(name, practice, evaluator, unseen_locks, tmp_path, monkeypatch
         algorithm.train(STEPS)
         as_client(name, practice, algorithm.export()).save(tmp_path / "client")
         algorithm.save(tmp_path / "checkpoint")
-        choices = own_choices(algorithm, observations)
+        choices, saved = own_choices(algorithm, observations), learner_variables(algorithm)
 
     client = Client.load(tmp_path / "client")
     assert share_opened(client, evaluator, unseen_locks) >= 2 * BLIND
@@ -120,6 +129,7 @@ def test_contract(name, practice, evaluator, unseen_locks, tmp_path, monkeypatch
         restored.load(tmp_path / "checkpoint")
         assert restored.steps >= STEPS
         assert own_choices(restored, observations) == choices
+        assert learner_variables(restored) == saved
         restored.train(restored.steps + 200)
         assert share_opened(as_client(name, practice, restored.export()), evaluator, unseen_locks) > BLIND
 

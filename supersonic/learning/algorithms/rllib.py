@@ -25,6 +25,8 @@ from supersonic.protocol import SuperSonicError
 
 ENVIRONMENTS = 16
 """How many environments are stepped together, which makes a step several times cheaper."""
+ADAPTED = ("curr_log_alpha", "curr_kl_coeffs_per_module", "moving_avg_sqd_adv_norms_per_module")
+"""What learners adapt outside their modules: SAC's temperature, PPO's KL penalty and MARWIL's scale of advantages."""
 
 _PRACTICES: "weakref.WeakValueDictionary[int, Practice]" = weakref.WeakValueDictionary()
 """The live practices by id. RLlib pickles its configuration even within one process, so that holds only the id."""
@@ -59,6 +61,19 @@ class _RLlibAlgorithm(TorchAlgorithm):
 
     def export(self) -> Policy:
         return Policy(self.module.scores.export())
+
+    def checkpoint(self) -> dict[str, Any]:
+        return super().checkpoint() | {name: each.detach().numpy().copy() for name, each in self._adapted().items()}
+
+    def restore(self, arrays: Mapping[str, Any]) -> None:
+        super().restore(arrays)
+        for name, variable in self._adapted().items():
+            if name in arrays:  # A checkpoint of an earlier release lacks them.
+                variable.data = torch.tensor(arrays[name], dtype=variable.dtype)
+
+    def _adapted(self) -> dict[str, torch.Tensor]:
+        names = [name for name in ADAPTED if hasattr(self.learner, name)]
+        return {f"learner/{name}": getattr(self.learner, name)[DEFAULT_MODULE_ID] for name in names}
 
     def _record_losses(self, results: Mapping[str, Any]) -> None:
         for name, value in results.get(DEFAULT_MODULE_ID, {}).items():
