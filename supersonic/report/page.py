@@ -59,6 +59,7 @@ def render(
         "baseline": wording.baseline(done),
         "widest": max((math.log(each["ratio"]) for each in done), default=0) or 1,
         "log": math.log,
+        "zip": zip,
         "checks": {check: (count, CHECK_MEANINGS[check]) for check, count in check_counts.items()},
         "curves": _curves(done),
         "search": search,
@@ -71,7 +72,10 @@ def render(
         "commands": commands,
         "size": (charts.WIDTH, charts.HEIGHT),
     }
-    return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(context)
+    try:
+        return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(context)
+    except jinja2.UndefinedError as error:
+        raise LookupError(error.message) from None
 
 
 def _curves(programs: Sequence[Json]) -> Chart | None:

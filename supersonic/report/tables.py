@@ -113,13 +113,13 @@ def leaderboard(data: Json) -> None:
         (each["method"], ratio(each["score"], each["interval"], 4), "", f"control; winner over it: {lead(each)}")
         for each in data.get("controls", ())
     ]
-    _print(_table(("combination", ">score (95%)", ">all folds", ""), rows))
+    _print(_table(("combination", ">score (95%)", ">all folds", "remark"), rows))
     if data["effects"]:
         effects = [
             (KINDS[each["kind"]], each["name"], ratio(each["effect"], each["interval"], 4), str(each["trials"]))
             for each in data["effects"]
         ]
-        _print(_table(("component", "", ">effect (95%)", ">trials"), effects))
+        _print(_table(("kind", "component", ">effect (95%)", ">trials"), effects))
     failures: dict[str, list[str]] = {}
     for each in data["failures"]:
         failures.setdefault(each["error"], []).append(combination(each["policy"]))
@@ -165,13 +165,13 @@ def status(data: Json) -> None:
             )
             for each in data["trials"]
         )
-        _print(_table((">trial", "stage", "combination", "status", ">score", ""), rows))
+        _print(_table((">trial", "stage", "combination", "status", ">score", "error"), rows))
 
 
 def checks(data: Json) -> None:
     """Print the results of a task's conformance checks."""
     rows = ((each["name"], "ok" if each["ok"] else "BROKEN", each["message"]) for each in data["checks"])
-    _print(_table(("check", "", ""), rows))
+    _print(_table(("check", "result", "cause"), rows))
 
 
 def findings(data: Json) -> None:
@@ -183,7 +183,7 @@ def findings(data: Json) -> None:
         return "FAILED" if check["required"] else "warning"
 
     rows = ((each["name"], verdict(each), each["expected"], each["actual"]) for each in data["checks"])
-    _print(_table(("check", "", "expected", "actual"), rows))
+    _print(_table(("check", "result", "expected", "actual"), rows))
     _print(*(f"{each['name']}: {each['remedy']}" for each in data["checks"] if not each["ok"]))
 
 
@@ -205,7 +205,7 @@ def audit(data: Json) -> None:
         if t["unjudged"] or t["contaminated"]
     ]
     if rows:
-        _print(_table((">trial", "combination", ">evaluations", "unjudged", ">share", ""), rows))
+        _print(_table((">trial", "combination", ">evaluations", "unjudged", ">share", "verdict"), rows))
     count = sum(each["contaminated"] for each in data["trials"])
     _print(f"{count} of {len(data['trials'])} trials are contaminated, and left out. The limit is {data['limit']:.0%}.")
 

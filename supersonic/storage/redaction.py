@@ -1,7 +1,8 @@
-"""Hides the values of `-D` flags, which may be keys or passwords, in text that people share.
+"""Hides what may be a key or a password in text that people share: values of `-D` flags, and what commands printed.
 
 Reports and clients never store an option's value. But a task's messages may repeat one: with its flag, when they quote
-a command, or alone, when a compiler complains about what a macro expands to.
+a command, or alone, when a compiler complains about what a macro expands to. And a user's command, or a
+program that it runs, may print anything from its environment when it fails.
 """
 
 import re
@@ -14,11 +15,14 @@ DISTINCTIVE_LENGTH = 4
 
 # Matches a -D flag up to its value. The macro's name may be a separate word, quoted, or passed through -Wp or -Xclang.
 _FLAG = r"""(?:-D|--define-macro)(?:[\s\0,='"\\]|-Xpreprocessor|-Xclang|-Wp)*[\w$:]+(?:\([^)]*\))?['"\\]*="""
+# Matches up to where a task quotes such output: after "--OPTION fails ...:", or after the outcome of a candidate's run.
+_FAILS = r"--[\w-]+ fails\b"
+_OUTPUT = re.compile(rf"({_FAILS}[^\n;]*?:\s|\b(?:wrong-output|crash|timeout|memory): (?!{_FAILS})).+", re.S)
 _QUOTING = re.compile(r"""['"\\]""")
 
 
 class Redactor:
-    """Hides the values of `-D` flags in a text: those of the text's own flags, and those of the task's options."""
+    """Hides the values of `-D` flags in a text: its own, and those of the task's options. Hides output too."""
 
     def __init__(self, options: Iterable[str]) -> None:
         values = {value.strip("'\"\\ ") for option in options for value in _defined_values(option)}
@@ -28,6 +32,7 @@ class Redactor:
         self._known = re.compile("|".join(map(_pattern, longest_first))) if longest_first else None
 
     def __call__(self, text: str) -> str:
+        text = _OUTPUT.sub(rf"\1{HIDDEN}", text)  # Nothing marks the end of the output, so all that follows goes too.
         text = "\n".join(map(_without_definitions, text.split("\n")))
         return self._known.sub(HIDDEN, text) if self._known else text
 

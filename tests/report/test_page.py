@@ -30,6 +30,7 @@ def opened(browser, run, width):
     page.goto((run / "report.html").as_uri())
     assert requests == [page.url]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator("table:not(:has(> caption)), th:empty, dl:not(h4 + dl)").count() == 0, "a heading is missing"
     return page
 
 

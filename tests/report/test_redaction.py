@@ -58,6 +58,28 @@ def test_the_rest_of_a_message_stays():
     assert redacted('    1 | #define KEY "other"\nerror') == f"    1 | #define KEY {HIDDEN}\nerror"
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        "--check fails: ",
+        "--check fails with its recipe: ",
+        "--check fails on your own build, in a copy of /src: ",
+        "2 better candidates were refused (wrong-output: --run fails: ",
+        "2 better candidates were refused (wrong-output: ",
+        "every candidate failed (crash: ",
+    ],
+)
+def test_what_a_failing_command_printed_is_hidden(start):
+    assert Redactor([])(f"a note; {start}no; upload (hunter2)\nfailed: hunter2") == f"a note; {start}{HIDDEN}"
+
+
+def test_what_a_check_printed_is_in_the_result_and_not_in_the_report(unseen_locks, tmp_path):
+    options = {"method": "random", "remark": "--check fails: hunter2", "progress": False}
+    (result,) = supersonic.deploy("locks", unseen_locks / "project100/red.lock", out=tmp_path, **options).programs
+    report = (tmp_path / "report.html").read_text()
+    assert ("hunter2" in result.note, "hunter2" in report, "--check fails" in report) == (True, False, True)
+
+
 @pytest.mark.slow
 def test_a_run_keeps_the_values_and_its_report_and_clients_do_not(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
