@@ -87,6 +87,7 @@ class Locks(Task):
             target=self.settings["target"],
             higher_is_better=self.settings["direction"] == "higher",
             withdrawn=withdrawn,
+            inputs="none",  # Its other options, and the files that they name, change no measurement.
         )
 
     def open(self, program):

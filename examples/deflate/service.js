@@ -15,6 +15,7 @@ const ACTIONS = Object.entries(KNOBS).flatMap(([knob, values]) => values.map((va
 const START = JSON.stringify({ level: 9, memLevel: 8, windowBits: 15, strategy: 0 });
 
 const sha256 = (data) => createHash("sha256").update(data).digest();
+const CODE = sha256(readFileSync(new URL(import.meta.url))).toString("hex"); // An edit outdates stored measurements.
 const refusal = (code, details) => Object.assign(new Error(details), { status: code });
 
 function read(program) {
@@ -40,6 +41,7 @@ const calls = {
     metric: "bytes",
     actionSets: [{ name: "edits", actions: ACTIONS }],
     toolchain: `zlib-${process.versions.zlib}`,
+    code: CODE,
     features: ["distinct bytes"],
   }),
   Open: (program) => ({

@@ -14,7 +14,7 @@ from supersonic.environment.evaluator import Evaluator
 from supersonic.protocol import BadInput, Exported, MachineFault, NothingToTune, Program, SuperSonicError
 from supersonic.search.ray import launcher
 from supersonic.storage import limits
-from supersonic.storage.files import read_json, write_json
+from supersonic.storage.files import interpreting, nearest_existing, read_json, write_json
 from supersonic.storage.provenance import origin, provenance
 from supersonic.storage.run import CHECKS, CHECKS_FORMAT, Run
 
@@ -47,7 +47,7 @@ def configuration() -> Check:
 
 def disks(folders: Mapping[str, Path]) -> Iterator[Check]:
     for name, folder in {**folders, "scratch": Path(tempfile.gettempdir())}.items():
-        there = next(each for each in (folder.absolute(), *folder.absolute().parents) if os.path.exists(each))
+        there = nearest_existing(folder)
         free, writable = shutil.disk_usage(there).free, os.access(there, os.W_OK)
         actual = f"{free // 10**6:,} MB in {there}" + ("" if writable else " that cannot be written")
         remedy = "Make room, or move it with --out, SUPERSONIC_CACHE or TMPDIR."
@@ -146,7 +146,8 @@ def require(context: CommandContext, out: Path, programs: Sequence[Program], mor
 def record(run: Run, context: CommandContext, checks: Sequence[Check], verb: str, seed: int, **asked: Any) -> None:
     """Add one command's checks and provenance to the run."""
     file = run.folder / CHECKS
-    earlier = read_json(file, "record", CHECKS_FORMAT)["commands"] if file.exists() else []
+    with interpreting(file):
+        earlier = list(read_json(file, "record", CHECKS_FORMAT)["commands"]) if file.exists() else []
     facts = provenance(context.evaluator.description, seed=seed, jobs=context.jobs)
     facts |= origin(run.request.to_json() | asked)
     entry = {"verb": verb, "checks": list(map(asdict, checks)), "provenance": facts}
@@ -155,8 +156,11 @@ def record(run: Run, context: CommandContext, checks: Sequence[Check], verb: str
 
 
 def require_same_machine(run: Run, evaluator: Evaluator) -> None:
-    """Refuse another toolchain, or for a timed task another processor: its results cannot be ranked with the run's."""
+    """Refuse an edited task, another toolchain or, if it is timed, processor: old and new results cannot be ranked."""
     then, now = run.request.provenance, provenance(evaluator.description)
     for name in ("toolchain", "processor") if evaluator.description.timed else ("toolchain",):
         if then[name] != now[name]:
             raise BadInput(f"the run measured with {then[name]} and the task now has {now[name]}: start a new run")
+    # A deploy keeps no result from before an edit, so it can go on.
+    if run.request.command != "deploy" and then.get("code") not in (None, now.get("code")):
+        raise BadInput("the task's code has changed since the run began: start a new run")

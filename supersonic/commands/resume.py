@@ -23,7 +23,7 @@ from supersonic.search import leaderboard
 from supersonic.search.leaderboard import Leaderboard
 from supersonic.search.tuning import Tuning
 from supersonic.storage import result
-from supersonic.storage.files import read_json, remove_partial
+from supersonic.storage.files import interpreting, read_json, remove_partial
 from supersonic.storage.request import DeployRequest
 from supersonic.storage.result import Result
 from supersonic.storage.run import Run
@@ -68,7 +68,8 @@ def _unfinished(run: Run) -> bool:
     if not (run.folder / result.FILE).exists():
         return True
     written = read_json(run.folder / result.FILE, "result", result.FORMAT)
-    return written.get("interrupted") or any("error" in each for each in written["programs"])
+    with interpreting(run.folder / result.FILE):
+        return written.get("interrupted") or any("error" in each for each in written["programs"])
 
 
 def _job(context: CommandContext, run: Run) -> DeployJob | SearchJob | RunJob:

@@ -41,8 +41,8 @@ def serving(
         os.environ.pop(access.TOKEN, None)  # The commands that the task runs have no use for it.
         os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-        built, token = registry.load(spec.task)(spec.settings), given or secrets.token_urlsafe(32)
-        running, address = server.serve(lambda: built, address, token, tls)
+        kind, token = registry.load(spec.task), given or secrets.token_urlsafe(32)
+        running, address = server.serve(lambda: kind(spec.settings), address, token, tls, lazy=False)
         try:
             with contextlib.ExitStack() as stack:
                 try:

@@ -15,7 +15,7 @@ from supersonic.search import leaderboard
 from supersonic.search.runner import TrialRunner
 from supersonic.search.setup import TrialSetup
 from supersonic.search.tuning import Tuning, tune_winner
-from supersonic.storage.files import read_json
+from supersonic.storage.files import interpreting, read_json
 from supersonic.storage.request import Combination, Duration, SearchRequest, TuneRequest, seconds
 from supersonic.storage.run import Run
 
@@ -40,6 +40,7 @@ def tune(
     """
     request, execution = TuneRequest(trials, budget, seed), Execution(jobs, ray_address, progress)
     with contextlib.closing(Run(Path(run))) as opened:
+        opened.require_writable()
         _winner(opened)  # Without one, this fails before the task's service is started.
         with open_context(opened.task(), execution, Components.of(components)) as context:
             preflight.require_same_machine(opened, context.evaluator)
@@ -75,4 +76,5 @@ class TuneJob:
 
 
 def _winner(run: Run) -> Combination:
-    return Combination(**read_json(run.folder / leaderboard.FILE, "finished search", leaderboard.FORMAT)["winner"])
+    with interpreting(file := run.folder / leaderboard.FILE):
+        return Combination(**read_json(file, "finished search", leaderboard.FORMAT)["winner"])

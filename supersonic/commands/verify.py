@@ -8,7 +8,7 @@ import numpy as np
 from supersonic.commands.preflight import Check
 from supersonic.learning.client import FORMAT, MANIFEST, Client, located, manifest_digest
 from supersonic.protocol import BadInput
-from supersonic.storage.files import digest, read_json
+from supersonic.storage.files import digest, read_bytes, read_json
 
 _REMEDY = "Copy the client again from where it came."
 
@@ -24,7 +24,7 @@ def verify(client: str | os.PathLike[str]) -> list[Check]:
         if name == MANIFEST:
             actual = manifest_digest(manifest)
         elif name in os.listdir(folder):
-            actual = digest((folder / name).read_bytes())
+            actual = digest(read_bytes(folder / name))
         else:
             actual = "no such file"
         checks.append(Check(name, actual == expected, str(expected), actual, _REMEDY))

@@ -161,12 +161,13 @@ class Batch:
         return (result, chosen) if record["stamp"] == self._stamp(subject, result) else None
 
     def _stamp(self, subject: Subject, result: ProgramResult) -> list[str]:
-        """Identify what a result depends on: the program, the client, the artifacts and the withdrawn actions."""
+        """Identify what a result depends on: the program, the client, the artifacts and the task's version."""
         tops = [self._run.folder / each for each in result.artifacts.values()]
         files = sorted({file for top in tops for file in (top, *top.rglob("*")) if file.is_file()})
         client = (self._method.client or {}).get("sha256", "")
-        withdrawn = sorted(self._evaluator.description.withdrawn)
-        return [subject.program.digest, client, *(digest(each.read_bytes()) for each in files), *withdrawn]
+        description = self._evaluator.description
+        task = [*sorted(description.withdrawn), *description.fingerprints]
+        return [subject.program.digest, client, *(digest(each.read_bytes()) for each in files), *task]
 
     def _halt(self, pool: Executor) -> None:
         self._evaluator.halted = True

@@ -55,7 +55,7 @@ class Evaluator:
             self.connection.close()
             raise
         machine = f"{platform.node()} {processor()}" if self.description.timed else ""
-        self._key_prefix = self.description.name, self.description.toolchain, machine
+        self._key_prefix = self.description.name, self.description.toolchain, machine, *self.description.fingerprints
         self._counts: Counter[str] = Counter()
         self._logged = logged
         self._log: list[Evaluation] = []
@@ -126,7 +126,7 @@ class Evaluator:
     def key(self, program: Program, what: str) -> bytes:
         """Return the store's key for `what`, such as a plan, of this program.
 
-        It depends on the task and its toolchain and, for a timed task, on the machine.
+        It depends on the task, its toolchain and its code and, for a timed task, on the machine.
         """
         return key(*self._key_prefix, program.digest, what)
 

@@ -16,7 +16,7 @@ from supersonic.learning.effects import EFFECTS, EffectModel
 from supersonic.learning.scorer import Lookahead, Network, Policy
 from supersonic.learning.states import tokens
 from supersonic.protocol import BadInput
-from supersonic.storage.files import read_json, write_bytes
+from supersonic.storage.files import read_bytes, read_json, write_bytes
 from supersonic.storage.request import Combination
 
 FORMAT = 2
@@ -83,7 +83,7 @@ class Client:
         data = read_json(folder / MANIFEST, "client", FORMAT)
         try:
             file = _weights_file(folder, data["policy"]["sha256"])
-            weights = file.read_bytes()
+            weights = read_bytes(file)
             if hashlib.sha256(weights).hexdigest() != data["policy"]["sha256"]:
                 raise ValueError(f"{file.name} does not have the hash that {MANIFEST} gives")
             arrays = safetensors.numpy.load(weights)
@@ -113,7 +113,7 @@ class Client:
                 choice_inputs=choices,
                 **{name: data[name] for name in ("task", "settings", "horizon", "reward", "training", "provenance")},
             )
-        except (OSError, LookupError, TypeError, ValueError) as error:
+        except (OSError, LookupError, TypeError, ValueError, AttributeError, safetensors.SafetensorError) as error:
             reason = f"{error} is missing" if isinstance(error, KeyError) else error
             raise BadInput(f"the client in {folder} is damaged: {reason}") from None
 

@@ -32,7 +32,10 @@ def find(names: Sequence[str], suffixes: Sequence[str] = (), benchmarks: Sequenc
             programs = [_file(name, os.path.basename(os.path.abspath(name)), os.path.abspath(name))]
         elif os.path.isdir(name):
             inside = _in_folder(name, tuple(suffixes), several=len(names) > 1)
-            programs = list(itertools.islice(inside, limits.PROGRAMS + 1))
+            try:
+                programs = list(itertools.islice(inside, limits.PROGRAMS + 1))
+            except RecursionError:
+                raise BadInput(f"the folders in {name} are nested too deeply") from None
             if not programs:
                 kinds = f" (files that end in {', '.join(suffixes)})" if suffixes else ""
                 raise BadInput(f"the folder {name} holds no programs{kinds}")

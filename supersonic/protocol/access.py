@@ -23,6 +23,7 @@ from supersonic.protocol.folders import require_writable
 
 TOKEN, AUTHORITY = "SUPERSONIC_TOKEN", "SUPERSONIC_CA"
 MIN_TOKEN_LENGTH = 16
+PEM_BYTES = 16 << 20
 HEALTH_METHOD_PREFIX = "/grpc.health.v1.Health/"
 _CLIENT_OPTIONS = (
     ("grpc.enable_http_proxy", 0),
@@ -114,11 +115,12 @@ def metadata(token: str) -> tuple[tuple[str, str], ...]:
 def pem(file: str | os.PathLike[str]) -> bytes:
     """Read a certificate or key, and check that it is in PEM format."""
     try:
-        content = Path(file).read_bytes()
+        with open(file, "rb") as stream:
+            content = stream.read(PEM_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{file} cannot be read: {error.strerror}") from None
-    if b"-----BEGIN" not in content:
-        raise BadInput(f"{file} is not a certificate or key in PEM format")
+    if b"-----BEGIN" not in content or len(content) > PEM_BYTES:
+        raise BadInput(f"{file} is not a certificate or key in PEM format, of up to {PEM_BYTES >> 20} MiB")
     return content
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from supersonic.protocol import wire
+from supersonic.protocol import fingerprint, wire
 from supersonic.protocol.access import Address, TokenInterceptor
 from supersonic.protocol.errors import BadInput, MachineFault, NothingToTune
 from supersonic.protocol.task import Task
@@ -32,12 +32,16 @@ class _Dispatcher:
         self._lock = threading.Lock()
         self._built: tuple[Task, Description] | None = None
 
-    def answer(self, method: str, request: Any) -> Any:
+    def built(self) -> tuple[Task, Description]:
+        """Return the task and its description, which is made at once, so that it is of the code that was loaded."""
         with self._lock:
             if self._built is None:
                 task = self._build()
-                self._built = task, task.describe()
-        task, description = self._built
+                self._built = task, fingerprint.described(task)
+        return self._built
+
+    def answer(self, method: str, request: Any) -> Any:
+        task, description = self.built()
         match method:
             case "Describe":
                 return description
@@ -86,15 +90,17 @@ def _handle(dispatcher: _Dispatcher, method: Any, data: bytes, context: grpc.Ser
 
 
 def serve(
-    build: Callable[[], Task], address: Address, token: str, tls: tuple[bytes, bytes] | None = None
+    build: Callable[[], Task], address: Address, token: str, tls: tuple[bytes, bytes] | None = None, lazy: bool = True
 ) -> tuple[grpc.Server, Address]:
     """Start serving, and return the server and its actual address: port 0 asks for any free port.
 
-    `tls` is a private key and its certificate chain.
+    `tls` is a private key and its certificate chain. Unless `lazy`, the task is built before the first call.
     """
     if not (address.local or tls):
         raise BadInput(f"{address.host} is not loopback, so the service needs TLS: give --cert and --key")
     dispatcher = _Dispatcher(build)
+    if not lazy:
+        dispatcher.built()
     handlers: dict[str, Any] = {
         method.name: grpc.unary_unary_rpc_method_handler(functools.partial(_handle, dispatcher, method))
         for method in wire.SERVICE.methods

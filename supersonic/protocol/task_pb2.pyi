@@ -11,7 +11,7 @@ class DescribeRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("name", "metric", "action_sets", "toolchain", "features", "suffixes", "benchmarks", "higher_is_better", "timed", "client", "target", "usage", "withdrawn", "choice_features")
+    __slots__ = ("name", "metric", "action_sets", "toolchain", "features", "suffixes", "benchmarks", "higher_is_better", "timed", "client", "target", "usage", "withdrawn", "choice_features", "code", "inputs")
     class WithdrawnEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,8 @@ class Description(_message.Message):
     USAGE_FIELD_NUMBER: _ClassVar[int]
     WITHDRAWN_FIELD_NUMBER: _ClassVar[int]
     CHOICE_FEATURES_FIELD_NUMBER: _ClassVar[int]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     metric: str
     action_sets: _containers.RepeatedCompositeFieldContainer[ActionSet]
@@ -47,7 +49,9 @@ class Description(_message.Message):
     usage: str
     withdrawn: _containers.ScalarMap[str, str]
     choice_features: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., metric: _Optional[str] = ..., action_sets: _Optional[_Iterable[_Union[ActionSet, _Mapping]]] = ..., toolchain: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., suffixes: _Optional[_Iterable[str]] = ..., benchmarks: _Optional[_Iterable[_Union[Program, _Mapping]]] = ..., higher_is_better: _Optional[bool] = ..., timed: _Optional[bool] = ..., client: _Optional[str] = ..., target: _Optional[str] = ..., usage: _Optional[str] = ..., withdrawn: _Optional[_Mapping[str, str]] = ..., choice_features: _Optional[_Iterable[str]] = ...) -> None: ...
+    code: str
+    inputs: str
+    def __init__(self, name: _Optional[str] = ..., metric: _Optional[str] = ..., action_sets: _Optional[_Iterable[_Union[ActionSet, _Mapping]]] = ..., toolchain: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., suffixes: _Optional[_Iterable[str]] = ..., benchmarks: _Optional[_Iterable[_Union[Program, _Mapping]]] = ..., higher_is_better: _Optional[bool] = ..., timed: _Optional[bool] = ..., client: _Optional[str] = ..., target: _Optional[str] = ..., usage: _Optional[str] = ..., withdrawn: _Optional[_Mapping[str, str]] = ..., choice_features: _Optional[_Iterable[str]] = ..., code: _Optional[str] = ..., inputs: _Optional[str] = ...) -> None: ...
 
 class ActionSet(_message.Message):
     __slots__ = ("name", "actions", "walk", "searches")

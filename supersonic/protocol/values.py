@@ -55,6 +55,8 @@ class Description:
     usage: str = ""
     withdrawn: Mapping[str, str] = field(default_factory=dict)
     choice_features: tuple[str, ...] = ()
+    code: str = ""
+    inputs: str = ""
 
     def action_set(self, name: str) -> ActionSet:
         """Return the action set of this name. `DEFAULT_ACTIONS` stands for the first."""
@@ -68,6 +70,11 @@ class Description:
         It need not if the task is timed, or if its actions are searches, which may be guided by an estimated time.
         """
         return not (self.timed or self.action_sets[0].searches)
+
+    @property
+    def fingerprints(self) -> tuple[str, ...]:
+        """Those of `code` and `inputs` that are given. A result holds only while they stay the same."""
+        return tuple(filter(None, (self.code, self.inputs)))
 
     def ratio(self, baseline: float, value: float) -> float:
         """Return how many times better than the baseline a value is, whether higher or lower is better."""

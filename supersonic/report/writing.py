@@ -8,7 +8,7 @@ from typing import Any
 
 from supersonic.search import leaderboard
 from supersonic.storage import result
-from supersonic.storage.files import read_json, write_bytes
+from supersonic.storage.files import interpreting, read_json, write_bytes
 from supersonic.storage.run import CHECKS, CHECKS_FORMAT, REPORT, Run
 
 
@@ -19,7 +19,8 @@ def write_report(run: str | os.PathLike[str]) -> Path:
     def stored(file: str, kind: str, newest: int) -> dict[str, Any] | None:
         return read_json(Path(run, file), kind, newest) if Path(run, file).exists() else None
 
-    with contextlib.closing(Run(Path(run))) as opened:
+    with contextlib.closing(Run(Path(run))) as opened, interpreting(f"a file of the run in {run}"):
+        opened.require_writable()
         text = page.render(
             opened.folder.resolve().name,
             opened.journal.facts(),

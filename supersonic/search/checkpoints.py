@@ -1,5 +1,6 @@
 """A trial's checkpoints. Each is a client's folder, with the state that training can go on from."""
 
+import contextlib
 import json
 import shutil
 import time
@@ -10,7 +11,7 @@ from pathlib import Path
 from supersonic.learning.client import FORMAT, MANIFEST, Client
 from supersonic.protocol import BadInput
 from supersonic.search.trial import Report
-from supersonic.storage.files import digest, read_json, write_bytes
+from supersonic.storage.files import digest, read_bytes, read_json, write_bytes
 from supersonic.storage.journal import Trial
 from supersonic.storage.run import Run
 
@@ -42,16 +43,17 @@ class Checkpoints:
     def all(self) -> list[Checkpoint]:
         """Return every checkpoint of the run, the oldest first."""
         rows = self._db.query("SELECT checkpoint FROM checkpoints ORDER BY rowid")
-        return [Checkpoint(**json.loads(text)) for (text,) in rows]
+        return [Checkpoint(**self._db.parse(text)) for (text,) in rows]
 
     def save(self, trial: Trial, trigger: str, client: Client, report: Report) -> None:
         name = f"checkpoints/{trial.number}-{trial.slices}"
         folder = self._run.folder / name
-        partial = folder.with_name(f".{folder.name}.partial")
-        client.save(partial)
-        write_bytes(partial / TRAINING, report.training)
-        shutil.rmtree(folder, ignore_errors=True)  # A killed command may have written it, and never recorded it.
-        partial.rename(folder)
+        try:  # It counts only once it is recorded, and it holds no client until the rest is written.
+            write_bytes(folder / TRAINING, report.training)
+            client.save(folder)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
         now, sha256 = time.time(), digest(report.training)
         record = Checkpoint(
             name, trial.stage, trial.number, trial.slices, report.step, now, trigger, report.figures, sha256
@@ -70,8 +72,9 @@ class Checkpoints:
         """Return the training state that the trial has reached, or nothing if it is gone or damaged."""
         for each in self._of(trial)[-1:]:
             file = self._run.folder / each.folder / TRAINING
-            if each.slice == trial.slices and file.is_file() and digest(content := file.read_bytes()) == each.sha256:
-                return content if _is_current(file.parent) else b""
+            with contextlib.suppress(OSError, BadInput):
+                if each.slice == trial.slices and digest(content := read_bytes(file)) == each.sha256:
+                    return content if _is_current(file.parent) else b""
         return b""
 
     def prune(self, stage: str, trials: Collection[Trial]) -> None:
@@ -91,7 +94,4 @@ class Checkpoints:
 
 def _is_current(folder: Path) -> bool:
     """Whether a checkpoint has today's format. Older networks have other shapes, so their training cannot go on."""
-    try:
-        return read_json(folder / MANIFEST, "client", FORMAT)["format"] == FORMAT
-    except BadInput:
-        return False
+    return read_json(folder / MANIFEST, "client", FORMAT)["format"] == FORMAT

@@ -13,7 +13,8 @@ from supersonic.environment.problem import Budget
 from supersonic.learning.collecting import Surveyor
 from supersonic.learning.experience import Experience, Situation, Sweep, Transition
 from supersonic.protocol import Candidate, Choice, Measurement, Observation, Opened, Program
-from supersonic.storage.files import read_json, write_json
+from supersonic.storage import limits
+from supersonic.storage.files import interpreting, read_json, write_json
 from supersonic.storage.request import SearchRequest
 from supersonic.storage.run import Run
 
@@ -68,7 +69,12 @@ class Survey:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        data = read_json(folder / FILE, "finished survey", FORMAT)
+        data = read_json(folder / FILE, "finished survey", FORMAT, limits.FILE_BYTES)
+        with interpreting(folder / FILE):
+            return cls._from_json(data)
+
+    @classmethod
+    def _from_json(cls, data: Mapping[str, Any]) -> Self:
         subjects = {digest: _subject(each) for digest, each in data["subjects"].items()}
         blank, experience = Experience.of(subjects.values()), {}
         for name, each in data["experience"].items():

@@ -36,6 +36,8 @@ class Worker:
             description = self.evaluator.description
             if description.toolchain != expected["toolchain"]:
                 raise _unfit(f"it has {description.toolchain}, and the run {expected['toolchain']}")
+            if expected.get("code", description.code) != description.code:
+                raise _unfit("its copy of the task's code differs from the one that the run began with")
             if description.timed and processor() != expected["processor"]:
                 raise _unfit(f"its timings are of {processor()}, and the run's of {expected['processor']}")
             self.close = stack.pop_all().close

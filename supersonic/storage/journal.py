@@ -86,8 +86,8 @@ class Evaluation(NamedTuple):
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
-        self.db = Database(path, _SCHEMA, FORMAT, _ADVICE)
+    def __init__(self, path: Path, read_only: bool = False) -> None:
+        self.db = Database(path, _SCHEMA, FORMAT, _ADVICE, read_only)
 
     def note(self, **facts: str) -> None:
         """Set facts about the run, such as its state and stage."""
@@ -102,7 +102,7 @@ class Journal:
 
     def recall(self, name: str, default: Any = None) -> Any:
         rows = self.db.query("SELECT value FROM memory WHERE name = ?", name)
-        return json.loads(rows[0][0]) if rows else default
+        return self.db.parse(rows[0][0]) if rows else default
 
     def remember_once(self, name: str, value: Any) -> Any:
         """Keep a value unless the name has one already, and return the one that is kept."""
@@ -128,7 +128,7 @@ class Journal:
 
     def trials(self) -> list[Trial]:
         rows = self.db.query("SELECT trial FROM trials ORDER BY number")
-        return [Trial.from_json(json.loads(text)) for (text,) in rows]
+        return [Trial.from_json(self.db.parse(text)) for (text,) in rows]
 
     def event(self, kind: str, text: str) -> None:
         self.db.query("INSERT INTO events VALUES (?, ?, ?)", time.time(), kind, text)
@@ -143,7 +143,7 @@ class Journal:
 
     def latest_snapshot(self) -> dict[str, Any] | None:
         for *head, figures in self.db.query("SELECT * FROM snapshots ORDER BY rowid DESC LIMIT 1"):
-            return dict(zip(("time", "stage", "trial", "step"), head, strict=True), figures=json.loads(figures))
+            return dict(zip(("time", "stage", "trial", "step"), head, strict=True), figures=self.db.parse(figures))
         return None
 
     def add_result(self, folder: str, ratio: float, result: Mapping[str, Any]) -> None:
@@ -151,7 +151,7 @@ class Journal:
 
     def result(self, folder: str) -> dict[str, Any] | None:
         rows = self.db.query("SELECT result FROM results WHERE folder = ?", folder)
-        return json.loads(rows[0][0]) if rows else None
+        return self.db.parse(rows[0][0]) if rows else None
 
     def ratios(self) -> list[float]:
         """Return the ratios of the programs that deploy has finished."""

@@ -6,6 +6,10 @@ import re
 from supersonic.protocol import BadInput
 
 FILE_BYTES = 1 << 30
+"""The limit of a program, of a survey and of a network's weights."""
+JSON_BYTES = 256 << 20
+POLICY_BYTES = 1 << 20
+NESTING_LEVELS = 50
 PROGRAMS = 100_000
 COMBINATIONS = 10_000
 STORE = "SUPERSONIC_CACHE_LIMIT"

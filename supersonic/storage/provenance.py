@@ -64,6 +64,7 @@ def provenance(description: Description, **facts: Any) -> dict[str, Any]:
         "supersonic": version("supersonic"),
         "python": platform.python_version(),
         "toolchain": description.toolchain,
+        **({"code": description.code} if description.code else {}),
         "processor": processor(),
         "cores": cores(),
         "date": datetime.now(UTC).isoformat(timespec="seconds"),

@@ -1,6 +1,7 @@
 """A run's folder: what was asked for in run.json, and the one command at a time that may work on it."""
 
 import contextlib
+import fcntl
 import os
 import time
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from supersonic.protocol import BadInput, MachineFault
 from supersonic.protocol.connection import TaskSpec
-from supersonic.storage.files import read_json, write_json
+from supersonic.storage.files import interpreting, nearest_existing, read_json, write_json
 from supersonic.storage.journal import Journal
 from supersonic.storage.request import Request, request_from_json
 
@@ -27,8 +28,12 @@ RESERVED = (
 
 def check_free(folder: Path) -> None:
     """Raise unless a new run can be put in the folder without overwriting one."""
-    if folder.exists() and not folder.is_dir():
+    if os.path.exists(folder) and not folder.is_dir():
         raise BadInput(f"--out {folder} is a file, and must be a folder")
+    nearest = nearest_existing(folder)
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        cause = "read-only" if nearest.is_dir() else "a file"
+        raise BadInput(f"--out {folder} cannot be written: {nearest} is {cause}")
     for name in RESERVED:
         if name != LOCK and (folder / name).exists():
             raise BadInput(
@@ -48,12 +53,12 @@ def _locked(folder: Path) -> Iterator[None]:
 
 class Run:
     def __init__(self, folder: Path) -> None:
-        try:
+        with interpreting(folder / "run.json"):
             self.request = request_from_json(read_json(folder / "run.json", "run", FORMAT))
-        except (KeyError, TypeError) as error:
-            raise BadInput(f"{folder / 'run.json'} is damaged: {error!r}") from None
         self.folder = folder.absolute()
-        self.journal = Journal(self.folder / "run.sqlite")
+        journal = self.folder / "run.sqlite"
+        self._read_only = not all(os.access(each, os.W_OK) for each in (self.folder, nearest_existing(journal)))
+        self.journal = Journal(journal, self._read_only)
         self._clock, self._began = "", 0.0
 
     @classmethod
@@ -79,17 +84,23 @@ class Run:
             raise BadInput(f"the run began in {directory}, where its programs are looked for, and that is gone")
         return self.request.task
 
+    def require_writable(self) -> None:
+        if self._read_only:
+            raise BadInput(f"the run in {self.folder} is read-only, and this command writes to it: work on a copy")
+
     def locked(self) -> contextlib.AbstractContextManager[None]:
         """Keep other commands off the run."""
+        self.require_writable()
         return _locked(self.folder)
 
     def busy(self) -> bool:
         """Return whether a command is working on the run now."""
         try:
-            with FileLock(self.folder / LOCK, timeout=0):
-                return False
-        except Timeout:
-            return True
+            with open(self.folder / LOCK, "rb") as lock:  # A FileLock would have to write.
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     @contextlib.contextmanager
     def working(self) -> Iterator["Run"]:

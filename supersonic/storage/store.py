@@ -64,7 +64,7 @@ class Store:
     def measurement(self, key: bytes) -> Measurement | None:
         text = self._find("evaluations", "measurement", key)
         try:
-            return Measurement(**json.loads(text)) if text is not None else None
+            return Measurement(**self._db.parse(text)) if text is not None else None
         except (ValueError, TypeError) as error:
             raise self._db.fault(error) from None
 
@@ -81,7 +81,7 @@ class Store:
     def best_episodes(self, program: bytes, count: int) -> list[dict[str, Any]]:
         self._commit()
         statement = "SELECT episode FROM episodes WHERE program = ? ORDER BY ratio DESC, key LIMIT ?"
-        return [json.loads(text) for (text,) in self._db.query(statement, program, count)]
+        return [self._db.parse(text) for (text,) in self._db.query(statement, program, count)]
 
     def add_episode(self, program: bytes, ratio: float, episode: dict[str, Any]) -> None:
         text = json.dumps(episode)

@@ -4,6 +4,7 @@ import copy
 import functools
 import hashlib
 import json
+import secrets
 import statistics
 import threading
 from collections import OrderedDict
@@ -26,10 +27,12 @@ from supersonic.protocol import (
     Program,
     Task,
 )
+from supersonic.protocol.fingerprint import Sources
 from supersonic_tasks.common.options import count
 
 SEEDS = {"training": range(200), "validation": range(200, 220), "test": range(220, 240)}
 HORIZON, MAX_FEATURES, MAX_ACTIONS = 200, 10_000, 10_000
+SEED_DIGITS = 100
 LIVE_EPISODES = 64
 """This many environments are kept in mid-episode. Any other episode is replayed from its seed."""
 
@@ -74,6 +77,12 @@ class GymnasiumTask(Task):
         numbers = range(int(space.start), int(space.start) + int(space.n))
         self._actions = ActionSet("walk", tuple(map(str, numbers)), walk=horizon)
         self._version = f"gymnasium-{gymnasium.__version__}-{name}-{horizon}"
+        self._code = self._inputs = ""
+        module = name.rpartition(":")[0]
+        homes = {type(env.unwrapped).__module__, *filter(None, [module])}
+        if any(each.partition(".")[0] != "gymnasium" for each in homes):
+            # A user's environment may read anything, and steps are cheap. So no other process shares our measurements.
+            self._code, self._inputs = Sources(homes).code(), secrets.token_hex(12)
         self._live: OrderedDict[tuple[int, str], tuple[Any, _EpisodeState]] = OrderedDict()
         self._lock = threading.Lock()
         self._state_after = functools.lru_cache(1 << 14)(self._play)
@@ -91,6 +100,8 @@ class GymnasiumTask(Task):
             higher_is_better=True,
             target=self.settings["env"],
             usage="Reset the environment with the seed in episode.json, and take its actions.",
+            code=self._code,
+            inputs=self._inputs,
         )
 
     def open(self, program: Program) -> Opened:
@@ -182,6 +193,6 @@ def _seed(program: Program) -> int:
     """Return a program's seed: a benchmark is named `seed-N`, and a file holds one number."""
     given = program.content or (Path(program.path).read_bytes() if program.path else None)
     text = program.name.removeprefix("seed-") if given is None else given.decode("utf-8-sig", "replace").strip()
-    if not (text.isascii() and text.isdecimal()):
+    if not (text.isascii() and text.isdecimal() and len(text) <= SEED_DIGITS):
         raise BadInput(f"{program.name} is no benchmark, and no file that holds a seed, which is a whole number")
     return int(text)

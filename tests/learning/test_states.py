@@ -8,7 +8,7 @@ import pytest
 from supersonic.environment.evaluator import Evaluator
 from supersonic.learning.components import Components
 from supersonic.learning.states import bert, doc2vec
-from supersonic.learning.states.base import DEFAULT_BERT
+from supersonic.learning.states.base import DEFAULT_BERT, ProgramState
 from supersonic.learning.states.plain import from_function
 from supersonic.protocol import BadInput, Observation
 from supersonic.protocol.connection import TaskSpec
@@ -94,3 +94,9 @@ def test_a_program_without_text_has_a_vector(name):
 def test_a_users_state_of_varying_length_is_named():
     with pytest.raises(BadInput, match="state 'ragged' must give 1 finite"):
         from_function("ragged", lambda seen: [1.0] * len(seen.text)).fit([Observation("a"), Observation("bb")], "")
+
+
+def test_an_edited_state_of_a_users_is_not_served_from_the_store(tmp_path):
+    for value in 1, 2:
+        kind = type("Mine", (ProgramState,), {"embeds_text": True, "embed": lambda *_, value=value: [value]})
+        assert kind.fit([Observation("a")], "", Store(tmp_path)).raw(Observation("a")) == [value]

@@ -1,6 +1,7 @@
 import stat
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -22,7 +23,7 @@ def faulty(tmp_path, fault, fuse):
 
 def test_answers_are_the_tasks_own(evaluator):
     task, connection = Locks(), evaluator.connection
-    assert connection.describe() == task.describe()
+    assert replace(connection.describe(), code="") == task.describe()
     assert connection.open(RED) == task.open(RED)
     assert connection.measure(RED, Candidate("jam")) == task.measure(RED, Candidate("jam"))
     assert connection.export(RED, Candidate("red")) == task.export(RED, Candidate("red"))

@@ -11,7 +11,7 @@ import pytest
 import supersonic
 from supersonic import BadInput, SuperSonicError
 from supersonic.learning.client import Client
-from supersonic.protocol import Measurement
+from supersonic.protocol import Description, Measurement
 from supersonic.search.survey import Survey
 from supersonic.storage.run import Run
 from supersonic.storage.store import Store
@@ -33,6 +33,7 @@ def test_a_stored_run_opens(stored):
 
 def test_a_stored_client_and_store_give_the_stored_result(stored, monkeypatch):
     monkeypatch.setenv("SUPERSONIC_CACHE", str(stored / "cache"))
+    monkeypatch.setattr(Description, "fingerprints", ())  # As for a task that comes with SuperSonic.
     before = json.loads((stored / "run/result.json").read_text())
     options = {"client": stored / "run/client", "evals": before["provenance"]["evals"], "progress": False}
     result = supersonic.deploy("locks", stored / "unseen", out=stored / "again", **options)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from supersonic.environment.episode import Episode, Vector
 from supersonic.environment.state import CLIP, EMPTY, Fitted, State, scaling
 from supersonic.protocol import BadInput, Observation
+from supersonic.protocol.fingerprint import is_own
 from supersonic.storage.store import Store, key
 
 DEFAULT_BERT = "google/bert_uncased_L-2_H-128_A-2"
@@ -68,7 +69,7 @@ class ProgramState(State):
 
     def raw(self, observation: Observation) -> Vector:
         """Return the unscaled vector, from the store if it is cached there."""
-        if not (self.embeds_text and self._store):
+        if not (self.embeds_text and self._store and is_own(type(self))):  # A user's own may have been edited since.
             return np.asarray(self.embed(observation), np.float32).ravel()
         address = key(self._fingerprint, observation.text)
         content = self._store.embedding(address)
@@ -79,10 +80,15 @@ class ProgramState(State):
 
     @functools.cached_property
     def _fingerprint(self) -> str:
-        digest = hashlib.sha256(json.dumps([type(self).__name__, self.fitted.config], sort_keys=True).encode())
+        named = [type(self).__name__, self.fitted.config, *self._outside_files()]
+        digest = hashlib.sha256(json.dumps(named, sort_keys=True).encode())
         for name in sorted(self.fitted.arrays.keys() - {"mean", "factor"}):
             digest.update(self.fitted.arrays[name].tobytes())
         return digest.hexdigest()
+
+    def _outside_files(self) -> list[str]:
+        """Identify the files that `embed` reads and that the fitted state does not hold."""
+        return []
 
     def _scale(self, observation: Observation) -> Vector:
         vector = self.raw(observation)

@@ -69,6 +69,11 @@ class Bert(ProgramState):
         name = os.path.abspath(bert_model) if os.path.isdir(bert_model) else bert_model
         return Fitted({"model": name, "sha256": _model(name)[2]})
 
+    def _outside_files(self) -> list[str]:
+        """A model in a folder may be trained further, or get another tokenizer, and keep its table of embeddings."""
+        files = sorted(each for each in Path(self.fitted.config["model"]).glob("*") if each.is_file())
+        return [f"{each.name} {each.stat().st_size} {each.stat().st_mtime_ns}" for each in files]
+
     def embed(self, observation: Observation) -> ArrayLike:
         import torch
 

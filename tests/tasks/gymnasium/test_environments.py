@@ -40,3 +40,29 @@ def test_where_steps_cost_reward_only_a_finished_episode_scores():
 def test_what_cannot_be_searched_is_named(name, cause, tmp_path):
     done = cli("search", name, "--out", tmp_path / "run")
     assert (done.returncode, cause in done.stderr) == (2, True)
+
+
+PICK = """
+import gymnasium, numpy
+class Pick(gymnasium.Env):
+    action_space, observation_space = gymnasium.spaces.Discrete(3), gymnasium.spaces.Box(0, 1, (1,))
+    def reset(self, *, seed=None, options=None):
+        return numpy.zeros(1, "f"), {}
+    def step(self, action):
+        return numpy.zeros(1, "f"), 10.0 * (action == int(open("good").read()) + 0), True, False, {}
+gymnasium.register("Pick-v0", Pick, max_episode_steps=1)
+"""
+
+
+def test_an_edit_of_an_environment_or_of_its_data_gives_new_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    codes = []
+    for best, (source, good) in enumerate([(PICK, "0"), (PICK, "1"), (PICK.replace("+ 0", "+ 1"), "1")]):
+        (tmp_path / "pick.py").write_text(source)
+        (tmp_path / "good").write_text(good)
+        result = supersonic.deploy("pick:Pick-v0", "seed-0", method="random", out=str(best), progress=False)
+        assert json.loads((tmp_path / f"{best}/seed-0/episode.json").read_text())["actions"] == [best]
+        codes.append(result.provenance["code"])
+    assert codes[0] == codes[1] != codes[2]
