@@ -1,11 +1,12 @@
 """The command: `python -m AE CASE --scale SCALE`."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
-from AE.studies import CASES, SCALES, STUDIES, Study
+from AE.studies.catalogue import SCALES, STANDARD, Study, studies
 from supersonic.cli.main import execute
 from supersonic.protocol import BadInput
 from supersonic.protocol.errors import choose
@@ -14,7 +15,7 @@ PACKAGES = ("matplotlib", "nevergrad", "opentuner", "xgboost")
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
-@click.argument("case", type=click.Choice([*CASES, "docs"]))
+@click.argument("case", type=click.Choice([*STANDARD, "docs"]))
 @click.option("--scale", type=click.Choice(SCALES), default="smoke", show_default=True)
 @click.option("--out", type=Path, help="For the records, tables and figures. Default: runs/AE/SCALE.")
 @click.option("--datapath", type=Path, help="Your own folder of the classic programs. Default: $SUPERSONIC_DATAPATH.")
@@ -28,39 +29,35 @@ def evaluate(
 
     Run it again to carry on. `docs` writes the tables of README.md and docs/results.md from the committed records.
     """
-    _require_packages()
-    from AE import evaluation, publish, records, tables
+    if missing := [each for each in PACKAGES if not find_spec(each)]:
+        raise BadInput(f"the evaluation needs {', '.join(missing)}: pip install '.[ae]' in SuperSonic's checkout")
+    from AE.report import pages, summaries
+    from AE.storage import records
+    from AE.studies import runner
 
     if case == "docs":
-        return publish.publish(Path(), out or records.RECORDED)
+        return pages.publish(Path(), out or records.RECORDED)
     out = out or Path("runs/AE", scale)
-    for study in _narrowed(CASES[case], scale, programs, methods):
-        found = evaluation.run(study, out, datapath, client, lambda line: click.echo(line, err=True))
-        for each in tables.of_study(found):
+    for study in _narrowed(case, scale, programs, methods):
+        found = runner.run(study, out, datapath, client, lambda line: click.echo(line, err=True))
+        for each in summaries.of_study(found):
             click.echo(f"\n{each}")
-        tables.write_csv(found, out / f"{study.name}.csv")
-        publish.draw(study.name, found, out)
+        summaries.write_csv(found, out / f"{study.name}.csv")
+        pages.draw(study, found, out)
     click.echo(f"\nThe records, the figures and a table of every budget are in {out}.")
 
 
 def _narrowed(case: str, scale: str, programs: str, methods: str) -> list[Study]:
-    studies = STUDIES[case, scale]
+    found = studies(case, scale)
     if programs:
-        studies = [replace(each, programs=tuple(programs.split(",")), partial=False) for each in studies]
+        found = [replace(each, programs=tuple(programs.split(",")), partial=False) for each in found]
     if methods:
-        known = dict.fromkeys(method for each in STUDIES[case, "full"] for method in each.methods)
+        known = dict.fromkeys(method for each in studies(case, "full") for method in each.methods)
         wanted = list(dict.fromkeys(choose("method", each, known) for each in methods.split(",")))
-        extra = [each for each in wanted if not any(each in study.methods for study in studies)]
-        studies = [replace(studies[0], methods=(*studies[0].methods, *extra)), *studies[1:]]
-        studies = [replace(each, methods=tuple(name for name in wanted if name in each.methods)) for each in studies]
-    return [each for each in studies if each.methods]
-
-
-def _require_packages() -> None:
-    from importlib.util import find_spec
-
-    if missing := [each for each in PACKAGES if not find_spec(each)]:
-        raise BadInput(f"the evaluation needs {', '.join(missing)}: pip install '.[ae]' in SuperSonic's checkout")
+        extra = [each for each in wanted if not any(each in study.methods for study in found)]
+        found[0] = replace(found[0], methods=(*found[0].methods, *extra))
+        found = [replace(each, methods=tuple(name for name in wanted if name in each.methods)) for each in found]
+    return [each for each in found if each.methods]
 
 
 if __name__ == "__main__":

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from AE import evaluation, figures, publish, tables
-from AE.records import RECORDED, Record
-from AE.studies import STUDIES, TITLES, Study
+from AE.report import figures, pages, summaries
+from AE.storage.records import RECORDED, Record
+from AE.studies import runner
+from AE.studies.catalogue import STANDARD, Study
 from supersonic.protocol import BadInput
 from supersonic.protocol.errors import choose
 from supersonic.storage.provenance import cores
@@ -51,7 +52,7 @@ PACES = {
 class Live:
     def __init__(self, task: str, kind: str = "cycle", budgets: Budgets | None = None) -> None:
         """`kind` says whether the budgets are seconds (`time`) or evaluations (`cycle`)."""
-        self._study, self._pace = STUDIES[task, "standard"][0], PACES[task]
+        self._study, self._pace = next(each for each in STANDARD.values() if each.task == task), PACES[task]
         self._axis, self._wanted = _axis(kind), _numbers([self._study.evaluations] if budgets is None else budgets)
         self._used: Sequence[float] = ()
         self.records: list[Record] = []
@@ -74,7 +75,7 @@ class Live:
             print(f"Asked for: {self._said(self._wanted, whole)}.")
             print(f"Scaled {why}: {self._said(self._used, study)}. {SCALE}=1 runs it whole.", flush=True)
         FOLDER.mkdir(parents=True, exist_ok=True)
-        self.records = evaluation.run(study, Path(tempfile.mkdtemp(prefix=f"{study.name}-", dir=FOLDER)))
+        self.records = runner.run(study, Path(tempfile.mkdtemp(prefix=f"{study.name}-", dir=FOLDER)))
 
     def show(self, kind: str = "") -> None:
         """The tables of what was measured last."""
@@ -82,23 +83,23 @@ class Live:
         if not self.records:
             raise BadInput("nothing has been measured yet: the tables show what the last Exec call found")
         budgets = self._used if axis == self._axis and len(self._wanted) > 1 else ()
-        for label, curves in tables.groups(self.records):
-            display(tables.by_budget(label, curves, axis, budgets))
-            display(tables.by_program(label, curves))
+        for label, curves in summaries.groups(self.records):
+            display(summaries.by_budget(label, curves, axis, budgets))
+            display(summaries.by_program(label, curves))
 
     def plot(self, kind: str = "") -> None:
         """The recorded evaluation, and not what was measured here."""
-        name, axis = self._study.name, _axis(kind) if kind else self._axis
-        if not (found := list(tables.groups(publish.recorded(name)))):
-            raise BadInput(f"{RECORDED} has no records of the study '{name}'")
+        study, axis = self._study, _axis(kind) if kind else self._axis
+        if not (found := list(summaries.groups(pages.recorded(study.name)))):
+            raise BadInput(f"{RECORDED} has no records of the study '{study.name}'")
         label, curves = found[0]
         image = io.BytesIO()
-        figures.draw(f"{TITLES[name]}, {label}: the recorded evaluation", curves, [axis]).savefig(image, format="png")
+        figures.draw(f"{study.title}, {label}: the recorded evaluation", curves, [axis]).savefig(image, format="png")
         if _in_notebook():
             display(sys.modules["IPython.display"].Image(image.getvalue()))
         else:
             FOLDER.mkdir(parents=True, exist_ok=True)
-            (file := FOLDER / f"{name}-{axis}.png").write_bytes(image.getvalue())
+            (file := FOLDER / f"{study.name}-{axis}.png").write_bytes(image.getvalue())
             print(f"The figure is in {file}")
 
     def _named(self, programs: int | str | None) -> tuple[str, ...]:

@@ -1,24 +1,25 @@
 """Builds Csmith programs with random and with winning plans, and compares their output with that at -O0.
 
-    python -m AE.benchmarks.csmith COUNT DEPLOYED...
-
 The winning plans are those in the DEPLOYED folders, of the llvm and flags tasks.
 It needs Debian's csmith and libcsmith-dev.
 """
 
 import functools
 import json
-import os
 import random
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
-from AE.benchmarks.tables import row
+import typer
+
+from AE.harness import command
+from AE.report.markdown import Table
+from supersonic.storage.provenance import cores
 from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.execution import Limits
@@ -111,22 +112,23 @@ def trial(families: dict[str, Family], seed: int) -> Counter[tuple[str, str, str
     return counts
 
 
-def main(count: str, *deployed: str) -> None:
+def main(count: int, deployed: Annotated[list[Path] | None, typer.Argument()] = None) -> None:
     families = {"llvm size": llvm("size", "-Oz"), "llvm speed": llvm("speed", "-O3")}
     families |= {"flags size": gcc("size", "-Os"), "flags speed": gcc("speed", "-O3")}
-    for name, plan in (each for folder in deployed for each in winners(Path(folder))):
+    for name, plan in (each for folder in deployed or () for each in winners(folder)):
         families[name].winners += [plan] * (plan not in ([], ["-O3"], ["-Os"], ["-Oz"]))
     trials: list[Counter[tuple[str, str, str]]] = []
     seeds = range(1, 1)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        while seeds := range(seeds.stop, seeds.stop + int(count) - len(trials)):
+    with ThreadPoolExecutor(cores()) as pool:
+        while seeds := range(seeds.stop, seeds.stop + count - len(trials)):
             trials += filter(None, pool.map(functools.partial(trial, families), seeds))
     total, verdicts = sum(trials, Counter()), ("same", "differs", "no build")
-    row("actions", "plans", *verdicts, heading=True)
+    table = Table("actions", "plans", *verdicts)
     for name, kind in dict.fromkeys(key[:2] for key in total):
         plans = f"{len(families[name].winners)} winning" if kind == "winning" else kind
-        row(name, plans, *(str(total[name, kind, each]) for each in verdicts))
+        table.add(name, plans, *(total[name, kind, each] for each in verdicts))
+    print(table)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    command.run(main)

@@ -1,17 +1,12 @@
-"""The time that `supersonic-cc` adds to the compilation of an empty function.
-
-python -m AE.benchmarks.launcher
-"""
+"""The time that `supersonic-cc` adds to the compilation of an empty function."""
 
 import json
 import os
 import shlex
-import statistics
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
+from AE.harness.timing import in_turns, seconds_of
 from supersonic_tasks.common.builds import toolchain
 
 
@@ -30,13 +25,9 @@ def measure(out: Path) -> None:
         "the launcher, replaying and checking": f"supersonic-cc {plain} unit.c",
     }
     variables = os.environ | {"SUPERSONIC_RECIPES": "recipes.json"}
-    times: dict[str, list[float]] = {name: [] for name in commands}
-    for name in [*commands] * 31:
-        began = time.perf_counter()
-        subprocess.run(commands[name], shell=True, cwd=out, env=variables, check=True)
-        times[name].append(time.perf_counter() - began)
-    for name, each in times.items():
-        print(f"{name}: {1000 * statistics.median(each):.0f} ms")
+    times = in_turns(commands, lambda name: seconds_of(commands[name], shell=True, cwd=out, env=variables), 31)
+    for name, seconds in times.items():
+        print(f"{name}: {1000 * seconds:.0f} ms")
 
 
 if __name__ == "__main__":

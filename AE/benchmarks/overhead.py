@@ -8,14 +8,13 @@ opt and the checks. All other time, start-up included, is the framework's.
 
 import functools
 import os
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
+from AE.harness.deploys import cold_store, install_tasks
+from AE.harness.timing import seconds_of
 from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.fork_server import WarmTool
 from supersonic_tasks.llvm.service import LlvmTask
@@ -43,18 +42,11 @@ class ClockedTask(LlvmTask):
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        info = Path(scratch, "clocked-1.dist-info")
-        info.mkdir()
-        (info / "METADATA").write_text("Name: clocked\nVersion: 1\n")
-        (info / "entry_points.txt").write_text("[supersonic.tasks]\nclocked = AE.benchmarks.overhead:ClockedTask\n")
-        path = os.pathsep.join([scratch, str(Path(__file__).parents[2])])
-        variables = {"PYTHONPATH": path, "SUPERSONIC_CACHE": scratch, LOG: f"{scratch}/times"}
+    with cold_store() as scratch:
+        install_tasks(scratch, {"clocked": "AE.benchmarks.overhead:ClockedTask"})
         command = ["-m", "supersonic", "deploy", "clocked", *sys.argv[1:], "--jobs", "1", "--out", f"{scratch}/out"]
-        began = time.monotonic()
-        subprocess.run([sys.executable, *command], env=os.environ | variables, check=True, stdout=subprocess.DEVNULL)
-        wall = time.monotonic() - began
-        tools = sum(map(float, Path(scratch, "times").read_text().split()))
+        wall = seconds_of([sys.executable, *command], env=os.environ | {LOG: f"{scratch}/times"})
+        tools = sum(map(float, (scratch / "times").read_text().split()))
     print(f"{wall:.2f} s in all, {tools:.2f} s in the tools; the framework's share is {1 - tools / wall:.1%}")
 
 

@@ -1,9 +1,5 @@
-"""Builds real projects through `supersonic-cc`, with winning and with random recipes, and runs their own tests.
+"""Builds real projects through `supersonic-cc`, with winning and with random recipes, and runs their own tests."""
 
-python -m AE.benchmarks.suites OUT [--evals 10] [--seeds 2] [--projects NAME,...]
-"""
-
-import argparse
 import functools
 import json
 import os
@@ -16,7 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import supersonic
-from AE.benchmarks.tables import row
+from AE.harness import command
+from AE.report.markdown import Table
+from supersonic.storage.provenance import cores
 from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.llvm import catalogue, launcher, recipes
@@ -93,12 +91,11 @@ class Build:
         log.write_text("")
         variables = os.environ | {launcher.RECIPES: str(file), launcher.REPLAYED: str(log)}
         run = functools.partial(subprocess.run, cwd=self.tree, env=variables, check=True)
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             list(pool.map(run, ([LAUNCHER, *self._command(each)] for each in self.units)))
         libraries = [each for each in self.suite.driver.split() if each.startswith("-")]
-        run(
-            [*self._clang, *(f"{each}.o" for each in (*self.units, *self._driver_files())), *libraries, "-o", "program"]
-        )
+        objects = [f"{each}.o" for each in (*self.units, *self._driver_files())]
+        run([*self._clang, *objects, *libraries, "-o", "program"])
         done = run(self.suite.command, shell=True, check=False, capture_output=True, stdin=subprocess.DEVNULL)
         edited = [name for name in launcher.replayed(str(log)) if chosen.units[name].edits]
         return len(edited), done.returncode == 0
@@ -111,22 +108,17 @@ class Build:
         return [str(file.relative_to(self.tree)) for each in patterns for file in sorted(self.tree.glob(each))]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--evals", type=int, default=10)
-    parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--projects", default=",".join(SUITES))
-    options = parser.parse_args()
-    row("project", "recipes", "units", "built with edits", "its tests", heading=True)
-    for name in options.projects.split(","):
-        build = Build(name, options.out.absolute())
-        kinds = {"winning": build.winning(options.evals)}
-        kinds |= {f"random, seed {seed}": build.random(seed) for seed in range(options.seeds)}
+def main(out: Path, evals: int = 10, seeds: int = 2, projects: str = ",".join(SUITES)) -> None:
+    table = Table("project", "recipes", "units", "built with edits", "its tests")
+    for name in projects.split(","):
+        build = Build(name, out.absolute())
+        kinds = {"winning": build.winning(evals)}
+        kinds |= {f"random, seed {seed}": build.random(seed) for seed in range(seeds)}
         for kind, chosen in kinds.items():
             edited, passed = build.test(chosen)
-            row(name, kind, str(len(build.units)), str(edited), "pass" if passed else "FAIL")
+            table.add(name, kind, len(build.units), edited, "pass" if passed else "FAIL")
+    print(table)
 
 
 if __name__ == "__main__":
-    main()
+    command.run(main)

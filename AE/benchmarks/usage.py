@@ -10,17 +10,32 @@ import contextlib
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import psutil
 
 
-def memory(root: psutil.Process) -> int:
+def proportional_bytes(root: psutil.Process) -> int:
     total = 0
-    with contextlib.suppress(psutil.Error):
-        for process in (root, *root.children(recursive=True)):
-            with contextlib.suppress(psutil.Error):
-                total += process.memory_full_info().pss
+    for process in (root, *root.children(recursive=True)):
+        with contextlib.suppress(psutil.Error):
+            total += process.memory_full_info().pss
     return total
+
+
+def watched(
+    command: Sequence[str], memory: Callable[[psutil.Process], int], every: float, **options: Any
+) -> tuple[int, float, list[float]]:
+    """Run a command. Return its status, its seconds, and its megabytes at every so many seconds."""
+    began, megabytes = time.monotonic(), []
+    with subprocess.Popen(command, **options) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                megabytes.append(memory(psutil.Process(process.pid)) / 1e6)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(every)
+    return process.returncode, time.monotonic() - began, megabytes
 
 
 def main() -> None:
@@ -28,15 +43,9 @@ def main() -> None:
     parser.add_argument("--every", type=float, default=2.0, help="seconds between samples of the memory")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
-    began, peak = time.monotonic(), 0
-    with subprocess.Popen(options.command) as process:
-        root = psutil.Process(process.pid)
-        while process.poll() is None:
-            peak = max(peak, memory(root))
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(options.every)
-    print(f"{time.monotonic() - began:.2f} s, {peak / 1e6:.0f} MB at the peak", file=sys.stderr)
-    sys.exit(process.returncode)
+    status, seconds, megabytes = watched(options.command, proportional_bytes, options.every)
+    print(f"{seconds:.2f} s, {max(megabytes, default=0):.0f} MB at the peak", file=sys.stderr)
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""MetaSchedule's evolutionary search with its XGBoost model, told of the task's starts.
+"""MetaSchedule's evolutionary search with its XGBoost model.
 
 This is the loop of its own task scheduler, with the task as builder and runner. Its model is trained after every
 batch, where by default it would wait for 100 trials.
@@ -12,7 +12,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import tvm
 from tvm.s_tir import meta_schedule as ms
 
 from AE.peers.space import Judge
@@ -30,14 +29,15 @@ TRIALS = 10**6
 """The problem's budget ends it, and not its own."""
 
 
-def method(subject: Subject, settings: Mapping[str, str]) -> Method:
-    import tvm.s_tir.tensor_intrin  # noqa: F401  # Now, so that its 13 s are not on the clock.
+def method(subject: Subject, settings: Mapping[str, str], batch: int = BATCH, from_starts: bool = True) -> Method:
+    """With `from_starts`, its database and its model begin with the task's starts."""
+    import tvm.s_tir.tensor_intrin  # Now, so that its 13 s are not on the clock.
 
     logging.getLogger("tvm").setLevel(logging.WARNING)
     task = TvmTask(settings)
     operator, threads = task.operator(subject.program), int(task.settings["threads"])
     assert isinstance(operator, Workload)
-    module, target = _module(operator.folder), importing.host(threads)
+    module, target = tvm.ir.load_json((operator.folder / worker.MODULE).read_text()), importing.host(threads)
     starts, design = [Plan.parse(each.plan) for each in subject.opened.starts], DesignSpace(module, target)
     arguments = ms.arg_info.ArgInfo.from_prim_func(module["main"])
 
@@ -54,7 +54,7 @@ def method(subject: Subject, settings: Mapping[str, str]) -> Method:
         )
         database, judge = ms.database.MemoryDatabase(), Judge(problem)
         workload = database.commit_workload(module)
-        model = ms.cost_model.XGBModel(num_warmup_samples=BATCH, num_tuning_cores=threads)
+        model = ms.cost_model.XGBModel(num_warmup_samples=batch, num_tuning_cores=threads)
 
         def learn(candidates: Sequence[Any], plans: Sequence[Plan]) -> list[Any]:
             results = []
@@ -67,17 +67,14 @@ def method(subject: Subject, settings: Mapping[str, str]) -> Method:
             model.update(context, candidates, results)
             return results
 
-        context.pre_tuning(TRIALS, BATCH, database=database, cost_model=model)
-        learn([ms.MeasureCandidate(design.schedule(*operator.for_tvm(each)), arguments) for each in starts], starts)
+        context.pre_tuning(TRIALS, batch, database=database, cost_model=model)
+        if from_starts:
+            learn([ms.MeasureCandidate(design.schedule(*operator.for_tvm(one)), arguments) for one in starts], starts)
         while candidates := context.generate_measure_candidates():
             plans = [replace(starts[0], sketch=TRACE, values={"trace": _trace(each.sch)}) for each in candidates]
             context.notify_runner_results(candidates, learn(candidates, plans))
 
     return Method(search)
-
-
-def _module(folder: Any) -> Any:
-    return tvm.ir.load_json((folder / worker.MODULE).read_text())
 
 
 def _trace(schedule: Any) -> Any:

@@ -1,6 +1,7 @@
 import pytest
 
-from AE import evaluation, live
+from AE import live
+from AE.studies import runner
 from AE.utils.Calculate import CalculateCSRDemo, CalculateHalideDemo
 from AE.utils.Calculate_zjq import CalculateTvmDemo
 from supersonic import BadInput
@@ -13,7 +14,7 @@ def studies(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv(live.SCALE, raising=False)
     monkeypatch.setattr(live, "cores", lambda: 2)
-    monkeypatch.setattr(evaluation, "run", lambda study, out: asked.append(study) or [])
+    monkeypatch.setattr(runner, "run", lambda study, out: asked.append(study) or [])
     return asked
 
 

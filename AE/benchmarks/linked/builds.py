@@ -1,0 +1,132 @@
+"""The builds of `programs.toml`: how each third-party program is built and tested, for each processor and compiler."""
+
+import glob
+import shlex
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from AE.harness import debian
+from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.common.machine import downloads
+
+TABLE = tomllib.loads(Path(__file__).with_name("programs.toml").read_text())
+FIRMWARE = Path(__file__).with_name("firmware")
+Target = Literal["x86-64", "cortex-m", "risc-v", "wasm"]
+_SECTIONS = "-ffunction-sections -fdata-sections"
+_GOLD = "-fuse-ld=gold -Wl,--icf=all,--gc-sections"
+_QEMU = "-nographic -monitor none -serial none -semihosting -kernel firmware.elf"
+
+
+@dataclass(frozen=True)
+class Board:
+    gcc: str
+    clang: str
+    flags: str
+    libraries: str
+    """The folder of its libraries, within picolibc's and gcc's own."""
+    memory: int
+    qemu: str
+
+
+BOARDS = {
+    "cortex-m": Board(
+        "arm-none-eabi",
+        "--target=thumbv7em-none-eabi -fshort-enums",
+        "-mcpu=cortex-m4 -mfloat-abi=soft",
+        "thumb/v7e-m/nofp",
+        0,
+        "qemu-system-arm -M mps2-an386",
+    ),
+    "risc-v": Board(
+        "riscv64-unknown-elf",
+        "--target=riscv32-unknown-elf",
+        "-march=rv32imac -mabi=ilp32 -msave-restore",
+        "rv32imac/ilp32",
+        0x80000000,
+        "qemu-system-riscv32 -M virt -bios none",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    target: str
+
+    @property
+    def _entry(self) -> Any:
+        return TABLE["hosted" if self.target == "x86-64" else "firmware"][self.name]
+
+    @property
+    def sources(self) -> Path:
+        if (package := self._entry["package"]) in debian.SHA256:
+            top = debian.upstream_source(package)
+        else:
+            top = downloads.source_package(package, **TABLE["python"][package])
+        return top / self._entry.get("folder", "")
+
+    @property
+    def binary(self) -> str:
+        return self._entry.get("binary", "module.wasm" if self.target == "wasm" else "firmware.elf")
+
+    @property
+    def check(self) -> str:
+        if self.target == "wasm":
+            return f"node --no-warnings {shlex.quote(str(FIRMWARE / 'wasi.mjs'))} {self.binary}"
+        return self._entry.get("check") or f"{BOARDS[self.target].qemu} {_QEMU}"
+
+    def build(self, compiler: str, level: str, launcher: str = "") -> str:
+        """Return the shell command that builds it, with section garbage collection and, where the linker has it, ICF.
+
+        `level` holds the `-O` and LTO flags. With a `launcher`, the compilers are called through that.
+        """
+        cc, cxx, archiver, linking = self._tools(compiler)
+        flags = f"{level} {_SECTIONS} {self._entry.get('flags', '')}".strip()
+        variables = {"CC": f"{launcher} {cc}".strip(), "CXX": f"{launcher} {cxx}".strip(), "AR": archiver}
+        variables |= {"CFLAGS": flags, "CXXFLAGS": flags}
+        script = self._entry["build"]
+        if self.target == "x86-64":
+            variables["LDFLAGS"] = level
+        else:
+            sources = [FIRMWARE / f"{self.name}.c", *([] if self.target == "wasm" else [FIRMWARE / "start.c"])]
+            # They are compiled in the folder, as a firmware project's own files are.
+            script += f" && cp {shlex.join(map(str, [*sources, FIRMWARE / 'sample.h']))} firmware/"
+            script = f"mkdir -p firmware && {script}"
+            include, library = self._entry["library"].split()
+            for each in sources:
+                script += f" && $CC $CFLAGS {include} -c firmware/{each.name} -o firmware/{each.stem}.o"
+            script += f" && $CC $CFLAGS firmware/*.o {library} {linking} -o {self.binary}"
+        return f"export {' '.join(f'{name}={shlex.quote(value)}' for name, value in variables.items())} && {script}"
+
+    def _tools(self, compiler: str) -> tuple[str, str, str, str]:
+        """Return the C compiler, the C++ compiler, the archiver and the link's flags.
+
+        On x86-64 those flags are part of the compilers, since not every project gives LDFLAGS to every link.
+        """
+        found = toolchain.find("")
+        archiver, lld = toolchain.beside(found.opt, "llvm-ar", found.version), "-fuse-ld=lld -Wl,--icf=all"
+        if self.target == "x86-64" and compiler == "gcc":
+            return f"gcc {_GOLD}", f"g++ {_GOLD}", "gcc-ar", ""
+        if self.target == "x86-64":
+            clang = f"{shlex.join([found.clang, *found.flags])} -Qunused-arguments {lld},--gc-sections"
+            return clang, f"{clang} --driver-mode=g++", archiver, ""
+        if self.target == "wasm":
+            builtins = glob.glob("/usr/lib/llvm-*/lib/clang/*/lib/wasi/libclang_rt.builtins-wasm32.a")[0]
+            linking = f"-nodefaultlibs -lc {builtins} -Wl,--strip-all,--compress-relocations"
+            return f"{found.clang} --target=wasm32-wasi --sysroot=/usr", "", archiver, linking
+        board = BOARDS[self.target]
+        libc, libgcc = f"/usr/lib/picolibc/{board.gcc}", glob.glob(f"/usr/lib/gcc/{board.gcc}/*/")[0]
+        flags, script = f"{board.flags} -isystem {libc}/include", shlex.quote(str(FIRMWARE / "board.ld"))
+        linking = f"-nostdlib -L{libc}/lib/{board.libraries} -L{libgcc}{board.libraries} -lc -lgcc"
+        linking += f" -Wl,--gc-sections,--defsym=board={board.memory} -T {script}"
+        if compiler == "gcc":
+            return f"{board.gcc}-gcc {flags}", "", f"/usr/bin/{board.gcc}-gcc-ar", linking
+        return f"{found.clang} {board.clang} {flags}", "", archiver, f"{lld} {linking}"
+
+
+def of_target(target: str) -> Iterator[Program]:
+    names = ["littlefs"] if target == "wasm" else TABLE["hosted" if target == "x86-64" else "firmware"]
+    return (Program(name, target) for name in names)

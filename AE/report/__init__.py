@@ -1,0 +1,1 @@
+"""Turns measurements into tables, figures and the manual's pages."""

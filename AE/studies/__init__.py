@@ -1,0 +1,1 @@
+"""The case studies: every method on every program, at one budget."""
