@@ -4,11 +4,15 @@ The reference is one compiler's code, and the user may build with the other. Whe
 result undefined. Otherwise the cause is a macro, a pragma or a check that only one of them has.
 """
 
+import functools
+from collections.abc import Callable
+
 from supersonic.protocol import BadInput
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.stoke import proof
+from supersonic_tasks.stoke.graph import Graph
 from supersonic_tasks.stoke.kernel import Kernel
-from supersonic_tasks.stoke.native import Attempt, masks
+from supersonic_tasks.stoke.native import masks
 
 SOLVER_SECONDS = 0.5
 
@@ -18,36 +22,38 @@ def require_agreement(kernel: Kernel) -> None:
     source = kernel.source
     if not source.original:
         return
-    # The solver finds a difference that is too rare for the test cases.
-    verdicts = [
-        proof.solve(kernel.specification.difference(each), SOLVER_SECONDS)
-        for each in kernel.targets[1:]
-        if each != kernel.targets[0]
-    ]
-    counterexamples = [[*verdict.inputs, 0] for verdict in verdicts if verdict.answer == "sat"]
-    goal = kernel.goal(counterexamples)
-
-    def attempt(compiler: str, text: str) -> Attempt:
+    for compiler, baseline in source.baselines.items():
+        checked = functools.partial(source.original.checked, compiler)
         try:
-            return kernel.native.attempt(text, [(source.symbol, source.interface, goal.cases)])[0]
+            case = disagreement(kernel, baseline.text, source.graphs.get(compiler), checked)
         except Failed as failure:
             raise BadInput(f"{kernel.name}: {compiler}'s code for {source.symbol} cannot be run: {failure}") from None
-
-    for compiler, baseline in source.baselines.items():
-        graph = source.graphs.get(compiler)
-        if graph and graph.pruned() in kernel.targets and not counterexamples:
-            continue
-        theirs = attempt(compiler, baseline.text)
-        wrong = theirs.trapped | ((theirs.outputs ^ goal.expected) & masks(source.interface)).any(axis=0)
-        if not wrong.any():
-            continue
-        # Excuse the cases in which UBSan finds undefined behaviour.
-        wrong &= ~attempt(compiler, source.original.checked(compiler)).trapped
-        if not graph:  # A trap in code that cannot be read may be a check that the user asked for, as with -ftrapv.
-            wrong |= theirs.trapped
-        if wrong.any():
-            case = kernel.format_case(goal.cases[:, wrong.argmax()])
+        if case:
             raise BadInput(
                 f"{source.original.place} does one thing under gcc and another "
                 f"under clang for {case}: make it the same for both, or rule such inputs out with --assume"
             )
+
+
+def disagreement(kernel: Kernel, text: str, graph: Graph | None, checked: Callable[[], str]) -> str:
+    """Return an input on which assembly differs from the reference, or "". `graph` is its own, if it can be read.
+
+    Inputs are excused on which the code that `checked` gives traps, since C leaves their results undefined.
+    """
+    counterexamples = []
+    if graph and graph.pruned() == kernel.targets[0]:
+        return ""
+    if graph:  # The solver finds a difference that is too rare for the test cases.
+        verdict = proof.solve(kernel.specification.difference(graph.pruned()), SOLVER_SECONDS)
+        if verdict.answer == "unsat":
+            return ""
+        counterexamples = [[*verdict.inputs, 0]] if verdict.answer == "sat" else []
+    goal = kernel.goal(counterexamples)
+    calls = [(kernel.source.symbol, kernel.interface, goal.cases)]
+    (theirs,) = kernel.native.attempt(text, calls)
+    wrong = theirs.trapped | ((theirs.outputs ^ goal.expected) & masks(kernel.interface)).any(axis=0)
+    if wrong.any():
+        wrong &= ~kernel.native.attempt(checked(), calls)[0].trapped
+    if not graph:  # A trap in code that cannot be read may be a check that the user asked for, as with -ftrapv.
+        wrong |= theirs.trapped
+    return kernel.format_case(goal.cases[:, wrong.argmax()]) if wrong.any() else ""

@@ -1,11 +1,27 @@
 """A rewrite as C statements, which the header, the patch and the timed callers each wrap in their own way."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from supersonic_tasks.stoke.march import MACROS
 
 TYPES = {8: "unsigned char", 16: "unsigned short", 32: "unsigned int", 64: "unsigned long"}
+_COMPARISON = (
+    "#define SUPERSONIC_TEXT(a) #a\n"
+    "#define SUPERSONIC_SAME(a, b) !__builtin_strcmp(SUPERSONIC_TEXT(a), SUPERSONIC_TEXT(b))\n"
+)
+"""The preprocessor can compare only numbers. Compilers fold this comparison of two expansions, even at -O0."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    """The conditions on macros under which a function is the one that was proved."""
+
+    tests: tuple[str, ...] = ()
+    """Conditions for the preprocessor."""
+    comparisons: tuple[str, ...] = ()
+    """Constant conditions in C, each a call of `SUPERSONIC_SAME`."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +45,20 @@ class Computation:
 
     def text(self, *ending: str) -> str:
         return "".join(f"    {line}\n" for line in (*self.lines, *ending))
+
+    def around_body(self, ending: Sequence[str], guards: Sequence[Guard]) -> tuple[str, str]:
+        """Return the text before and after a function's own statements, which run unless one of the guards holds.
+
+        They are compiled in either case, so that their directives still act and what they name is still used.
+        """
+        before = ""
+        for comparisons in dict.fromkeys(each.comparisons for each in guards):
+            tests = dict.fromkeys(" && ".join(each.tests) for each in guards if each.comparisons == comparisons)
+            macros = "" if "" in tests else " \\\n    && (({}))".format(") \\\n    || (".join(tests))
+            holds = "\n        && ".join(comparisons) or "(1)"
+            before += f"\n{self.condition}{macros}\n{_COMPARISON if comparisons else ''}    if ({holds}) {{\n"
+            before += f"{textwrap.indent(self.text(*ending), '    ')}    }}\n#endif"
+        return before + "\n    {", "}"
 
 
 Form = Callable[[Sequence[str], str], Computation]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 Record = Mapping[str, str]
 _RECORD = re.compile(r"^(!\d+) = (?:distinct )?(!.*)", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
+_LOCATION = re.compile(r"!DILocation\(line: (\d+), column: (\d+), scope: (!\d+)\)")
 _ALIASES = ("typedef", "const_type", "restrict_type")
 
 
@@ -23,10 +24,13 @@ class Parameter:
 class DebugInfo:
     def __init__(self, module: str) -> None:
         self._texts = dict(_RECORD.findall(module))
+        places = sorted((int(line), int(column), scope) for line, column, scope in _LOCATION.findall(module))
+        self.last_places = {scope: (line, column) for line, column, scope in places}
+        """By a function's identifier, the line and column of its last statement or of its closing brace."""
 
     def record(self, identifier: str) -> Record:
         found = {name: value.strip('"') for name, value in _FIELD.findall(self._texts.get(identifier, ""))}
-        return found | {"tag": found.get("tag", "").removeprefix("DW_TAG_")}
+        return found | {"identifier": identifier, "tag": found.get("tag", "").removeprefix("DW_TAG_")}
 
     def file_of(self, function: Record) -> str:
         file = self.record(function.get("file", ""))

@@ -10,6 +10,7 @@ from typing import Self
 
 from supersonic.protocol import BadInput
 from supersonic.protocol.errors import suggestion
+from supersonic_tasks.stoke.source_text import COMMENT_OR_STRING
 from supersonic_tasks.stoke.syntax_tree import Json, SyntaxTree, body, place, references, span
 
 Edits = dict[int, tuple[int, bytes]]
@@ -18,7 +19,6 @@ Edits = dict[int, tuple[int, bytes]]
 _LINKAGE = re.compile(
     rb"\b(static|extern|inline|__inline|__inline__)\b|__attribute__\s*\(\(\s*_*(no|always_)inline_*\s*\)\)"
 )
-COMMENT_OR_STRING = re.compile(rb'"(?:[^"\\\n]|\\.)*"|\'(?:[^\'\\\n]|\\.)*\'|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _LASTING_DIRECTIVE = re.compile(
     rb"^[ \t]*#[ \t]*(?:define|undef|if|el|endif|pragma[ \t]+(?:push_macro|pop_macro|pack))(?:\\\r?\n|[^\n])*",
     re.MULTILINE,
@@ -79,6 +79,10 @@ class Excerpt:
     @property
     def line(self) -> int:
         return self.source.count(b"\n", 0, span(self.function)[0]) + 1
+
+    @property
+    def body_line(self) -> int:
+        return self.source.count(b"\n", 0, self._inside_braces()[0]) + 1
 
     @property
     def parameters(self) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Lists the functions that a unit defines, its headers' too, and says of each whether it can be tuned."""
 
+import functools
 import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +11,7 @@ from supersonic.protocol import BadInput
 from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.execution import Limits
+from supersonic_tasks.stoke import source_text
 from supersonic_tasks.stoke.accesses import Accesses, Field, Ineligible, accesses
 from supersonic_tasks.stoke.callers import RESULTS
 from supersonic_tasks.stoke.compilers import SECONDS, Compilers
@@ -22,7 +24,15 @@ from supersonic_tasks.stoke.units import Unit
 _DEFINITION = re.compile(r"^define ([^@\n]*)@([\w.$]+)\((.*)\)(.*)\{\n((?:.*\n)*?)\}$", re.MULTILINE)
 _CONSTANT = re.compile(r"^(@[\w.$]+) = (?!weak |linkonce |external )[\w ]*\bconstant\b(.*)", re.MULTILINE)
 _LOCAL = re.compile(r"\b(internal|available_externally) ")
-_EMITTING_ALL = ("-emit-llvm", "-g", "-fstandalone-debug", "-femit-all-decls", "-Xclang", "-disable-llvm-passes")
+_EMITTING_ALL = (
+    "-emit-llvm",
+    "-g",
+    "-gcolumn-info",
+    "-fstandalone-debug",
+    "-femit-all-decls",
+    "-Xclang",
+    "-disable-llvm-passes",
+)
 _OPTIMISING = ("-strip-debug", "-passes=default<O3>", "-vectorize-loops=false", "-vectorize-slp=false")
 
 
@@ -33,6 +43,8 @@ class Found:
     name: str
     file: Path
     line: int
+    body: tuple[int, int] | None
+    """The offsets just inside its braces, unless a macro defines it."""
     routine: Routine | None
     reason: str = ""
     meaning: str = ""
@@ -57,13 +69,16 @@ def discover(unit: Unit, compilers: Compilers, is_wanted: Callable[[Path], bool]
     definitions = {each[1]: each for each in _DEFINITION.findall(optimised)}
     constants = dict(_CONSTANT.findall(optimised))
     signatures, found = _demangled(list(described), compilers), []
+    code_of = functools.cache(lambda file: source_text.blanked(file.read_bytes()) if file.is_file() else b"")
     for symbol, record in described.items():
         name = signatures[symbol].replace("(anonymous namespace)::", "").partition("(")[0]
-        where = name, Path(info.file_of(record)), int(record["line"])
+        file, last = Path(info.file_of(record)), info.last_places.get(record["identifier"])
+        braces = last and source_text.body_around(code_of(file), int(record["scopeLine"]), *last)
+        where = name, file, int(record["line"]), braces
         try:
             if refusals[symbol] or symbol not in definitions:
                 raise Ineligible(refusals[symbol] or "it is not compiled")
-            routine = _routine(unit, info, record, definitions[symbol], list(constants), signatures[symbol])
+            routine = _routine(unit, info, record, definitions[symbol], list(constants), signatures[symbol], braces)
             body = definitions[symbol][4]
             tables = "".join(constants.get(each, "") for each in re.findall(r"@[\w.$]+", body))
             meaning = re.sub(r", (!\w+ !\d+|align \d+|comdat)| #\d+", "", f"{routine.interface}{body}{tables}")
@@ -97,6 +112,9 @@ def _optimised(module: str, symbols: Sequence[str], compilers: Compilers) -> str
 
     module = re.sub(r"^define ([^@\n]*)@([\w.$]+)\(", relinked, module, flags=re.MULTILINE)
     module = re.sub(r"^(@[\w.$]+ = )internal ([\w ()]*\bglobal\b)", r"\1\2", module, flags=re.MULTILINE)
+    # A function that two units compile for different processors is to give the same IR.
+    module = re.sub(r'"target-cpu"=".*?" "target-features"=".*?"', f'"target-cpu"="{compilers.march}"', module)
+    module = re.sub(r' "tune-cpu"=".*?"', ' "tune-cpu"="generic"', module)
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "module.ll").write_text(module)
         command = [compilers.toolchain.opt, "-S", *_OPTIMISING, "module.ll", "-o", "optimised.ll"]
@@ -126,7 +144,13 @@ def _port(register: str, declared: str) -> Port:
 
 
 def _routine(
-    unit: Unit, info: DebugInfo, record: Record, definition: Sequence[str], constants: Sequence[str], signature: str
+    unit: Unit,
+    info: DebugInfo,
+    record: Record,
+    definition: Sequence[str],
+    constants: Sequence[str],
+    signature: str,
+    braces: tuple[int, int] | None,
 ) -> Routine:
     result, symbol, listed, _, body = definition
     parameters, declared = info.parameters(record), re.findall(r"(?:^|, )(.*?) (%[\w.]+)", listed)
@@ -161,9 +185,11 @@ def _routine(
         ),
         tuple(Port(register, max(port.width, 8)) for register, (_, port) in zip(RESULTS, outputs, strict=False)),
     )
-    place = Path(info.file_of(record)), int(record["scopeLine"])
-    operands = (tuple(operand for operand, _ in side) for side in (inputs, outputs))
-    return Routine(unit, name, types, is_method, *place, pointers, interface, *operands)
+    if not braces:
+        raise Ineligible("a macro defines it")
+    place = Path(info.file_of(record)), int(record["scopeLine"]), braces
+    given, produced = (tuple(operand for operand, _ in side) for side in (inputs, outputs))
+    return Routine(unit, name, types, is_method, *place, pointers, interface, given, produced)
 
 
 def _field(info: DebugInfo, parameters: Sequence[Parameter], touched: Accesses, field: Field) -> tuple[Operand, Port]:

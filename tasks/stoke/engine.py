@@ -1,10 +1,11 @@
 """Builds engine.c for this processor, once, and calls it. The calls release the GIL, so threads search in parallel."""
 
+import copy
 import ctypes
 import functools
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -118,6 +119,15 @@ class Engine:
         tables = self._ops.ctypes.data, ctypes.addressof(self._truth), ctypes.addressof(self._reads)
         loads = (_NUMBERS[NAMED[name]] for name in ("movl.id", "movq.id", "lookup"))
         self._machine = ctypes.pointer(_Machine(*tables, per_cycle, per_slot, *loads))
+
+    def without(self, extensions: Iterable[str]) -> "Engine":
+        """Return an engine that proposes no instruction of these extensions."""
+        other, missing = copy.copy(self), set(extensions)
+        other._available = [each for each in self._available if each.needs not in missing]
+        return other
+
+    def can_propose(self, graph: Graph) -> bool:
+        return all(node.instruction in self._available for node in graph.nodes)
 
     def cost(self, graph: Graph) -> int:
         """Return the estimated cost of a graph that has no dead code. See `UNIT` for the scale."""

@@ -3,16 +3,20 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from supersonic.protocol import Artifact, BadInput, Exported, Measurement
 from supersonic_tasks.common.process import locks
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.common.timing import estimates
-from supersonic_tasks.stoke import header, patching, proof, reader, versions
+from supersonic_tasks.stoke import header, patching, proof, reader, units, uses, versions
+from supersonic_tasks.stoke.accesses import Ineligible
 from supersonic_tasks.stoke.compilers import Compilers
-from supersonic_tasks.stoke.computation import Form, excluding
+from supersonic_tasks.stoke.computation import Form, Guard, excluding
 from supersonic_tasks.stoke.graph import Graph
+from supersonic_tasks.stoke.guards import guard_of
 from supersonic_tasks.stoke.header_check import HeaderCheck
+from supersonic_tasks.stoke.includes import Includes
 from supersonic_tasks.stoke.kernel import Kernel, Rewrite
 from supersonic_tasks.stoke.lifter import does_nothing, returns
 from supersonic_tasks.stoke.loops import body
@@ -129,7 +133,7 @@ class Exporter:
         """Choose C wherever the compilers make as good code of it, or it loses under fewer of them."""
         with locks.working():
             assembly = versions.as_assembly(self._kernel, rewrite, self._compilers)
-            in_c = versions.as_portable(self._kernel, rewrite, self._compilers, self._settings["march"])
+            in_c = versions.as_portable(self._kernel, rewrite, self._compilers)
         if not in_c:
             return assembly
         theirs, of_assembly, of_c = self._time([self._baselines, assembly.variants, in_c.variants])
@@ -140,28 +144,13 @@ class Exporter:
 
     def _artifacts(self, rewrite: Rewrite, form: Form, excluded: str) -> tuple[list[Artifact], str]:
         if isinstance(original := self._kernel.source.original, Original):
-            return [self._patch(original, rewrite, form, excluded)], ""
+            with locks.working():
+                self.insertions, remark = uses.proved_changes(
+                    self._kernel, original, rewrite, excluding(excluded, form), int(self._settings["proof-seconds"])
+                )
+            return [Artifact("patch", "rewrite.patch", patching.patch(self.insertions, original.root))], remark
         headers, remark = self._header(form, excluded)
         return [Artifact("assembly", f"{self._stem}.s", rewrite.variant.text.encode()), *headers], remark
-
-    def _patch(self, original: Original, rewrite: Rewrite, form: Form, excluded: str) -> Artifact:
-        """Return the patch, once what clang makes of the patched file is proved equal to the rewrite.
-
-        For the proof no compiler is excluded, since clang might else compile the function's own code.
-        """
-        kernel = self._kernel
-        try:
-            with locks.working():
-                changes = patching.insertions(original.routine, form)
-                graph = original.patched(changes, self._settings["march"])
-                question = replace(kernel.specification, reference=rewrite.graph).difference(graph)
-                answer = proof.solve(question, int(self._settings["proof-seconds"])).answer
-        except (ValueError, BadInput) as error:
-            raise Failed("invalid", f"its file cannot be patched: {error}") from None
-        if answer != "unsat":
-            raise Failed("wrong-output" if answer == "sat" else "invalid", "the patched function is not proved equal")
-        self.insertions = patching.insertions(original.routine, excluding(excluded, form))
-        return Artifact("patch", "rewrite.patch", patching.patch(self.insertions, original.root))
 
     def _time(self, groups: Sequence[Mapping[str, Variant]]) -> list[Timed]:
         """Time all the variants together, and return their timings in the same groups."""
@@ -228,12 +217,28 @@ class Exporter:
         """Return the header if callers built with it give the right results, and any remark for the user."""
         rewritten = [each for each in self._compilers.commands if form and each != excluded]
         try:
-            content = header.write(self._kernel.source, form and excluding(excluded, form), self._settings["assume"])
             with locks.working():
+                guards = self._guards() if form else []
+                content = header.write(
+                    self._kernel.source, form and excluding(excluded, form), self._settings["assume"], guards
+                )
                 remark = HeaderCheck(self._kernel, self._compilers, content, rewritten).run()
-        except (ValueError, BadInput, Failed) as error:
+        except (ValueError, BadInput, Failed, Ineligible) as error:
             return [], f"no header: {error}"
         return [Artifact("header", f"{self._stem}_inline.h", content)], remark
+
+    def _guards(self) -> list[Guard]:
+        """Return the guard of a C function under each compiler."""
+        source = self._kernel.source
+        if not (excerpt := source.excerpt):
+            return []
+        folder, name = Path(source.folder).resolve(), self._kernel.name
+        includes = Includes(folder, units.files_near(folder) if source.folder else ())
+        read = (
+            self._compilers.preprocessed(each, excerpt.source, name, source.folder and str(folder))
+            for each in source.baselines
+        )
+        return [guard_of(each, each.inclusions[0].file, excerpt.body_line, includes) for each in read]
 
 
 def _require_decided(verdict: Verdict) -> None:

@@ -1,12 +1,13 @@
 """Writes the `header` artifact: the function with a rewrite as its body, and its own C to fall back on."""
 
 import re
+from collections.abc import Sequence
 
-from supersonic_tasks.stoke.computation import TYPES, Form, unused_prefix
+from supersonic_tasks.stoke.computation import TYPES, Form, Guard, unused_prefix
 from supersonic_tasks.stoke.sources import Source
 
 
-def write(source: Source, form: Form | None, assumption: str) -> bytes:
+def write(source: Source, form: Form | None, assumption: str, guards: Sequence[Guard] = (Guard(),)) -> bytes:
     """Return the header, which holds only the C if `form` is None. Raise `ValueError` if the C cannot be edited."""
     guard = f"SUPERSONIC_{identifier(source)}_H"
     head, tail = f"{_caveat(assumption) if form else ''}#ifndef {guard}\n#define {guard}\n\n".encode(), b"\n#endif\n"
@@ -17,8 +18,8 @@ def write(source: Source, form: Form | None, assumption: str) -> bytes:
         computed = form([name for name, _ in excerpt.parameters], unused_prefix(excerpt.source))
         conversion = f"({excerpt.result_type})" if excerpt.result_type else ""
         ending = f"return {conversion}({TYPES[result.width]}){computed.results[0]};"
-        before = f"\n{computed.condition}\n{computed.text(ending)}#else\n"
-        return head + excerpt.inline(before.encode(), b"\n#endif\n").strip() + b"\n" + tail
+        before, after = computed.around_body([ending], guards)
+        return head + excerpt.inline(before.encode(), after.encode()).strip() + b"\n" + tail
     assert form
     names = [f"in_{str(port)[1:]}" for port in inputs]
     parameters = [f"uint{port.width}_t {name}" for port, name in zip(inputs, names, strict=True)]

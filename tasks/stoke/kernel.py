@@ -45,7 +45,7 @@ class Kernel:
 
     def __init__(self, name: str, source: Source, march: str, engine: Engine, native: Native) -> None:
         self.name, self.source, self.interface = name, source, source.interface
-        self.engine, self.native, self._march = engine, native, march
+        self.engine, self.native, self.march = engine, native, march
         fitting = [
             graph
             for graph in source.graphs.values()
@@ -66,7 +66,7 @@ class Kernel:
         # Compilers may differ where C leaves the result undefined. Only code that agrees is worth starting from.
         self.targets = [graph.pruned() for graph in fitting if graph is fitting[0] or self.passes(graph)]
         graphs = [each.to_json() if each else None for each in (*self.targets, source.assumption)]
-        identity = [repr(self.interface), graphs]
+        identity = [repr(self.interface), graphs, *source.target]
         self.digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
         self.solver_verdict = functools.lru_cache(256)(self._solver_verdict)
         self.native_failure = functools.lru_cache(256)(self._native_failure)
@@ -104,8 +104,10 @@ class Kernel:
     def read_back(self, code: Code, text: str) -> Rewrite:
         """Read the function from a file of assembly that holds this code."""
         function = reader.read_compiled(text, self.name, self.source.symbol)
-        graph = lift(function, self.interface, self._march, self.name)
-        return Rewrite(code, Variant(text, function), graph)
+        return Rewrite(code, Variant(text, function), self.lifted(function))
+
+    def lifted(self, function: reader.Function) -> Graph:
+        return lift(function, self.interface, self.march, self.name)
 
     def _require_outputs(self, outputs: Columns) -> None:
         """Raise `Failed` unless these are the reference's outputs for the test cases."""

@@ -14,6 +14,7 @@ from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.declarations import SeveralFunctions
 from supersonic_tasks.stoke.engine import MAX_RUN_NODES, Engine
 from supersonic_tasks.stoke.kernel import Kernel
+from supersonic_tasks.stoke.march import MACROS
 from supersonic_tasks.stoke.native import Native
 from supersonic_tasks.stoke.project import Project
 from supersonic_tasks.stoke.scan import Eligible, Scan
@@ -86,30 +87,33 @@ class Loader:
                 f"{name}, line {place}: {function} cannot be tuned, as {reason}" if place.isdecimal() else reason
             )
         (eligible,) = found.eligible.values()
-        return self._of_routine(found.root, name, eligible)
+        return self._of_routine(found, name, eligible)
 
     def _project(self, name: str, found: Scan) -> Project:
         def estimate(eligible: Eligible) -> float:
-            graphs = (each.pruned() for each in self._source(found.root, eligible).graphs.values())
+            graphs = (each.pruned() for each in self._source(found, eligible).graphs.values())
             return min(
                 (self._engine.cycles(each) for each in graphs if len(each.nodes) < MAX_RUN_NODES - 4), default=1.0
             )
 
         if self._settings["function"] and not (found.eligible or found.skipped):
             raise BadInput(f"{name} defines no function '{self._settings['function']}'")
-        return Project(name, found, functools.partial(self._of_routine, found.root), estimate)
+        return Project(name, found, functools.partial(self._of_routine, found), estimate, self._compilers)
 
-    def _source(self, root: Path, eligible: Eligible) -> Source:
-        return routine_sources.source(
-            eligible.routine, eligible.functions, root, self._settings["march"], self._compilers
-        )
+    def _source(self, found: Scan, eligible: Eligible) -> Source:
+        original = routine_sources.Original(eligible.routine, found.root, found.includes, self._compilers)
+        return routine_sources.source(original, eligible.functions, self._settings["march"])
 
-    def _of_routine(self, root: Path, name: str, eligible: Eligible) -> Kernel:
+    def _of_routine(self, found: Scan, name: str, eligible: Eligible) -> Kernel:
         with locks.working():
-            return self._kernel(name, self._source(root, eligible))
+            return self._kernel(name, self._source(found, eligible))
 
     def _kernel(self, name: str, source: Source) -> Kernel:
-        kernel = Kernel(name, source, self._settings["march"], self._engine, self._native)
+        engine = self._engine
+        if source.target:
+            macros = self._compilers.macros("clang", *source.target)
+            engine = engine.without(name for name, macro in MACROS.items() if macro not in macros)
+        kernel = Kernel(name, source, self._settings["march"], engine, self._native)
         # Proofs rely on the reference's graph, so check that the processor runs its code as the graph says.
         compiler = next(each for each, graph in source.graphs.items() if graph is kernel.specification.reference)
         if failure := kernel.native_failure(source.baselines[compiler]):

@@ -9,6 +9,8 @@ _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
 LEVELS = {"x86-64": (), "x86-64-v2": _V2, "x86-64-v3": _V3, "x86-64-v4": _V4}
 MACROS = {"popcnt": "__POPCNT__", "lzcnt": "__LZCNT__", "bmi1": "__BMI__", "bmi2": "__BMI2__"}
 """For each extension that a rewrite may use, the macro that compilers define when it is enabled."""
+X86_64 = frozenset(("__x86_64__", "__LP64__"))
+"""The macros of the only target for which a rewrite holds."""
 
 
 def require(processor: Processor, march: str) -> None:

@@ -17,7 +17,8 @@ from supersonic.protocol import (
     Opened,
     Part,
 )
-from supersonic_tasks.stoke import features, patching
+from supersonic_tasks.stoke import features, patching, uses
+from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.kernel import Kernel
 from supersonic_tasks.stoke.scan import Eligible, Scan
 
@@ -27,10 +28,16 @@ SHOWN_REASONS = 4
 
 class Project:
     def __init__(
-        self, name: str, scan: Scan, kernel_of: Callable[[str, Eligible], Kernel], estimate: Callable[[Eligible], float]
+        self,
+        name: str,
+        scan: Scan,
+        kernel_of: Callable[[str, Eligible], Kernel],
+        estimate: Callable[[Eligible], float],
+        compilers: Compilers,
     ) -> None:
         """`estimate` gives a function's cycles, or raises `BadInput` if its code cannot be read."""
         self._name, self._scan, self._skipped, self._cycles = name, scan, dict(scan.skipped), dict[str, float]()
+        self._compilers = compilers
         for title, eligible in scan.eligible.items():
             try:
                 self._cycles[title] = estimate(eligible)
@@ -67,14 +74,24 @@ class Project:
         return self._scan.eligible[title].digest
 
     def export(self, plans: Mapping[str, str | None]) -> Exported:
-        """Join the patches. The total is of estimated cycles, each scaled by its function's measured gain."""
-        total, changes, refused = sum(self._cycles.values()), list[patching.Insertion](), {}
-        for title, plan in ((title, plan) for title, plan in plans.items() if plan):
-            exported, insertions = self.exported.get((title, plan), (None, ()))
-            if exported and exported.baseline:
+        """Join the patches, and build with them.
+
+        The total is of estimated cycles, each scaled by its function's measured gain."""
+        found = {title: each for title, plan in plans.items() if plan and (each := self.exported.get((title, plan)))}
+        refused = {
+            title: "its rewrite could not be exported again" for title in plans if plans[title] and title not in found
+        }
+        for unit in self._scan.units:
+            reached = self._scan.includes.reached_from(unit.path, *unit.forced_includes)
+            routines = {title: self._scan.eligible[title].routine for title in found if title not in refused}
+            titles = [title for title, each in routines.items() if each.file in reached or unit in each.units]
+            patched = patching.applied([each for title in titles for each in found[title][1]])
+            if patched and (failure := uses.build_failure(unit, self._compilers, self._scan.root, patched)):
+                refused |= dict.fromkeys(titles, f"with the whole patch, {failure}")
+        total, changes = sum(self._cycles.values()), list[patching.Insertion]()
+        for title, (exported, insertions) in found.items():
+            if title not in refused and exported.baseline:
                 total -= self._cycles[title] * (1 - exported.measurement.value / exported.baseline.value)
                 changes += insertions
-            else:
-                refused[title] = "its rewrite could not be exported again"
         patch = Artifact("patch", "rewrites.patch", patching.patch(changes, self._scan.root))
         return Exported(Measurement(total), "tested", (patch,) if changes else (), refused=refused)

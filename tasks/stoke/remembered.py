@@ -23,7 +23,8 @@ CASES = 256
 def recall(kernel: Kernel, target: str) -> Graph | None:
     """`target` names the processor's level and the objective."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):  # This is only a cache.
-        return Graph.from_json(json.loads(_file(kernel, target).read_bytes()))
+        rewrite = Graph.from_json(json.loads(_file(kernel, target).read_bytes()))
+        return rewrite if kernel.engine.can_propose(rewrite) else None
     return None
 
 

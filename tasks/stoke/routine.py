@@ -31,11 +31,15 @@ class Routine:
     file: Path
     line: int
     """The line on which its body opens."""
+    body: tuple[int, int]
+    """The offsets just inside its braces."""
     pointers: tuple[bool, ...]
     """Whether each parameter is a pointer or a reference."""
     interface: Interface
     inputs: tuple[Operand, ...]
     outputs: tuple[Operand, ...]
+    units: tuple[Unit, ...] = ()
+    """All the units that compile it. Its baselines are from `unit`."""
 
     def call(self, inputs: Sequence[str], outputs: Sequence[str]) -> list[str]:
         """Return statements that call it on local objects. Once it is inlined, their fields live in registers."""

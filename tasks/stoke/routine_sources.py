@@ -1,24 +1,34 @@
 """Compiles routines for their baselines. Each is called by a small caller that is appended to its unit."""
 
-import json
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.stoke import callers, patching, reader
+from supersonic_tasks.stoke import callers, reader
 from supersonic_tasks.stoke.callers import SCALAR
 from supersonic_tasks.stoke.compilers import TRAP_IF_UNDEFINED, Compilers
-from supersonic_tasks.stoke.graph import Graph
+from supersonic_tasks.stoke.computation import Guard
+from supersonic_tasks.stoke.guards import guard_of
+from supersonic_tasks.stoke.includes import Includes
 from supersonic_tasks.stoke.lifter import lift
 from supersonic_tasks.stoke.loops import standalone
+from supersonic_tasks.stoke.march import X86_64
 from supersonic_tasks.stoke.native import Variant
+from supersonic_tasks.stoke.preprocessed import Preprocessed
 from supersonic_tasks.stoke.reader import Function
 from supersonic_tasks.stoke.routine import Routine
 from supersonic_tasks.stoke.sources import Source
+from supersonic_tasks.stoke.units import Unit
 
-_FLAGS = ("-fPIE", "-fno-strict-aliasing", "-fno-stack-protector", "-fcf-protection=none")
+_FLAGS = (
+    "-O3",
+    "-fomit-frame-pointer",
+    "-fPIE",
+    "-fno-strict-aliasing",
+    "-fno-stack-protector",
+    "-fcf-protection=none",
+)
 _OWN_FLAGS = {"gcc": ("-fwhole-program",), "clang": ()}
 """With this, gcc compiles only what the callers need. A routine reads no variable, so it changes no meaning."""
 _CXX_FLAGS = ("-fno-access-control",)
@@ -28,10 +38,60 @@ Functions = Mapping[str, Function]
 
 
 @dataclass(frozen=True)
+class Use:
+    """One way in which a unit is compiled: by one of our compilers, or by a command of the database."""
+
+    unit: Unit
+    compilers: Compilers
+    compiler: str
+
+    def __str__(self) -> str:
+        return f"in {self.unit.path.name} under {Path(self.compilers.commands[self.compiler][0]).name}"
+
+    @property
+    def is_for_x86_64(self) -> bool:
+        return self.compilers.macros(self.compiler) >= X86_64
+
+    def seeing(self, root: Path, patched: Mapping[Path, bytes]) -> "Use":
+        return replace(self, compilers=self.compilers.seeing(root, patched))
+
+    def failure(self) -> str:
+        """Return why the unit does not compile, or "" if it does."""
+        try:
+            self.compilers.build(self.compiler, self.unit.including(), self.unit.path.name, *self.unit.arguments)
+        except BadInput as error:
+            return str(error)
+        return ""
+
+    def preprocessed(self) -> Preprocessed:
+        return self.compilers.preprocessed(self.compiler, self.unit.including(), _CALLERS, "", *self._flags)
+
+    def guard(self, routine: Routine, includes: Includes) -> Guard:
+        return guard_of(self.preprocessed(), routine.file, routine.line, includes)
+
+    def scalar(self, routine: Routine, *flags: str) -> Function:
+        listed = self.listing(callers.scalar(routine.interface, routine.call), *flags)
+        return reader.read_compiled(listed, routine.file.name, SCALAR)
+
+    def checked(self, routine: Routine) -> str:
+        return standalone(self.scalar(routine, *TRAP_IF_UNDEFINED))
+
+    def listing(self, code: str, *flags: str) -> str:
+        """Compile the unit with callers appended."""
+        text = self.unit.including(f'#line 1 "{_CALLERS}"\n{code}')
+        return self.compilers.assembly(self.compiler, text, self.unit.path.name, "", *self._flags, *flags)
+
+    @property
+    def _flags(self) -> tuple[str, ...]:
+        return *self.unit.arguments, *_FLAGS, *_OWN_FLAGS[self.compiler], *(_CXX_FLAGS if self.unit.is_cxx else ())
+
+
+@dataclass(frozen=True)
 class Original:
     routine: Routine
     root: Path
     """The folder in which its patch applies."""
+    includes: Includes
     compilers: Compilers
 
     @property
@@ -39,29 +99,11 @@ class Original:
         return f"{self.routine.file.name}, line {self.routine.line}: {self.routine.name}"
 
     def checked(self, compiler: str) -> str:
-        return standalone(self._scalar(compiler, *TRAP_IF_UNDEFINED))
+        return Use(self.routine.unit, self.compilers, compiler).checked(self.routine)
 
     def array(self, compiler: str) -> str:
         code = callers.array(self.routine.interface, self.routine.call)
-        return callers.array_in(_listing([self.routine], code, compiler, self.compilers), self.place)
-
-    def patched(self, changes: Sequence[patching.Insertion], march: str) -> Graph:
-        """Return what clang makes of the routine in its unit, once the changes are made to its file."""
-        file = self.routine.file
-        with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "patched").write_bytes(patching.applied(file, changes))
-            root = {"type": "file", "name": str(file), "external-contents": f"{scratch}/patched"}
-            overlay = {"version": 0, "use-external-names": False, "roots": [root]}
-            Path(scratch, "overlay").write_text(json.dumps(overlay, ensure_ascii=False))
-            return lift(
-                self._scalar("clang", "-ivfsoverlay", f"{scratch}/overlay"), self.routine.interface, march, self.place
-            )
-
-    def _scalar(self, compiler: str, *flags: str) -> Function:
-        code = callers.scalar(self.routine.interface, self.routine.call)
-        return reader.read_compiled(
-            _listing([self.routine], code, compiler, self.compilers, *flags), self.place, SCALAR
-        )
+        return callers.array_in(Use(self.routine.unit, self.compilers, compiler).listing(code), self.place)
 
 
 def compiled(routines: Sequence[Routine], compilers: Compilers) -> list[Functions | BadInput]:
@@ -69,7 +111,9 @@ def compiled(routines: Sequence[Routine], compilers: Compilers) -> list[Function
     names = [f"{SCALAR}{number}" for number in range(len(routines))]
     code = "".join(callers.scalar(each.interface, each.call, name) for each, name in zip(routines, names, strict=True))
     try:
-        listings = {compiler: _listing(routines, code, compiler, compilers) for compiler in compilers.commands}
+        listings = {
+            compiler: Use(routines[0].unit, compilers, compiler).listing(code) for compiler in compilers.commands
+        }
         return [
             {key: replace(reader.read_compiled(text, name, name), name=SCALAR) for key, text in listings.items()}
             for name in names
@@ -81,9 +125,9 @@ def compiled(routines: Sequence[Routine], compilers: Compilers) -> list[Function
         return compiled(routines[:half], compilers) + compiled(routines[half:], compilers)
 
 
-def source(routine: Routine, functions: Functions, root: Path, march: str, compilers: Compilers) -> Source:
+def source(original: Original, functions: Functions, march: str) -> Source:
     """Raise `BadInput` if neither compiler's code can be read, or if one's cannot be run by itself to be timed."""
-    original, graphs, errors = Original(routine, root, compilers), {}, []
+    routine, graphs, errors = original.routine, {}, []
     for compiler, function in functions.items():
         try:
             graphs[compiler] = lift(function, routine.interface, march, routine.file.name)
@@ -95,10 +139,4 @@ def source(routine: Routine, functions: Functions, root: Path, march: str, compi
         cause = f"a call, a jump table or a large table from {compiler}"
         raise BadInput(f"{routine.file.name}, line {routine.line}: cannot optimise code with {cause}")
     baselines = {compiler: Variant(standalone(function), function) for compiler, function in functions.items()}
-    return Source(SCALAR, routine.interface, baselines, graphs, None, None, original)
-
-
-def _listing(routines: Sequence[Routine], code: str, compiler: str, compilers: Compilers, *flags: str) -> str:
-    unit = routines[0].unit
-    own = (*unit.arguments, *_FLAGS, *_OWN_FLAGS[compiler], *(_CXX_FLAGS if unit.is_cxx else ()), *flags)
-    return compilers.assembly(compiler, unit.including(f'#line 1 "{_CALLERS}"\n{code}'), unit.path.name, "", *own)
+    return Source(SCALAR, routine.interface, baselines, graphs, None, None, original, target=routine.unit.target)

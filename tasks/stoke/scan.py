@@ -2,10 +2,11 @@
 
 import functools
 import hashlib
+import itertools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,11 +15,13 @@ from supersonic.protocol import BadInput
 from supersonic_tasks.common.builds import database
 from supersonic_tasks.common.process import locks
 from supersonic_tasks.stoke import discovery, routine_sources, units
+from supersonic_tasks.stoke.accesses import Ineligible
 from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.discovery import Found
+from supersonic_tasks.stoke.guards import guard_of
 from supersonic_tasks.stoke.includes import Includes
 from supersonic_tasks.stoke.routine import Routine
-from supersonic_tasks.stoke.routine_sources import Functions
+from supersonic_tasks.stoke.routine_sources import Functions, Use
 from supersonic_tasks.stoke.units import Unit
 
 
@@ -30,7 +33,9 @@ class Eligible:
     @functools.cached_property
     def digest(self) -> str:
         code = {name: (list(map(str, each.statements)), each.constants) for name, each in self.functions.items()}
-        return hashlib.sha256(re.sub(r"\.L\w+", "", repr((self.routine.interface, code))).encode()).hexdigest()
+        return hashlib.sha256(
+            re.sub(r"\.L\w+", "", repr((self.routine.interface, code, *self.routine.unit.target))).encode()
+        ).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Scan:
     """By their names, as in `src/bits.h:12 round_up`."""
     skipped: Mapping[str, str]
     """The reason for each other function, and for each file that does not compile."""
+    units: Sequence[Unit]
+    includes: Includes
 
 
 def of_path(path: Path, compilers: Compilers, name: str = "") -> Scan:
@@ -52,16 +59,22 @@ def of_path(path: Path, compilers: Compilers, name: str = "") -> Scan:
     if path.suffix == ".json":
         listed = database.read(path)
         return of_units(units.of_database(listed), listed.root.resolve(), compilers, name, units.unreadable_in(listed))
-    return of_units([units.of_file(path)], path.parent, compilers, name)
+    return of_units([units.of_file(path)], path.parent, compilers, name, files=units.files_near(path.parent))
 
 
 def of_units(
-    found: Sequence[Unit], root: Path, compilers: Compilers, name: str = "", unreadable: Mapping[str, str] | None = None
+    found: Sequence[Unit],
+    root: Path,
+    compilers: Compilers,
+    name: str = "",
+    unreadable: Mapping[str, str] | None = None,
+    files: Iterable[Path] | None = None,
 ) -> Scan:
     """Scan the functions that lie under `root`. `unreadable` has the reasons why other sources have no unit."""
-    skipped = dict(unreadable or {})
+    skipped, includes = dict(unreadable or {}), Includes(root, units.files_in(root) if files is None else files)
     unread = {each: [each] for each in skipped}  # The sources that are not understood, and the files that each is.
-    functions = defaultdict[str, list[Found]](list)
+    functions = defaultdict[tuple[Path, tuple[int, int] | tuple[int, str]], list[Found]](list)
+    """By their file and their place in it."""
 
     def discovered(unit: Unit) -> list[Found]:
         try:
@@ -77,7 +90,15 @@ def of_units(
 
     def compiled(routines: Mapping[str, Routine]) -> dict[str, Functions | BadInput]:
         with locks.working():
-            return dict(zip(routines, routine_sources.compiled(list(routines.values()), compilers), strict=True))
+            unit, refusals = Use(next(iter(routines.values())).unit, compilers, "clang").preprocessed(), {}
+            for title, routine in routines.items():
+                try:
+                    guard_of(unit, routine.file, routine.line, includes)
+                except Ineligible as reason:
+                    refusals[title] = BadInput(str(reason))
+            titles = [each for each in routines if each not in refusals]
+            outcomes = routine_sources.compiled([routines[each] for each in titles], compilers) if titles else []
+            return {**refusals, **dict(zip(titles, outcomes, strict=True))}
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         seen: set[Path] = set()
@@ -85,16 +106,13 @@ def of_units(
             batch = [each for each in found if (each.path.suffix in units.HEADERS) == headers and each.path not in seen]
             for each in (each for listed in pool.map(discovered, batch) for each in listed):
                 seen.add(each.file)
-                if not name or f"::{each.name}".endswith(f"::{name}"):
-                    functions[f"{each.file.relative_to(root)}:{each.line} {each.name}"].append(each)
-        by_unit, doubts = defaultdict[Unit, dict[str, Routine]](dict), _doubts(unread, root) if functions else {}
-        for title, versions in sorted(functions.items()):
+                functions[each.file, each.body or (each.line, each.name)].append(each)
+        by_unit, doubts = defaultdict[Unit, dict[str, Routine]](dict), _doubts(unread, includes)
+        for title, versions in sorted(_titled(functions.values(), root, name).items()):
             if reason := _reason(versions) or doubts.get(versions[0].file.resolve(), ""):
                 skipped[title] = reason
-            else:  # The smallest unit is likely the quickest to compile.
-                routine = min(
-                    (each.routine for each in versions if each.routine), key=lambda each: each.unit.path.stat().st_size
-                )
+            else:
+                routine = _chosen([each.routine for each in versions if each.routine])
                 by_unit[routine.unit][title] = routine
         outcomes = {title: each for done in pool.map(compiled, by_unit.values()) for title, each in done.items()}
     routines, eligible = {title: each for own in by_unit.values() for title, each in own.items()}, {}
@@ -103,14 +121,28 @@ def of_units(
             skipped[title] = str(outcome)
         else:
             eligible[title] = Eligible(routines[title], outcome)
-    return Scan(root, eligible, skipped)
+    return Scan(root, eligible, skipped, found, includes)
 
 
-def _doubts(unread: Mapping[str, Sequence[str]], root: Path) -> dict[Path, str]:
+def _titled(functions: Iterable[Sequence[Found]], root: Path, name: str) -> dict[str, Sequence[Found]]:
+    """Name each function's versions, if it has the wanted name. Overloads that share a line are numbered."""
+    titled: dict[str, Sequence[Found]] = {}
+    for versions in functions:
+        for each in [each for each in versions if f"::{each.name}".endswith(f"::{name}") or not name][:1]:
+            title = f"{each.file.relative_to(root)}:{each.line} {each.name}"
+            numbered = (f"{title} ({number})" for number in itertools.count(2))
+            titled[next(each for each in itertools.chain([title], numbered) if each not in titled)] = versions
+    return titled
+
+
+def _chosen(versions: Sequence[Routine]) -> Routine:
+    """Prefer a unit that names its processor, and then the smallest, which is likely the quickest to compile."""
+    routine = min(versions, key=lambda each: ("-march" not in "".join(each.unit.target), each.unit.path.stat().st_size))
+    return replace(routine, units=tuple(each.unit for each in versions))
+
+
+def _doubts(unread: Mapping[str, Sequence[str]], includes: Includes) -> dict[Path, str]:
     """Return why not to patch each file that is part of an unread source: its macros may give it another meaning."""
-    if not unread:
-        return {}
-    includes = Includes(root)
     return {
         file: f"it may mean something else in {source}, which cannot be read"
         for source, names in sorted(unread.items(), reverse=True)
@@ -119,6 +151,8 @@ def _doubts(unread: Mapping[str, Sequence[str]], root: Path) -> dict[Path, str]:
 
 
 def _reason(versions: Sequence[Found]) -> str:
+    if len({each.name for each in versions}) > 1 and not any(each.reason for each in versions):
+        return "its text defines several functions"
     if len({each.meaning for each in versions if each.routine}) > 1:
         return "it means different things in different units"
     return next((each.reason for each in versions if each.reason), "")

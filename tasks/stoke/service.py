@@ -154,7 +154,8 @@ class StokeTask(CachingTask[Kernel | Project]):
             for name, plan in plans.items():
                 if plan and (name, plan) not in loaded.exported:
                     self.export(replace(program, part=name, digest=""), Candidate(plan))
-            return loaded.export(plans)
+            with locks.working():
+                return loaded.export(plans)
         kernel = self.kernel(program)
         if program.part and not candidate:  # Most functions of a project keep their code, and are not worth timing.
             return Exported(self._estimate(Plan.start(kernel)))

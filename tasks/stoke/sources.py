@@ -86,6 +86,8 @@ class Source:
     excerpt: Excerpt | None = None
     """The function's C, if it is exported as a header."""
     folder: str = ""
+    target: tuple[str, ...] = ()
+    """The flags with which a database chooses its processor."""
 
 
 @functools.cache

@@ -3,8 +3,9 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from supersonic_tasks.common.builds import commands, database
@@ -12,10 +13,14 @@ from supersonic_tasks.common.corpus.sources import CXX
 
 HEADERS = (".h", ".hh", ".hpp", ".hxx")
 ASSEMBLY = (".s", ".S")
-_WITH_A_VALUE = ("-I", "-D", "-U", "-isystem", "-iquote", "-idirafter", "-include", "-imacros")
+_WITH_A_VALUE = ("-I", "-D", "-U", "-isystem", "-iquote", "-idirafter", "-include", "-imacros", "--sysroot=")
+_LONG = {"--define-macro": "-D", "--undefine-macro": "-U", "--include-directory": "-I", "--include": "-include"}
+_LONG |= {"--imacros": "-imacros", "--sysroot": "--sysroot=", "--std": "-std="}
 _MEANINGFUL = re.compile(
     r"-std=.*|-ansi|-pthread|-f(no-)?(wrapv|trapv|strict-(aliasing|overflow|enums)|(un)?signed-char|short-(enums|wchar)"
-    r"|exceptions|rtti|pack-struct.*|ms-extensions|builtin.*|freestanding|gnu89-inline|delete-null-pointer-checks)"
+    r"|exceptions|rtti|pack-struct.*|ms-extensions|builtin.*|freestanding|gnu89-inline|delete-null-pointer-checks"
+    r"|pic|PIC|pie|PIE|semantic-interposition|visibility=.*)"
+    r"|-m(arch|tune)=.*|-m(no-)?(s?sse[\d.]*|avx[2-5]?|avx512\w+|bmi2?|popcnt|lzcnt|fma|f16c|movbe|aes|pclmul|sha|adx)"
 )
 
 
@@ -24,6 +29,8 @@ class Unit:
     path: Path
     flags: tuple[str, ...]
     is_cxx: bool
+    commands: tuple[database.Entry, ...] = field(default=(), compare=False)
+    """The commands of a database that compile it with these flags."""
 
     def including(self, code: str = "") -> bytes:
         """Return the text of a file that includes this one, and then has more code."""
@@ -32,6 +39,11 @@ class Unit:
     @property
     def forced_includes(self) -> list[str]:
         return [value for flag, value in itertools.pairwise(self.flags) if flag == "-include"]
+
+    @property
+    def target(self) -> tuple[str, ...]:
+        """The flags that choose the processor. They take precedence over `--march`."""
+        return tuple(each for each in self.flags if each.startswith("-m"))
 
     @property
     def arguments(self) -> tuple[str, ...]:
@@ -48,6 +60,11 @@ def files_in(folder: Path, suffixes: Sequence[str] = ()) -> list[Path]:
     return sorted(each for each in found if not any(part.startswith(".") for part in each.relative_to(folder).parts))
 
 
+def files_near(folder: Path) -> Iterator[Path]:
+    """Yield the files around a source that is named by itself. Its folder may be a whole home, so not all of them."""
+    return (each for depth in (1, 2, 3) for each in folder.glob("/".join(["[!.]*"] * depth)) if os.path.isfile(each))
+
+
 def of_folder(folder: Path) -> list[Unit]:
     """With no build to ask, includes are looked for in the folder, and in any `include`, `inc` or `src` within it."""
     named = (each for each in folder.rglob("*") if each.name in ("include", "inc", "src") and each.is_dir())
@@ -57,16 +74,13 @@ def of_folder(folder: Path) -> list[Unit]:
 
 def of_database(listed: database.Database) -> list[Unit]:
     """Return a unit for each way in which a source is compiled, since a patch must be right for all of them."""
-    found = (
-        Unit(
-            each.source.resolve(),
-            tuple(_flags(each)),
-            each.source.suffix != ".c" or "++" in os.path.basename(each.compiler),
-        )
-        for each in listed.commands
-        if each.source.suffix in (".c", *CXX)
-    )
-    return list(dict.fromkeys(found))
+    found = defaultdict[Unit, list[database.Entry]](list)
+    for each in (each for each in listed.commands if each.source.suffix in (".c", *CXX)):
+        is_cxx = each.source.suffix != ".c" or "++" in os.path.basename(each.compiler)
+        for language in re.findall(r"\0-x\0?(c|c\+\+)(?=\0)", "\0".join(["", *each.words])):
+            is_cxx = language == "c++"
+        found[Unit(each.source.resolve(), tuple(_flags(each)), is_cxx)].append(each)
+    return [replace(unit, commands=tuple(entries)) for unit, entries in found.items()]
 
 
 def unreadable_in(listed: database.Database) -> dict[str, str]:
@@ -78,13 +92,29 @@ def unreadable_in(listed: database.Database) -> dict[str, str]:
 
 def _flags(entry: database.Entry) -> Iterator[str]:
     """Yield the flags that bear on what the code means, with their paths made absolute. Both compilers know them."""
-    words = commands.expanded(entry.words, entry.directory)
+    if "clang" not in os.path.basename(entry.compiler):  # Under -fPIC, gcc lets a library replace what is called.
+        yield "-fsemantic-interposition"
+    words = _plain(commands.expanded(entry.words, entry.directory))
     for word in words:
-        if word in ("-Xclang", "-include-pch", "-mllvm"):
+        if word in ("-include-pch", "-mllvm"):
             next(words, None)
         elif option := next((each for each in _WITH_A_VALUE if word.startswith(each)), ""):
             value = word.removeprefix(option) or next(words, "")
             path = os.path.join(entry.directory, value)
-            yield from (option, path if option not in ("-D", "-U") and os.path.exists(path) else value)
+            yield from (option.rstrip("="), path if option not in ("-D", "-U") and os.path.exists(path) else value)
         elif _MEANINGFUL.fullmatch(word):
             yield word
+
+
+def _plain(words: Iterable[str]) -> Iterator[str]:
+    """Spell options in their usual way. Those that are handed to the preprocessor come last, as they do for it."""
+    handed: list[str] = []
+    for word in (rest := iter(words)):
+        name, _, value = word.partition("=")
+        if word.startswith("-Wp,"):
+            handed += word.split(",")[1:]
+        elif word in ("-Xpreprocessor", "-Xclang"):
+            handed.append(next(rest, ""))
+        else:
+            yield _LONG[name] + (value or next(rest, "")) if name in _LONG else word
+    yield from handed

@@ -12,7 +12,6 @@ from supersonic_tasks.stoke import callers, inline_assembly, portable, proof, re
 from supersonic_tasks.stoke.compilers import Compilers
 from supersonic_tasks.stoke.computation import Form
 from supersonic_tasks.stoke.kernel import Kernel, Rewrite
-from supersonic_tasks.stoke.lifter import lift
 from supersonic_tasks.stoke.loops import standalone
 from supersonic_tasks.stoke.native import Timings, Variant
 
@@ -42,7 +41,7 @@ def as_assembly(kernel: Kernel, rewrite: Rewrite, compilers: Compilers) -> Versi
     return Version(form, False, {compiler: replace(rewrite.variant, array=text) for compiler, text in arrays.items()})
 
 
-def as_portable(kernel: Kernel, rewrite: Rewrite, compilers: Compilers, march: str) -> Version | None:
+def as_portable(kernel: Kernel, rewrite: Rewrite, compilers: Compilers) -> Version | None:
     """Return the rewrite in C, if the code that each compiler makes of that is proved equal to it."""
     form, variants = functools.partial(portable.computation, rewrite.graph.pruned(), kernel.interface), {}
     specification = replace(kernel.specification, reference=rewrite.graph)
@@ -51,7 +50,7 @@ def as_portable(kernel: Kernel, rewrite: Rewrite, compilers: Compilers, march: s
     with contextlib.suppress(portable.Inexpressible, BadInput, Failed):
         for compiler, text in _listings(kernel, form, compilers).items():
             function = replace(reader.read_compiled(text, kernel.name, callers.SCALAR), name=kernel.source.symbol)
-            graph = lift(function, kernel.interface, march, kernel.name)
+            graph = kernel.lifted(function)
             variants[compiler] = Variant(standalone(function), function, callers.array_in(text, kernel.name))
             if proof.solve(specification.difference(graph), PROOF_SECONDS).answer != "unsat":
                 return None
@@ -83,5 +82,6 @@ def _listings(kernel: Kernel, form: Form, compilers: Compilers) -> dict[str, str
     statements = callers.of_rewrite(form)
     text = (callers.scalar(kernel.interface, statements) + callers.array(kernel.interface, statements)).encode()
     return {
-        each: compilers.without_flags().assembly(each, text, kernel.name, "", *_PLAIN) for each in compilers.commands
+        each: compilers.without_flags().assembly(each, text, kernel.name, "", *_PLAIN, *kernel.source.target)
+        for each in compilers.commands
     }

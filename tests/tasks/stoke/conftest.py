@@ -6,7 +6,9 @@ from supersonic.protocol import Program
 from supersonic_tasks.stoke import reader
 from supersonic_tasks.stoke.export import Exporter
 from supersonic_tasks.stoke.lifter import lift
+from supersonic_tasks.stoke.native import Timings
 from supersonic_tasks.stoke.service import StokeTask
+from supersonic_tasks.stoke.versions import LAYOUT_NOISE
 
 SETTINGS = {"proposals": "200000", "objective": "latency", "remember": "no"}
 """With the default objective, a timing decides whether a rewrite is exported at all."""
@@ -42,6 +44,23 @@ def graph_of():
         return lift(reader.read(text, "rewrite.s"), kernel.interface, "x86-64-v3", "rewrite.s").pruned()
 
     return graph_of
+
+
+@pytest.fixture
+def untimed(monkeypatch):
+    """Every rewrite takes 1 cycle where a baseline takes 4, but 9 in what is added here as (compiler, kind)."""
+    lost = set()
+
+    def timed(exporter, groups):
+        def timings(name, is_theirs):
+            return Timings(
+                **{kind: [4 if is_theirs else 9 if (name, kind) in lost else 1] * 8 for kind in LAYOUT_NOISE}
+            )
+
+        return [{name: timings(name, group is exporter._baselines) for name in group} for group in groups]
+
+    monkeypatch.setattr(Exporter, "_time", timed)
+    return lost
 
 
 @pytest.fixture(scope="session")

@@ -57,7 +57,7 @@ def test_the_c_of_every_instruction_gives_what_the_interpreter_does(task):
 def test_a_rewrite_that_c_can_say_is_proved_as_each_compiler_emits_it(load, graph_of):
     task, _, kernel = load("unsigned f(unsigned x) { x &= 255; x |= x >> 1; x |= x >> 2; return x | x >> 4; }")
     rewrite = "movzbl %dil, %edi; lzcntl %edi, %edi; movl $-1, %eax; shrxq %rdi, %rax, %rax"
-    version = versions.as_portable(kernel, kernel.rewrite(graph_of(kernel, rewrite)), task._compilers, "x86-64-v3")
+    version = versions.as_portable(kernel, kernel.rewrite(graph_of(kernel, rewrite)), task._compilers)
     assert set(version.variants) == {"gcc", "clang"}
     assert "__builtin_clz" in version.form(["x"], "v").text()
 
