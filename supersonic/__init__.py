@@ -10,24 +10,24 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from supersonic.commands.audit import audit as audit
-    from supersonic.commands.clean import clean as clean
     from supersonic.commands.demo import demo_run as demo_run
     from supersonic.commands.deploy import deploy as deploy
-    from supersonic.commands.doctor import doctor as doctor
     from supersonic.commands.listing import list as list
     from supersonic.commands.make_env import make_env as make_env
-    from supersonic.commands.promote import promote as promote
-    from supersonic.commands.resume import resume as resume
     from supersonic.commands.run import run as run
     from supersonic.commands.search import search as search
     from supersonic.commands.serve import check_task as check_task
-    from supersonic.commands.status import status as status
     from supersonic.commands.tune import tune as tune
-    from supersonic.commands.verify import verify as verify
+    from supersonic.commands.upkeep.audit import audit as audit
+    from supersonic.commands.upkeep.clean import clean as clean
+    from supersonic.commands.upkeep.doctor import doctor as doctor
+    from supersonic.commands.upkeep.promote import promote as promote
+    from supersonic.commands.upkeep.resume import resume as resume
+    from supersonic.commands.upkeep.status import status as status
+    from supersonic.commands.upkeep.verify import verify as verify
     from supersonic.environment.episode import Gain as Gain
     from supersonic.learning.algorithms.base import Algorithm as Algorithm
-    from supersonic.learning.knobs import Knob as Knob
+    from supersonic.learning.training.knobs import Knob as Knob
     from supersonic.policy_definition.policy_define import SuperOptimizer as SuperOptimizer
     from supersonic.protocol import BadInput as BadInput
     from supersonic.protocol import SuperSonicError as SuperSonicError
@@ -38,25 +38,25 @@ _HOMES = {
     "Algorithm": "learning.algorithms.base",
     "BadInput": "protocol",
     "Gain": "environment.episode",
-    "Knob": "learning.knobs",
+    "Knob": "learning.training.knobs",
     "SuperOptimizer": "policy_definition.policy_define",
     "SuperSonicError": "protocol",
     "Task": "protocol",
-    "audit": "commands.audit",
+    "audit": "commands.upkeep.audit",
     "check_task": "commands.serve",
-    "clean": "commands.clean",
+    "clean": "commands.upkeep.clean",
     "demo_run": "commands.demo",
     "deploy": "commands.deploy",
-    "doctor": "commands.doctor",
+    "doctor": "commands.upkeep.doctor",
     "list": "commands.listing",
     "make_env": "commands.make_env",
-    "promote": "commands.promote",
-    "resume": "commands.resume",
+    "promote": "commands.upkeep.promote",
+    "resume": "commands.upkeep.resume",
     "run": "commands.run",
     "search": "commands.search",
-    "status": "commands.status",
+    "status": "commands.upkeep.status",
     "tune": "commands.tune",
-    "verify": "commands.verify",
+    "verify": "commands.upkeep.verify",
     "write_report": "report.writing",
 }
 __all__ = [name for name in _HOMES if name != "list"]  # A star import must not hide the built-in.

@@ -14,7 +14,7 @@ from supersonic.environment.gym_env import TaskEnv
 from supersonic.environment.problem import Budget, RealProblem
 from supersonic.environment.rewarder import Rewarder
 from supersonic.learning.components import Component
-from supersonic.learning.knobs import defaults
+from supersonic.learning.training.knobs import defaults
 from supersonic.policy_definition.policy_define import SuperOptimizer
 from supersonic.policy_definition.programs import Names, find, listed
 from supersonic.protocol import BadInput, NothingToTune, Program, SuperSonicError

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supersonic.environment.episode import Key, Vector
-from supersonic.learning.effects import EFFECTS, NONE, SIZES, UPSIDES, bins_of, normalised
+from supersonic.learning.models.effects import EFFECTS, NONE, SIZES, UPSIDES, bins_of, normalised
 
 SAMPLES = 256
 MAX_BUNDLE = 8

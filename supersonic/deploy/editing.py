@@ -18,7 +18,7 @@ import numpy as np
 from supersonic.deploy.beliefs import Beliefs
 from supersonic.environment.episode import Episode, Gain, Key, Place, Vector
 from supersonic.environment.problem import RealProblem, independent
-from supersonic.learning.effects import UPSIDES
+from supersonic.learning.models.effects import UPSIDES
 from supersonic.protocol import Choice
 
 MAX_REPEATS = 50

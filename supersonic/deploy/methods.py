@@ -20,10 +20,10 @@ from supersonic.environment.rewarder import Rewarder
 from supersonic.environment.state import Fitted, State
 from supersonic.learning.client import Client
 from supersonic.learning.components import Components
-from supersonic.learning.effects import EffectModel
-from supersonic.learning.scorer import Network, Policy
+from supersonic.learning.models.effects import EffectModel
+from supersonic.learning.models.scorer import Network, Policy
+from supersonic.learning.models.tree_search import Tree
 from supersonic.learning.states.plain import Actionhistory
-from supersonic.learning.tree_search import Tree
 from supersonic.protocol import ActionSet
 
 Chooser = Callable[[Episode], int]

@@ -11,7 +11,7 @@ import numpy as np
 from supersonic.deploy.editing import Rate, scorer_factors
 from supersonic.environment.encoder import ChoiceInputs
 from supersonic.environment.episode import Episode, Vector, columns_of
-from supersonic.learning.effects import EFFECTS
+from supersonic.learning.models.effects import EFFECTS
 
 WORST_EFFECT = -0.4
 """A larger loss, or a failure, counts as this: how bad it was says little about the options near it."""

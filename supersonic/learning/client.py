@@ -12,8 +12,8 @@ import safetensors.numpy
 
 from supersonic.environment.episode import Vector
 from supersonic.environment.state import Fitted
-from supersonic.learning.effects import EFFECTS, EffectModel
-from supersonic.learning.scorer import Lookahead, Network, Policy
+from supersonic.learning.models.effects import EFFECTS, EffectModel
+from supersonic.learning.models.scorer import Lookahead, Network, Policy
 from supersonic.learning.states import tokens
 from supersonic.protocol import BadInput
 from supersonic.storage.files import read_bytes, read_json, write_bytes

@@ -22,9 +22,9 @@ from supersonic.environment.episode import Episode, Gain, Place, Vector
 from supersonic.environment.evaluator import Evaluator, Subject
 from supersonic.environment.problem import Budget, BudgetSpent, RealProblem, independent
 from supersonic.learning import fitting
-from supersonic.learning.effects import UPSIDES
-from supersonic.learning.experience import SHARED, Experience, Situation, Sweep, Tally, Transition
+from supersonic.learning.models.effects import UPSIDES
 from supersonic.learning.states.plain import Features
+from supersonic.learning.training.experience import SHARED, Experience, Situation, Sweep, Tally, Transition
 from supersonic.protocol import ActionSet, Choice, Observation, SuperSonicError
 
 MAX_EVALUATIONS_PER_PROGRAM = 100

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from supersonic.environment.encoder import ChoiceInputs
 from supersonic.environment.episode import Vector, columns_of
-from supersonic.learning.effects import EFFECTS, LISTED, PLAIN, Correction, EffectModel, bins_of, normalised
-from supersonic.learning.experience import SHARED, Experience
-from supersonic.learning.scorer import Network
+from supersonic.learning.models.effects import EFFECTS, LISTED, PLAIN, Correction, EffectModel, bins_of, normalised
+from supersonic.learning.models.scorer import Network
+from supersonic.learning.training.experience import SHARED, Experience
 
 ROUND_WEIGHTS = {0: 0.15, 1: 0.6, 2: 1.0, SHARED: 0.6}
 """The weight of a whole-program edit, by round. A later round began nearer to where a client starts."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from supersonic.environment.episode import Gain
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 
 TAN_LIMIT = 1.5
 """The largest angle, in radians. The tangent has a pole just beyond it; this keeps the reward within 14.1 of zero."""

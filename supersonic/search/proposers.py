@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 from supersonic.search.strategies import Strategy
 from supersonic.search.trial import Proposal
 from supersonic.storage.journal import Trial

@@ -13,7 +13,7 @@ from supersonic.storage.journal import Trial
 from supersonic.storage.run import Run
 
 if TYPE_CHECKING:
-    from supersonic.search.ray.tuner import Tuner
+    from supersonic.search.ray_tune import Tuner
 
 
 class TrialRunner(contextlib.ExitStack):
@@ -46,8 +46,8 @@ class TrialRunner(contextlib.ExitStack):
     def _tuner(self) -> "Tuner":
         address, jobs = self.context.execution.ray_address, self.context.jobs
         scratch = self.enter_context(launcher.existing_ray(address) if address else launcher.local_ray(jobs))
-        from supersonic.search.ray.probing import probe_nodes
-        from supersonic.search.ray.tuner import Tuner
+        from supersonic.search.node_check import probe_nodes
+        from supersonic.search.ray_tune import Tuner
 
         if not address:
             return Tuner(self.setup, scratch, jobs)

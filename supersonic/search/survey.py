@@ -11,7 +11,7 @@ from supersonic.deploy.monitor import Monitor
 from supersonic.environment.evaluator import Subject
 from supersonic.environment.problem import Budget
 from supersonic.learning.collecting import Surveyor
-from supersonic.learning.experience import Experience, Situation, Sweep, Transition
+from supersonic.learning.training.experience import Experience, Situation, Sweep, Transition
 from supersonic.protocol import Candidate, Choice, Measurement, Observation, Opened, Program
 from supersonic.storage import limits
 from supersonic.storage.files import interpreting, read_json, write_json

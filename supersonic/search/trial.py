@@ -21,9 +21,9 @@ from supersonic.environment.problem import Budget, TrainingProblem
 from supersonic.learning.algorithms.base import default_settings, packed, unpack
 from supersonic.learning.client import Client
 from supersonic.learning.components import Components
-from supersonic.learning.knobs import Knob, Settings
-from supersonic.learning.practice import NOISE, Practice
-from supersonic.learning.scorer import Policy
+from supersonic.learning.models.scorer import Policy
+from supersonic.learning.training.knobs import Knob, Settings
+from supersonic.learning.training.practice import NOISE, Practice
 from supersonic.protocol import MachineFault, SuperSonicError
 from supersonic.search.worker import Worker
 from supersonic.storage.journal import Evaluation

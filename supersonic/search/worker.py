@@ -9,7 +9,7 @@ from dataclasses import replace
 from supersonic.environment.encoder import ChoiceInputs
 from supersonic.environment.evaluator import Evaluator, Subject
 from supersonic.learning import fitting
-from supersonic.learning.effects import EffectModel
+from supersonic.learning.models.effects import EffectModel
 from supersonic.protocol import BadInput, MachineFault
 from supersonic.search.ray import cleanup
 from supersonic.search.ray.program_files import unpacked_path

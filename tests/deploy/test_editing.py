@@ -15,8 +15,8 @@ from supersonic.environment.problem import Budget
 from supersonic.learning import fitting
 from supersonic.learning.client import Client
 from supersonic.learning.collecting import Surveyor
-from supersonic.learning.effects import EFFECTS, LISTED, NONE, PLAIN
-from supersonic.learning.scorer import Network, Policy
+from supersonic.learning.models.effects import EFFECTS, LISTED, NONE, PLAIN
+from supersonic.learning.models.scorer import Network, Policy
 from supersonic.learning.states.plain import Features
 from supersonic.policy_definition.programs import find
 from supersonic.protocol import Program

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from supersonic.deploy.ranking import SEARCH_FACTOR, Ranking
-from supersonic.learning.effects import EFFECTS, NONE
+from supersonic.learning.models.effects import EFFECTS, NONE
 from supersonic.protocol import Choice
 
 SITES = 96

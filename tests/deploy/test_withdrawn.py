@@ -12,8 +12,8 @@ import supersonic
 from supersonic import BadInput
 from supersonic.deploy import preparing
 from supersonic.learning.client import Client
-from supersonic.learning.effects import EFFECTS, EffectModel
-from supersonic.learning.scorer import Lookahead, Network, Policy
+from supersonic.learning.models.effects import EFFECTS, EffectModel
+from supersonic.learning.models.scorer import Lookahead, Network, Policy
 from tests import locks
 from tests.conftest import ROOT
 

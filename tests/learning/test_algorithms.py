@@ -24,8 +24,8 @@ from supersonic.learning.algorithms import ALGORITHMS
 from supersonic.learning.client import Client
 from supersonic.learning.collecting import Surveyor
 from supersonic.learning.components import Components
-from supersonic.learning.practice import Practice
 from supersonic.learning.states.plain import Features
+from supersonic.learning.training.practice import Practice
 from supersonic.policy_definition import programs
 from supersonic.search.ray.launcher import local_ray
 from supersonic.storage.request import Combination

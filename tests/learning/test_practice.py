@@ -15,10 +15,10 @@ from supersonic.environment.problem import Budget
 from supersonic.learning import fitting, rewards
 from supersonic.learning.algorithms.qlearning import QLearning
 from supersonic.learning.collecting import Surveyor
-from supersonic.learning.experience import SHARED, Sweep
-from supersonic.learning.practice import Practice
 from supersonic.learning.states.plain import Features
 from supersonic.learning.states.word2vec import Word2vec
+from supersonic.learning.training.experience import SHARED, Sweep
+from supersonic.learning.training.practice import Practice
 from supersonic.policy_definition import programs
 from supersonic.protocol.connection import TaskSpec
 from tests import puzzles

@@ -4,7 +4,7 @@ import pytest
 
 from supersonic import Gain
 from supersonic.learning import rewards
-from supersonic.learning.knobs import defaults
+from supersonic.learning.training.knobs import defaults
 
 RATIOS = [1e-6, 0.5, 0.97, 1.0, 1.01, 1.05, 2.0, 1e6]
 

@@ -13,7 +13,7 @@ from ray.rllib.core.columns import Columns
 from supersonic.learning.algorithms.base import DISCOUNT, ENTROPY, SHAPE, SHARPNESS
 from supersonic.learning.algorithms.pg import OneStepLearner, one_step_config
 from supersonic.learning.algorithms.rllib import ENVIRONMENTS, Online
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 
 
 class A2CLearner(OneStepLearner):

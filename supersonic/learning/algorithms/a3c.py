@@ -13,7 +13,7 @@ import torch
 
 from supersonic.learning.algorithms.actor_critic import ActorCritic
 from supersonic.learning.algorithms.base import DISCOUNT, ENTROPY, SHAPE, SHARPNESS
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 
 
 class A3C(ActorCritic):

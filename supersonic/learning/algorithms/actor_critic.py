@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from supersonic.learning.algorithms.tensors import TorchAlgorithm, TorchNetwork
-from supersonic.learning.knobs import Settings
-from supersonic.learning.practice import Practice
-from supersonic.learning.scorer import Policy
+from supersonic.learning.models.scorer import Policy
+from supersonic.learning.training.knobs import Settings
+from supersonic.learning.training.practice import Practice
 
 
 class ActorCritic(TorchAlgorithm):

@@ -3,7 +3,7 @@
 from ray.rllib.algorithms.appo import APPOConfig
 
 from supersonic.learning.algorithms.impala import IMPALA
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 
 
 class APPO(IMPALA):

@@ -5,7 +5,7 @@ The paper's second version whitens the inputs; the states arrive here standardis
 
 from supersonic.learning.algorithms.base import SHARPNESS
 from supersonic.learning.algorithms.perturbation import PERTURBATIONS, PerturbationSearch
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 
 
 class ARS(PerturbationSearch):

@@ -9,12 +9,12 @@ import numpy as np
 import safetensors.numpy
 
 from supersonic.environment.episode import Vector
-from supersonic.learning.knobs import Knob, Settings, defaults
-from supersonic.learning.scorer import Network, Policy
+from supersonic.learning.models.scorer import Network, Policy
+from supersonic.learning.training.knobs import Knob, Settings, defaults
 from supersonic.storage.files import write_bytes
 
 if TYPE_CHECKING:
-    from supersonic.learning.practice import Practice
+    from supersonic.learning.training.practice import Practice
 
 SHAPE = {"width": Knob(32, choices=(16, 32, 64, 128)), "depth": Knob(1, 1, 2)}
 SHARPNESS = {"sharpness": Knob(1.5, 0.5, 4.0)}

@@ -4,7 +4,7 @@ from ray.rllib.algorithms.bc import BCConfig
 
 from supersonic.learning.algorithms.base import SHAPE, SHARPNESS
 from supersonic.learning.algorithms.rllib import Offline
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 
 
 class BC(Offline):

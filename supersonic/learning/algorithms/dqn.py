@@ -5,7 +5,7 @@ from typing import Any
 from ray.rllib.algorithms.dqn import DQNConfig
 
 from supersonic.learning.algorithms.simpleq import REPLAY_STEPS, SimpleQ
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 
 
 class DQN(SimpleQ):

@@ -4,7 +4,7 @@ import numpy as np
 
 from supersonic.learning.algorithms.base import SHAPE, SHARPNESS
 from supersonic.learning.algorithms.perturbation import PERTURBATIONS, PerturbationSearch
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 
 
 class ES(PerturbationSearch):

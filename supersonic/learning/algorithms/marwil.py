@@ -5,7 +5,7 @@ from ray.rllib.algorithms.marwil import MARWILConfig
 from supersonic.learning.algorithms.base import DISCOUNT
 from supersonic.learning.algorithms.bc import BC
 from supersonic.learning.algorithms.rllib import Offline
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 
 
 class MARWIL(Offline):

@@ -11,9 +11,9 @@ from supersonic.environment.episode import Vector
 from supersonic.environment.gym_env import TaskEnv
 from supersonic.learning.algorithms.actor_critic import ActorCritic
 from supersonic.learning.algorithms.base import DISCOUNT, SHAPE, SHARPNESS
-from supersonic.learning.knobs import Knob
-from supersonic.learning.scorer import Lookahead, Policy
-from supersonic.learning.tree_search import Tree
+from supersonic.learning.models.scorer import Lookahead, Policy
+from supersonic.learning.models.tree_search import Tree
+from supersonic.learning.training.knobs import Knob
 
 MOVES_PER_UPDATE, EPOCHS = 32, 3
 

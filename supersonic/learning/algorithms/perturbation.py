@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supersonic.learning.algorithms.base import Algorithm
-from supersonic.learning.knobs import Knob
-from supersonic.learning.scorer import Policy
+from supersonic.learning.models.scorer import Policy
+from supersonic.learning.training.knobs import Knob
 
 PERTURBATIONS = {"sigma": Knob(0.1, 0.01, 0.5, log=True), "directions": Knob(16, 4, 64, log=True)}
 

@@ -9,7 +9,7 @@ from ray.rllib.core.columns import Columns
 
 from supersonic.learning.algorithms.base import DISCOUNT, SHAPE, SHARPNESS
 from supersonic.learning.algorithms.rllib import Online
-from supersonic.learning.knobs import Knob, Settings
+from supersonic.learning.training.knobs import Knob, Settings
 
 
 class OneStepLearner(PPOTorchLearner):

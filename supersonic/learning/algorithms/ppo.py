@@ -4,7 +4,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 
 from supersonic.learning.algorithms.base import DISCOUNT, ENTROPY, SHAPE, SHARPNESS
 from supersonic.learning.algorithms.rllib import Online
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 
 
 class PPO(Online):

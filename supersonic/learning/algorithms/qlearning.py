@@ -6,8 +6,8 @@ States are vectors, so a linear function of them replaces the table.
 import numpy as np
 
 from supersonic.learning.algorithms.base import DISCOUNT, EPSILON, ValueBased
-from supersonic.learning.knobs import Knob
-from supersonic.learning.scorer import Network
+from supersonic.learning.models.scorer import Network
+from supersonic.learning.training.knobs import Knob
 
 
 class QLearning(ValueBased):

@@ -18,9 +18,9 @@ from ray.rllib.utils.metrics import LEARNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFET
 
 from supersonic.learning.algorithms.rllib_modules import ActorCriticModule
 from supersonic.learning.algorithms.tensors import TorchAlgorithm
-from supersonic.learning.knobs import Settings
-from supersonic.learning.practice import Practice
-from supersonic.learning.scorer import Policy
+from supersonic.learning.models.scorer import Policy
+from supersonic.learning.training.knobs import Settings
+from supersonic.learning.training.practice import Practice
 from supersonic.protocol import SuperSonicError
 
 ENVIRONMENTS = 16

@@ -9,7 +9,7 @@ from supersonic.learning.algorithms.base import DISCOUNT, SHAPE, SHARPNESS
 from supersonic.learning.algorithms.rllib import Online
 from supersonic.learning.algorithms.rllib_modules import SoftModule
 from supersonic.learning.algorithms.simpleq import REPLAY_STEPS
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 
 
 class SAC(Online):

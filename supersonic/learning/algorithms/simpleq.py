@@ -5,7 +5,7 @@ from ray.rllib.algorithms.dqn import DQNConfig
 from supersonic.learning.algorithms.base import DISCOUNT, EPSILON, SHAPE, ValueBased
 from supersonic.learning.algorithms.rllib import Online
 from supersonic.learning.algorithms.rllib_modules import QModule
-from supersonic.learning.knobs import Knob
+from supersonic.learning.training.knobs import Knob
 
 REPLAY_STEPS = 50_000
 

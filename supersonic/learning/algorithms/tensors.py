@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from supersonic.learning.algorithms.base import Algorithm
-from supersonic.learning.scorer import Network
+from supersonic.learning.models.scorer import Network
 
 MASKED_LOGIT = -1e9
 """The logit of a masked action. It is finite, so that the action adds 0 and not NaN to an entropy."""

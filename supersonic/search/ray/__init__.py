@@ -1,1 +1,1 @@
-"""All that touches Ray: starting it, running trials under Tune, and cleaning up."""
+"""Starts or joins Ray, carries files to its nodes, and cleans up after it."""

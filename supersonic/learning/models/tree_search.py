@@ -12,7 +12,7 @@ import numpy as np
 
 from supersonic.environment.encoder import Encoder
 from supersonic.environment.episode import Episode, Key, Vector
-from supersonic.learning.scorer import Policy
+from supersonic.learning.models.scorer import Policy
 
 
 @dataclass(eq=False)

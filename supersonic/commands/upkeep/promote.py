@@ -13,7 +13,7 @@ import numpy as np
 from filelock import FileLock
 
 from supersonic.commands.deploy import DeployJob
-from supersonic.commands.verify import verify
+from supersonic.commands.upkeep.verify import verify
 from supersonic.deploy.context import Execution, open_context
 from supersonic.deploy.default_client import default_client, promoted_folder
 from supersonic.deploy.preparing import warn_of_withdrawn

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from supersonic.environment.encoder import ChoiceInputs
 from supersonic.environment.episode import Episode, Vector, columns_of
-from supersonic.learning.scorer import Arrays, Network
+from supersonic.learning.models.scorer import Arrays, Network
 from supersonic.protocol import Choice, Observation
 
 SIZES = 1e-4 * 2000 ** (np.arange(18) / 13)

@@ -12,8 +12,8 @@ import numpy as np
 
 from supersonic.environment.encoder import Encoder
 from supersonic.environment.episode import Episode, Gain, Key, Place, Vector
-from supersonic.learning.effects import EFFECTS, EffectModel
-from supersonic.learning.experience import Experience, Sweep, Transition
+from supersonic.learning.models.effects import EFFECTS, EffectModel
+from supersonic.learning.training.experience import Experience, Sweep, Transition
 from supersonic.protocol import Choice
 
 NEIGHBOURS = 8

@@ -10,10 +10,10 @@ from supersonic.environment.encoder import Encoder
 from supersonic.environment.episode import Episode, Gain, Vector, columns_of
 from supersonic.environment.gym_env import TaskEnv
 from supersonic.environment.rewarder import Rewarder, RewardFunction, rewarded_gain
-from supersonic.learning.effects import EffectModel
-from supersonic.learning.experience import Experience
-from supersonic.learning.knobs import Knob
-from supersonic.learning.simulation import Simulation
+from supersonic.learning.models.effects import EffectModel
+from supersonic.learning.training.experience import Experience
+from supersonic.learning.training.knobs import Knob
+from supersonic.learning.training.simulation import Simulation
 
 SLOTS = 24
 """How many listed choices a client sees at once in training. At deploy it rates them all."""
