@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from supersonic_tasks.halide.intervals import ANYTHING, Interval, evaluate, size, union
 from supersonic_tasks.halide.ports import Port
-from supersonic_tasks.halide.serialized import Definition, Expression, Function
+from supersonic_tasks.halide.serialized import Conditions, Definition, Expression, Function
 
 MAX_ELEMENTS = 1 << 27
 """A Func that may have more elements than this is never stored, unless it is an output."""
@@ -56,6 +56,8 @@ class Stage:
     """Whether it accumulates with `+`, `*`, `min` or `max`, so that the reduction may run in any order."""
     clamps: int = 0
     """The further operations of its boundary conditions, which loop partitioning takes out of most points."""
+    conditions: tuple[Conditions, ...] = ()
+    """The specialisations of the user's that every schedule must keep."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ def analyse(functions: Sequence[Function], order: Sequence[str], ports: Sequence
         overcomputable[function.name] = all(
             overcomputable.get(name) or math.isfinite(_volume(box)) for name, box in reached
         )
-        calls = [e.name for each in function.definitions for e in _nodes(each) if e.kind == "func"]
+        calls = [e.name for e in function.nodes() if e.kind == "func"]
         inlined[function.name] = 1 + sum(inlined.get(name, 0) for name in calls)
         if len(function.definitions) == 1:
             ranges = (evaluate(each, scope, values) for each in function.definitions[0].values)
@@ -157,7 +159,7 @@ def inexact(functions: Sequence[Function]) -> tuple[bool, bool]:
 
     A jump comes from a step function of a float, such as a comparison, a cast to an integer or `floor`.
     """
-    nodes = [e for each in functions for definition in each.definitions for e in _nodes(definition)]
+    nodes = [e for each in functions for e in each.nodes()]
     from_float = [e for e in nodes if e.type[0] != "float" and any(part.type[0] == "float" for part in e.parts)]
     steps = [e for e in nodes if e.name.startswith(("floor_", "ceil_", "round", "trunc_")) and e.type[0] == "float"]
     return any(e.type[0] == "float" for e in nodes), bool(from_float or steps)
@@ -165,10 +167,6 @@ def inexact(functions: Sequence[Function]) -> tuple[bool, bool]:
 
 def _volume(box: Box) -> float:
     return math.prod(map(size, box))
-
-
-def _nodes(definition: Definition) -> list[Expression]:
-    return [node for each in (*definition.values, *definition.place) for node in each.walk()]
 
 
 def _scope(function: Function, definition: Definition, box: Box, scope: Scope) -> Scope:
@@ -209,7 +207,7 @@ def _stage(
     at_point, *along = (_needs(function, definition, each, scope, values)[0] for each in (point, *lines))
     steps = [max(min(size(each), MAX_ELEMENTS) - 1, 1) for each in box]
     reads, gathers = [], _gathers(function, definition, point, scope, values)
-    for name in sorted({e.name for e in _nodes(definition) if e.kind == "func"} - {function.name}):
+    for name in sorted({e.name for e in definition.nodes() if e.kind == "func"} - {function.name}):
         boxes[name] = tuple(map(union, boxes.get(name, whole[name]), whole[name]))
         spans = tuple(min(size(each), MAX_ELEMENTS) for each in at_point[name])
         slopes = []
@@ -277,5 +275,5 @@ def _bits(function: Function) -> int:
 
 
 def _text(function: Function) -> str:
-    words = (e.name if e.kind == "intrinsic" else e.kind for each in function.definitions for e in _nodes(each))
+    words = (e.name if e.kind == "intrinsic" else e.kind for e in function.nodes())
     return " ".join(word for word in words if word not in ("variable", "constant"))

@@ -68,8 +68,7 @@ def find(key: str, bench: Bench, threads: int, seconds: int) -> list[Baseline]:
 
 def _own(folder: Path, bench: Bench) -> Baseline:
     """The user's schedule may need sizes that its tiles divide, so it is checked only at the estimated one."""
-    shutil.copytree(bench.folder / ports.SCHEDULED, folder / ports.SCHEDULED)
-    file = f"{ports.SCHEDULED}/{ports.PIPELINE}"
+    shutil.copy(bench.folder / (file := ports.SCHEDULED), folder)
     if device := [each.name for each in serialized.read((folder / file).read_bytes()) if each.on_device]:
         return Baseline(OWN, remark=f"{OWN} is no baseline, as it runs '{device[0]}' on a GPU or another device")
     try:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 from supersonic_tasks.halide.analysis import Func
+from supersonic_tasks.halide.serialized import Conditions
+
+GUARD = "TailStrategy.GuardWithIf"
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class Chain:
     handle: Handle
     stage: int
     calls: tuple[Call, ...]
+    conditions: Conditions = ()
+    """The specialisation of the definition that the calls are made on, if any."""
 
 
 @dataclass(frozen=True)

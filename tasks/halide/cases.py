@@ -1,7 +1,7 @@
 """Test cases of a pipeline, as the folders that runner.c reads: random inputs, and the outputs that are expected."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,12 @@ from supersonic_tasks.halide import ports
 from supersonic_tasks.halide.ports import Port
 
 ESTIMATED, ODD = "the estimated size", "an odd size"
+SMALL = {"one point": (1, 1, 1), "a tiny size": (5, 3, 2), "a few rows": (301, 2, 5), "a few columns": (3, 75, 5)}
+"""The most extent of the first two dimensions in each small case, and then of all others."""
+LONG_EXTENT = 32
+"""A dimension of at least this extent is made odd for the second check."""
+SAMPLE_VALUES = 100_000
+"""A smaller output is too small to have a typical magnitude. It is judged along with so many values of the largest."""
 _TYPE_CODES = {"i": 0, "u": 1, "b": 1, "f": 2}
 
 
@@ -20,8 +26,8 @@ _TYPE_CODES = {"i": 0, "u": 1, "b": 1, "f": 2}
 class Case:
     folder: Path
 
-    def write(self, sized: Sequence[Port]) -> None:
-        """Write the inputs. The expected outputs are then what the plain schedule writes into the same folder."""
+    def write(self, sized: Sequence[Port], images: bool = True) -> None:
+        """Write the inputs. The expected outputs are then what a program writes into the same folder."""
         self.folder.mkdir(exist_ok=True)
         ports.save(self.folder, sized)
         rng, lines = np.random.default_rng(0), [str(len(sized))]
@@ -31,7 +37,7 @@ class Case:
             dimensions = [each for triple in zip(port.mins, port.extents, strides, strict=True) for each in triple]
             words = port.kind, size * kind.itemsize, _TYPE_CODES[kind.kind], bits, len(strides), *dimensions
             lines.append(" ".join(map(str, words)))
-            if port.kind != "output":
+            if port.kind == "scalar" or (port.kind == "input" and images):
                 values = _noise(kind, size, rng) if port.kind == "input" else np.array(port.value)
                 values.astype(kind).tofile(self.folder / f"{number}.raw")
         (self.folder / "arguments").write_text("\n".join(lines))
@@ -41,9 +47,41 @@ class Case:
         for number, port in enumerate(ports.load(self.folder)):
             if port.kind == "output":
                 ours, expected = (_array(each / f"{number}.raw", port) for each in (outputs, self.folder))
+                if tolerance.floats and self.folder.name != ESTIMATED and ours.size < SAMPLE_VALUES:
+                    largest = self.folder.with_name(ESTIMATED)
+                    sample = np.resize(_array(largest / f"{number}.raw", ports.load(largest)[number]), SAMPLE_VALUES)
+                    ours, expected = np.append(ours, sample), np.append(expected, sample)
                 if wrong := tolerance.difference(ours, expected):
                     return f"at {self.folder.name}, {wrong}"
         return ""
+
+
+def odd(estimated: Sequence[Port]) -> Iterator[list[Port]]:
+    """Yield ports to try in turn, with outputs that no vector or tile divides."""
+    return _resized(estimated, lambda _, n: n if n < LONG_EXTENT else n - 3 - n % 2)
+
+
+def small(estimated: Sequence[Port], most: Sequence[int]) -> Iterator[list[Port]]:
+    return _resized(estimated, lambda d, n: min(n, most[min(d, 2)]))
+
+
+def switched(estimated: Sequence[Port], name: str, value: float) -> Iterator[list[Port]]:
+    """Yield ports with another value of a scalar. An input that is then not read stays tiny."""
+    changed = [replace(each, value=value) if each.name == name else each for each in estimated]
+    return _resized(changed, lambda _, n: min(n, 5), [("input",), ()])
+
+
+def _resized(
+    estimated: Sequence[Port],
+    extent: Callable[[int, int], int],
+    tries: Sequence[Sequence[str]] = (("input", "output"), ("output",)),
+) -> Iterator[list[Port]]:
+    """Each try changes the buffers of fewer kinds, as the pipeline may constrain its sizes."""
+
+    def resized(port: Port) -> Port:
+        return replace(port, extents=[port.fixed[d][1] or extent(d, n) for d, n in enumerate(port.extents)])
+
+    return ([resized(each) if each.kind in kinds else each for each in estimated] for kinds in tries)
 
 
 def _layout(port: Port) -> tuple[list[int], int]:

@@ -15,6 +15,7 @@ from supersonic.protocol.errors import suggestion
 from supersonic_tasks.common.machine.home import provided
 from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.execution import Limits
+from supersonic_tasks.halide import bindings
 from supersonic_tasks.halide.native import compiler
 
 SUFFIXES = (".cpp", ".cc", ".cxx")
@@ -46,11 +47,12 @@ class Generator:
         """Return the pipeline, and the names of its inputs in order."""
         file = self._program.with_suffix(".hlpipe")
         self._run([str(file), autoscheduler, self._name, *map("=".join, self._parameters.items())])
-        pipeline, described = hl.deserialize_pipeline(file.read_bytes()), json.loads(Path(f"{file}.json").read_text())
-        _, inputs = hl.serialize_pipeline(pipeline, get_params=True)
-        for each in described:
-            if each["name"] in inputs:
-                _restore(inputs[each["name"]], each)
+        pipeline, inputs = bindings.deserialised(file.read_bytes())
+        described = json.loads(Path(f"{file}.json").read_text())
+        for each in (each for each in described if each["name"] in inputs):
+            bindings.constrain(inputs[each["name"]], each.get("dimensions", ()))
+            if values := [value for value in each.get("values", ()) if value is not None]:
+                bindings.estimate(inputs[each["name"]], values[0])
         return pipeline, [each["name"] for each in described]
 
     def _run(self, arguments: Sequence[str]) -> str:
@@ -59,15 +61,6 @@ class Generator:
             hint = " Give a generator's parameters as --parameter NAME=VALUE." * ("GeneratorParam" in done.message)
             raise BadInput(f"fails as it generates: {done.message}{hint}")
         return done.stdout.decode(errors="replace")
-
-
-def _restore(parameter: Any, described: Mapping[str, Any]) -> None:
-    if value := [each for each in described.get("values", ()) if each is not None]:
-        parameter.set_estimate(hl.cast(parameter.type(), hl.f64(value[0]) if type(value[0]) is float else value[0]))
-    for d, numbers in enumerate(described.get("dimensions", ())):
-        names = "min_constraint extent_constraint stride_constraint min_constraint_estimate extent_constraint_estimate"
-        for name, number in zip(names.split(), numbers, strict=True):
-            getattr(parameter, f"set_{name}")(d, hl.Expr() if number is None else hl.Expr(number))
 
 
 def _main() -> Path:

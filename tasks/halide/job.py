@@ -6,6 +6,7 @@ import hashlib
 import json
 import math
 import re
+import signal
 import statistics
 import sys
 import tempfile
@@ -20,20 +21,28 @@ from supersonic_tasks.common.process import execution, locks
 from supersonic_tasks.common.process.execution import Failed, Limits
 from supersonic_tasks.common.process.workers import Workers
 from supersonic_tasks.common.timing import estimates
-from supersonic_tasks.halide import analysis, baselines, descent, ports, printing, serialized
+from supersonic_tasks.halide import analysis, any_size, baselines, descent, ports, printing, serialized, specialising
 from supersonic_tasks.halide.baselines import Baseline
 from supersonic_tasks.halide.bench import Bench
 from supersonic_tasks.halide.calls import Schedule
+from supersonic_tasks.halide.cases import ODD
 from supersonic_tasks.halide.choices import Plan
 from supersonic_tasks.halide.space import Space
 
 SUFFIXES = (".py", ".hlpipe", ".cpp", ".cc", ".cxx")
+MAX_FILE_BYTES = 256 << 20
 LAYOUT_NOISE = 0.05
 MAX_SLOWDOWN = 30
 """A run times out when it takes this many times as long as the baseline."""
 MAX_REFERENCE_RATIO = 2
 WORTH_STARTING_FROM = 1.3
 """The search also starts from each baseline that takes at most this many times as long as the fastest."""
+_RESERVED = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const
+    consteval constexpr constinit continue decltype default delete do double else enum explicit export extern false
+    float for friend goto if inline int linux long main mutable namespace new noexcept not not_eq nullptr operator or
+    or_eq private protected public register requires restrict return short signed sizeof static struct switch template
+    this throw true try typedef typeid typename typeof union unix unsigned using virtual void volatile while xor"""
+"""Words that cannot name the library's function."""
 
 
 @dataclass
@@ -61,16 +70,17 @@ class Job:
         folder = Path(self._scratch.name)
         _run_loader(program, folder, settings)
         self.ports = ports.load(folder)
-        files = (each / name for each in (folder, folder / ports.SCHEDULED) for name in (ports.PIPELINE, ports.PORTS))
+        files = (folder / name for name in (ports.PIPELINE, ports.PORTS, ports.SCHEDULED))
         self.digest = hashlib.sha256(b"".join(each.read_bytes() for each in files if each.exists())).hexdigest()
-        functions = serialized.read((folder / ports.PIPELINE).read_bytes())
-        order = (folder / "order").read_text().split("\n")
-        self._space = Space(analysis.analyse(functions, order, self.ports), host)
+        self._functions = functions = serialized.read((folder / ports.PIPELINE).read_bytes())
+        own = serialized.read(file.read_bytes()) if (file := folder / ports.SCHEDULED).exists() else []
+        funcs = analysis.analyse(functions, (folder / "order").read_text().split("\n"), self.ports)
+        self._space = Space(specialising.with_conditions(funcs, functions, own), host)
         self.bench = Bench(folder, workers, printing.python(self._space.plain()), analysis.inexact(functions))
         self._baselines: list[Baseline] = []
         self._references: dict[str, _Reference] = {}
         stem = re.sub(r"\W", "_", Path(program.name).stem, flags=re.ASCII)
-        self._stem = stem if stem[:1].isalpha() else f"pipeline_{stem}"
+        self._stem = stem if stem[:1].isalpha() and stem not in _RESERVED.split() else f"pipeline_{stem}"
 
     @property
     def baselines(self) -> list[Baseline]:
@@ -87,7 +97,9 @@ class Job:
         for each in (each for each in self.baselines if each.file):
             with contextlib.suppress(Unreadable):
                 schedule = read_back(Path(each.file).read_bytes(), self._space.funcs, analysis.estimated(self.ports))
-                self._space.add_base(each.name, schedule)
+                self._space.add_base(
+                    each.name, schedule if each.name == baselines.OWN else specialising.specialised(schedule)
+                )
         return self._space
 
     def starts(self) -> list[str]:
@@ -114,18 +126,17 @@ class Job:
 
     def export(self, plan: str | None) -> Exported:
         """Build a schedule's library, check it, and time it beside every baseline. With no plan, export the fastest."""
-        working, bench = [each for each in self.baselines if each.program], self.bench
-        schedule = self.space.schedule(plan) if plan else self._schedule_of(working[0])
-        sources = self._sources(schedule) if schedule else {}
-        as_it_is = not plan and working[0].file
+        working, bench, remarks = [each for each in self.baselines if each.program], self.bench, list[str]()
         with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
-            stem, program = Path(folder, self._stem), Path(folder, "exported.program")
-            build = {"file": working[0].file} if as_it_is else {"schedule": sources["schedule.py"]}
-            bench.build(build, program, library=str(stem))
-            bench.check(program, bench.sizes[:1] if as_it_is else bench.sizes)
-            programs: list[Path | str] = [program, *(each.program for each in working)]
+            stem = Path(folder, self._stem)
+            if plan:
+                schedule: Schedule | None = self._library(self.space.schedule(plan), stem)
+            else:
+                schedule, kept = self._kept_library(working, stem, remarks)
+            programs: list[Path | str] = [f"{stem}.program", *(each.program for each in working)]
             races = [bench.race(programs, seconds=0.5, rounds=(5, 200)) for _ in range(estimates.BUILDS)]
             files = {suffix: Path(f"{stem}{suffix}").read_bytes() for suffix in (".hlpipe", ".a", ".h")}
+        sources = self._sources(schedule) if schedule else {}
         ours, *theirs = estimates.block_medians(races)
         artifacts = (
             *(Artifact("schedule", f"schedule/{name}", text.encode()) for name, text in sources.items()),
@@ -135,16 +146,16 @@ class Job:
         # Compare with the baseline that was fastest in these races. It may differ from the one that the search used.
         compared = estimates.compare(min(theirs, key=statistics.geometric_mean), ours, LAYOUT_NOISE)
         figures = {each.name: statistics.geometric_mean(times) for each, times in zip(working, theirs, strict=True)}
-        value = compared.value if plan else compared.baseline
+        before = Measurement(compared.baseline if plan or kept == working[0].name else compared.value)
+        value = compared.value if plan else before.value
         figures |= {f"{name} ratio": milliseconds / value for name, milliseconds in figures.items()}
-        remarks = [] if plan else [f"{working[0].name} is kept, as nothing faster was found"]
+        if not plan and compared.interval[1] < 1:
+            remarks.append(f"the exported library takes {compared.value:.3g} ms")
         remarks += [each.remark for each in self.baselines]
-        if not schedule:
-            remarks.append(f"{working[0].name} cannot be written as scheduling code, so only its library is exported")
-        if len(bench.sizes) < 2:
+        if len(bench.sizes) < 2 and not bench.small:
             remarks.append("checked at one size only, since the pipeline allows no other")
         measurement = Measurement(compared.value, message="; ".join(filter(None, remarks)))
-        changes, before = printing.outline(schedule) if plan and schedule else (), Measurement(compared.baseline)
+        changes = printing.outline(self.space.schedule(plan)) if plan else ()
         return Exported(measurement, "tested", artifacts, compared.interval, before, figures, changes=changes)
 
     @property
@@ -185,29 +196,70 @@ class Job:
         key = hashlib.sha256(repr((self.digest, self._context)).encode()).hexdigest()[:24]
         try:
             self.bench.prepare()
-            return baselines.find(key, self.bench, self._threads, int(self._settings["baseline-seconds"]))
+            found = baselines.find(key, self.bench, self._threads, int(self._settings["baseline-seconds"]))
+            own = next((each.program for each in found if each.name == baselines.OWN), "")
+            self.bench.add_cases(own or str(self.bench.folder / "plain"), specialising.settings(self._space.funcs))
+            return found
         except Failed as failure:
             cause = f"does not run at its estimated sizes, even plainly scheduled: {failure}"
             raise BadInput(f"{self.name} {cause}") from None
 
-    def _schedule_of(self, baseline: Baseline) -> Schedule | None:
-        """Return a baseline's schedule as it was read back, if that gives the right pixels."""
-        if baseline.name == baselines.PLAIN:
-            return self.space.plain()
-        if not self.space.has_base(baseline.name):
-            return None
-        schedule = self.space.schedule(Plan(1, base=baseline.name).text())
-        with tempfile.TemporaryDirectory(dir=self.bench.folder) as folder, contextlib.suppress(Failed):
-            self.bench.build({"schedule": printing.python(schedule)}, Path(folder, "read-back"))
-            self.bench.check(Path(folder, "read-back"), self.bench.sizes[:1])
+    def _library(self, tuned: Schedule, stem: Path) -> Schedule:
+        """Make a schedule work at every size, and build and check its library. Return it, or raise `Failed`."""
+        *others, last = any_size.variants(tuned, self._functions, analysis.estimated(self.ports))
+
+        def built(schedule: Schedule) -> Schedule:
+            self.bench.build({"schedule": printing.python(schedule)}, Path(f"{stem}.program"), library=str(stem))
+            self.bench.check(Path(f"{stem}.program"), [*self.bench.sizes, *self.bench.small])
             return schedule
-        return None
+
+        for schedule in others:
+            with contextlib.suppress(Failed):
+                return built(schedule)
+        return built(last)
+
+    def _kept_library(self, working: list[Baseline], stem: Path, remarks: list[str]) -> tuple[Schedule | None, str]:
+        """Build the library of the fastest baseline that accepts all that the user's does. Say which it is."""
+        for name in (each.name for each in working if each.file):
+            schedule = self.space.schedule(Plan(1, base=name).text()) if self.space.has_base(name) else None
+            try:
+                if name == baselines.OWN:
+                    schedule = self._own_library(schedule, stem)
+                elif schedule:
+                    schedule = self._library(schedule, stem)
+                else:
+                    raise Failed("invalid", "it cannot be written as scheduling code")
+            except Failed as failure:
+                remarks.append(f"{name} is not exported, as it does not work on all that yours does ({failure})")
+                continue
+            remarks.append(f"{name} is kept, as nothing faster was found")
+            if not schedule:
+                remarks.append(f"{name} cannot be written as scheduling code, so only its library is exported")
+            return schedule, name
+        remarks.append(f"{baselines.PLAIN} is kept, as nothing faster was found")
+        return self._library(self.space.plain(), stem), baselines.PLAIN
+
+    def _own_library(self, schedule: Schedule | None, stem: Path) -> Schedule | None:
+        """Build the user's own library. Return their schedule as it was read back, if that does the same."""
+        bench, program = self.bench, Path(f"{stem}.program")
+        sizes = [
+            each for each in (*bench.sizes, *bench.small) if each != ODD
+        ]  # Theirs may need sizes that tiles divide.
+        try:
+            if schedule:
+                bench.build({"schedule": printing.python(schedule)}, program)
+                bench.check(program, sizes)
+        except Failed:
+            schedule = None
+        bench.build({"file": ports.SCHEDULED}, program, library=str(stem))
+        bench.check(program, sizes)
+        return schedule
 
     def _sources(self, schedule: Schedule) -> dict[str, str]:
         """Return the schedule as Python and as C++, by file name."""
         sizes = ", ".join("x".join(map(str, each.extents)) or "1" for each in self.ports if each.kind == "output")
         remark = (
-            f"Call schedule() on the unscheduled pipeline. An output smaller than a tile is an error.\n"
+            "Call schedule() on the unscheduled pipeline.\n"
             f"Tuned for {sizes} and {self._threads} threads, on\n{self.bench.target}."
         )
         return {"schedule.py": printing.python(schedule, remark), "schedule.h": printing.cpp(schedule, remark)}
@@ -223,6 +275,8 @@ def _run_loader(program: Program, folder: Path, settings: Mapping[str, str]) -> 
             raise BadInput(f"{program.name} is neither {kinds}")
         if not program.path:
             path.write_bytes(program.content)
+        if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
+            raise BadInput(f"{program.name} is too large: a pipeline's file may have {MAX_FILE_BYTES >> 20} MB")
         source = str(path)
     else:
         settings |= dict.fromkeys(("estimate", "generator", "parameter"), "")  # Benchmarks ignore these.
@@ -235,4 +289,5 @@ def _run_loader(program: Program, folder: Path, settings: Mapping[str, str]) -> 
         raise BadInput(f"{program.name} {(folder / 'error').read_text()[:1000]}")
     if done.outcome() != "ok" or not (folder / "order").exists():
         cause = "it took too long" if done.outcome() == "timeout" else done.message.splitlines()[-1][:500]
+        cause += ", as Halide does on an expression that is nested too deeply" * (done.status == -signal.SIGSEGV)
         raise BadInput(f"{program.name} cannot be loaded: {cause}")

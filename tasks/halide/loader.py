@@ -8,6 +8,7 @@ fresh process, so that Halide numbers its names alike.
 """
 
 import json
+import math
 import os
 import re
 import runpy
@@ -21,7 +22,7 @@ from typing import Any
 import halide as hl
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.halide import generators, ports, serialized, stripping
+from supersonic_tasks.halide import bindings, generators, ports, serialized, stripping
 from supersonic_tasks.halide.ports import Port
 
 Estimates = Mapping[str, Sequence[float]]
@@ -61,10 +62,9 @@ def _from_source(source: str, folder: Path, settings: Mapping[str, str], autosch
         made = generators.Generator(Path(source), folder, settings["generator"], settings["cflags"], parameters)
         return made.pipeline(autoscheduler)
     if source.endswith(".hlpipe"):
-        content = Path(source).read_bytes()
         try:
-            serialized.read(content)  # Halide trusts the file's offsets, and would crash on a damaged one.
-            return hl.deserialize_pipeline(content), None
+            serialized.read(content := Path(source).read_bytes())  # Halide would crash on a damaged file.
+            return bindings.deserialised(content)[0], None
         except (serialized.Damaged, hl.HalideError) as error:
             raise BadInput(f"{_NOT_HALIDE}: {error}") from error
     try:
@@ -121,8 +121,9 @@ def _buffer(name: str, kind: str, parameter: Any, known: Sequence[Any], given: E
 def _ports(
     pipeline: Any, content: bytes, parameters: Mapping[str, Any], order: list[str], given: Estimates
 ) -> list[Port]:
-    """Return the pipeline's inputs and then its outputs. Raise `BadInput` if any lacks an estimate."""
-    found, missing = [], []
+    """Return the pipeline's inputs and then its outputs. A scalar without an estimate is NaN."""
+    found = []
+    definitions = {each.name: each for each in serialized.read(content)}
     names = [each.name for each in pipeline.infer_arguments() if each.name in parameters]
     for name in sorted(names, key=lambda name: order.index(name) if name in order else len(order)):
         parameter = parameters[name]
@@ -130,16 +131,19 @@ def _ports(
             found.append(_buffer(name, "input", parameter, (), given))
             continue
         stated = [*given.get(name, ()), _number(parameter.estimate()), _number(parameter.default_value())]
-        value = next((each for each in stated if each is not None), None)
-        if value is None:
-            missing.append(f"{name}=VALUE")
-        found.append(Port(name, "scalar", _type(parameter.type()), value=value or 0))
-    definitions = {each.name: each for each in serialized.read(content)}
+        value = next((each for each in stated if each is not None), math.nan)
+        found.append(Port(name, "scalar", _type(parameter.type()), value=value))
     for func in pipeline.outputs():
         known = definitions[func.name()].estimates
         found += [_buffer(func.name(), "output", each.parameter(), known, given) for each in func.output_buffers()]
     for name in given.keys() - {each.name for each in found}:
         raise BadInput(f"has no input or output '{name}'. It has: {', '.join(each.name for each in found)}")
+    return found
+
+
+def _complete(found: list[Port]) -> list[Port]:
+    """Return the ports. Raise `BadInput` if any lacks an estimate."""
+    missing = [f"{each.name}=VALUE" for each in found if math.isnan(each.value)]
     sizeless = [each for each in found if not all(each.extents)]
     # The buffers of a tuple-valued output share one name, so drop the repeats.
     missing += dict.fromkeys(f"{each.name}={'x'.join('WHCNDEFG'[: len(each.extents)])}" for each in sizeless)
@@ -155,28 +159,44 @@ def main(source: str, folder: Path, settings: Mapping[str, str]) -> bool:
     if order is None and settings["parameter"]:
         raise BadInput("is no generator, so it takes no --parameter")
     pipeline, content, parameters = _serialised(built)
-    described = _ports(pipeline, content, parameters, order or [], ports.estimates(settings["estimate"]))
+    described = _complete(_ports(pipeline, content, parameters, order or [], ports.estimates(settings["estimate"])))
     if any(each.scheduled for each in serialized.read(content)):
-        _write(folder / ports.SCHEDULED, content, described)
-        pipeline = hl.deserialize_pipeline(stripping.stripped(content), parameters)
-        content = hl.serialize_pipeline(pipeline)
-    _write(folder, content, described)
-    names = (pipeline.get_func(number).name() for number in range(len(serialized.read(content))))
-    (folder / "order").write_text("\n".join(names))
+        (folder / ports.SCHEDULED).write_bytes(content)
+        pipeline = hl.deserialize_pipeline(stripping.without_schedule(content, stripping.bounded(content)), parameters)
+    _write(folder, pipeline, described)
     return order is not None
 
 
 def add_schedule(source: str, folder: Path, settings: Mapping[str, str]) -> None:
-    """Write a generator's pipeline as it is without an autoscheduler, if it then has a schedule."""
-    _, content, parameters = _serialised(_from_source(source, folder, settings, "")[0])
-    if any(each.scheduled for each in serialized.read(content)):
-        described = [
-            replace(each, fixed=_buffer(each.name, each.kind, parameters[each.name], (), {}).fixed)
-            if each.kind == "input" and each.name in parameters
-            else each
-            for each in ports.load(folder)
-        ]
-        _write(folder / ports.SCHEDULED, content, described)
+    """Write a generator's pipeline as it is without an autoscheduler, if it then has a schedule.
+
+    That is the one which its callers know. So the pipeline to tune takes its inputs, its constraints and its bounds.
+    """
+    built, order = _from_source(source, folder, settings, "")
+    own, content, parameters = _serialised(built)
+    if not any(each.scheduled for each in serialized.read(content)):
+        return
+    (folder / ports.SCHEDULED).write_bytes(content)
+    first = ports.load(folder)
+    described = [_estimated_as(each, first) for each in _ports(own, content, parameters, order or [], {})]
+    described[:0] = [each for each in first if all(each.name != other.name for other in described)]
+    tuned = hl.deserialize_pipeline(
+        stripping.without_schedule((folder / ports.PIPELINE).read_bytes(), stripping.bounded(content))
+    )
+    buffers = (each.parameter() for func in tuned.outputs() for each in func.output_buffers())
+    outputs = ([each for each in listed if each.kind == "output"] for listed in (first, described))
+    for buffer, before, port in zip(buffers, *outputs, strict=True):
+        if before.fixed != port.fixed:
+            bindings.constrain(buffer, port.fixed)
+    _write(folder, tuned, _complete(described))
+
+
+def _estimated_as(port: Port, first: Sequence[Port]) -> Port:
+    """Give a port the estimates of its namesake, where its constraints allow. A new scalar needs none."""
+    known = next((each for each in first if each.name == port.name), port)
+    mins = [low if fixed is None else fixed for low, (fixed, _, _) in zip(known.mins, port.fixed, strict=True)]
+    extents = [fixed or extent for extent, (_, fixed, _) in zip(known.extents, port.fixed, strict=True)]
+    return replace(port, mins=mins, extents=extents, value=known.value if math.isfinite(known.value) else 0)
 
 
 def _serialised(built: Any) -> tuple[Any, bytes, Mapping[str, Any]]:
@@ -186,16 +206,15 @@ def _serialised(built: Any) -> tuple[Any, bytes, Mapping[str, Any]]:
         raise BadInput("has a pipeline() that returns a Func with no definition")
     pipeline = hl.Pipeline(built) if isinstance(built, hl.Func) else built
     content, parameters = hl.serialize_pipeline(pipeline, get_params=True)
-    for each in serialized.read(content):
-        if each.extern:
-            raise BadInput(f"has the extern stage '{each.name}', which cannot be run here: make its result an input")
-    return pipeline, content, parameters
+    return pipeline, bytes(content), parameters
 
 
-def _write(folder: Path, content: bytes, described: Sequence[Port]) -> None:
-    folder.mkdir(exist_ok=True)
+def _write(folder: Path, pipeline: Any, described: Sequence[Port]) -> None:
+    content = bytes(hl.serialize_pipeline(pipeline))
     ports.save(folder, described)
     (folder / ports.PIPELINE).write_bytes(content)
+    names = (pipeline.get_func(number).name() for number in range(len(serialized.read(content))))
+    (folder / "order").write_text("\n".join(names))
 
 
 if __name__ == "__main__":

@@ -62,6 +62,29 @@ inline std::map<std::string, std::vector<Halide::Func>> find_funcs(const Halide:
     return funcs;
 }}
 """
+_PYTHON_PARAMETER = '''
+
+def find_parameter(pipeline, name):
+    """Return a scalar input, or a number of an input buffer such as `photo.extent.0`, as an Expr."""
+    inputs, (owner, *field) = hl.serialize_pipeline(pipeline, get_params=True)[1], name.split(".")
+    found, holder = inputs[owner], hl.Func()
+    if field:
+        holder[()] = getattr(hl.ImageParam(found.type(), found.dimensions(), owner).dim(int(field[1])), field[0])()
+    else:
+        holder[()] = hl.Param(found.type(), owner)
+    # Only deserialising makes an Expr refer to the pipeline's own input.
+    return hl.deserialize_pipeline(hl.serialize_pipeline(hl.Pipeline(holder)), inputs).outputs()[0].value()
+'''
+_CPP_PARAMETER = """
+// Returns a scalar input, or a number of an input buffer such as `photo.extent.0`.
+inline Halide::Expr find_parameter(const Halide::Pipeline &pipeline, const std::string &name) {
+    std::vector<uint8_t> content;
+    std::map<std::string, Halide::Parameter> inputs;
+    Halide::serialize_pipeline(pipeline, content, inputs);
+    const auto &found = inputs.at(name.substr(0, name.find('.')));
+    return Halide::Internal::Variable::make(found.is_buffer() ? Halide::Int(32) : found.type(), name, found);
+}
+"""
 
 
 def stem(name: str) -> str:
@@ -76,14 +99,14 @@ def families(funcs: Iterable[Func]) -> dict[str, list[Func]]:
     return found
 
 
-def python_finder(funcs: Iterable[Func]) -> str:
+def python_finder(funcs: Iterable[Func], inputs: bool) -> str:
     lines = (f"        {name}: {shapes}," for name, shapes in _shapes(funcs))
-    return _PYTHON.format(tuned="\n".join(lines), pattern=_PATTERN, changed=_CHANGED)
+    return _PYTHON.format(tuned="\n".join(lines), pattern=_PATTERN, changed=_CHANGED) + _PYTHON_PARAMETER * inputs
 
 
-def cpp_finder(funcs: Iterable[Func]) -> str:
+def cpp_finder(funcs: Iterable[Func], inputs: bool) -> str:
     lines = (f"        {{{name}, {shapes.replace('[', '{').replace(']', '}')}}}," for name, shapes in _shapes(funcs))
-    return _CPP.format(tuned="\n".join(lines), pattern=_PATTERN, changed=_CHANGED)
+    return _CPP.format(tuned="\n".join(lines), pattern=_PATTERN, changed=_CHANGED) + _CPP_PARAMETER * inputs
 
 
 def _parts(name: str) -> tuple[str, int]:

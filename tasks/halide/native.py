@@ -11,3 +11,7 @@ def compiler(name: str) -> list[str]:
         return [found]
     pinned = toolchain.pinned()
     return [pinned.clang, *["--driver-mode=g++"] * (name == "c++"), *pinned.flags]
+
+
+def archiver() -> str:
+    return shutil.which("ar") or toolchain.beside((pinned := toolchain.pinned()).opt, "llvm-ar", pinned.version)

@@ -173,6 +173,8 @@ def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Machine)
             wanted = fused if uses[0].tiles * math.prod(tile) <= size * (1 + choices.overlap / 100) else "root"
     if wanted == "inline" and func.storable and any(len(each.pure) < len(func.extents) for each in func.stages):
         wanted = "root"  # Halide would run the whole scan or scatter for every call.
+    if wanted == "inline" and any(each.conditions for each in func.stages):
+        wanted = "block" if blocked else "tile"  # Halide cannot specialise an inlined Func.
     if wanted == "inline":
         return at("inline", func.extents, calls)
     if wanted == "block" and blocked:

@@ -10,8 +10,8 @@ from supersonic.protocol import BadInput
 
 PIPELINE, PORTS = "pipeline.hlpipe", "ports.json"
 """The names of the files that the loader writes into an opened program's folder."""
-SCHEDULED = "scheduled"
-"""The folder in that one with the same two files for the pipeline as the user scheduled it, if they did."""
+SCHEDULED = "scheduled.hlpipe"
+"""The pipeline as the user scheduled it, if they did."""
 Constants = Sequence[int | None]
 
 

@@ -7,20 +7,21 @@ from collections.abc import Iterator, Sequence
 
 from supersonic_tasks.halide import naming
 from supersonic_tasks.halide.calls import Argument, Chain, Handle, Level, Schedule, Variable
+from supersonic_tasks.halide.serialized import Expression
+from supersonic_tasks.halide.specialising import OPERATORS
 
-_RESERVED = ("hl", "re", "pipeline", "schedule", "funcs", "find_funcs", "Func", "Var", "RVar", "LoopLevel", "std")
+_RESERVED = ("hl", "pipeline", "funcs", "find_funcs", "find_parameter", "isinstance", *keyword.kwlist)
+_IN_PYTHON = {"&&": "&", "||": "|"}
 _AS_PIPELINE = "pipeline = hl.Pipeline(pipeline) if isinstance(pipeline, hl.Func) else pipeline"
-_CPP_KEYWORDS = (
-    "auto bool case char const default delete do double float int long new short signed switch template this union"
-)
 
 
 class _Names:
     """Gives each Func and variable of a schedule a unique identifier, and prints the code that uses them."""
 
-    def __init__(self, schedule: Schedule, cpp: bool) -> None:
+    def __init__(self, schedule: Schedule, cpp: bool, suffix: str = "") -> None:
+        """`suffix` ends every identifier. In C++, no list could hold all the keywords and macros to avoid."""
         self._funcs, self._cpp = {each.name: each for each in schedule.funcs}, cpp
-        self._used = {*_RESERVED, *_CPP_KEYWORDS.split(), *keyword.kwlist}
+        self._used, self._suffix = set(_RESERVED), suffix
         self._identifiers: dict[object, str] = {}
         found: list[Argument] = []
         for chain in schedule.chains:
@@ -31,6 +32,11 @@ class _Names:
         self._mentioned = {each.func for each in found if isinstance(each, Handle | Variable)}
         for made in filter(None, (each.made for each in schedule.funcs)):
             self._mentioned.update((made.source, *made.consumers))
+        conditions = (each for chain in schedule.chains for each in chain.conditions)
+        self.parameters = sorted({name for each in conditions for name in each.variables()})
+        owners = {each.partition(".")[0] for each in self.parameters}
+        self._mentioned |= owners
+        self.finds_inputs = bool(owners - {each.name for each in schedule.funcs if each.output})
 
     def of(self, argument: Argument) -> str:
         """Return the identifier of a Func or variable, or the text of anything else."""
@@ -60,7 +66,26 @@ class _Names:
                 name += "_"
             self._used.add(name)
             self._identifiers[key] = name
-        return self._identifiers[key]
+        return self._identifiers[key] + self._suffix
+
+    def _expression(self, e: Expression) -> str:
+        kind, parts = e.name if e.kind == "intrinsic" else e.kind, list(map(self._expression, e.parts))
+        if kind == "variable":
+            return self._identifier(("parameter", e.name), e.name)
+        if kind == "constant" and e.type == ("int", 32):
+            return str(e.value)
+        if sign := OPERATORS.get(kind):
+            parts[0] = parts[0][1:-1] if e.parts[0].kind == kind == "and" else parts[0]
+            return f"({parts[0]} {sign if self._cpp else _IN_PYTHON.get(sign, sign)} {parts[1]})"
+        if kind == "bitwise_not" or (kind == "not" and self._cpp):
+            return f"({'!' if kind == 'not' else '~'}{parts[0]})"
+        if kind in ("constant", "cast"):
+            code, bits = e.type
+            if code == "float" and not parts:
+                parts = [self._qualified("Expr" if self._cpp else "f64") + f"({float(e.value)!r})"]
+            type_name = self._qualified({"int": "Int", "uint": "UInt", "float": "Float"}[code])
+            kind, parts = "cast", [f"{type_name}({bits})", *(parts or [str(int(e.value))])]
+        return f"{self._qualified('logical_not' if kind == 'not' else kind)}({', '.join(parts)})"
 
     def declarations(self) -> Iterator[tuple[str, str, str]]:
         """Yield the type, name and value of each Func and variable that the calls mention."""
@@ -69,6 +94,12 @@ class _Names:
             if func.name in self._mentioned and not func.made:
                 stem = naming.stem(func.name)
                 yield "Func", self.of(Handle(func.name)), f"funcs[{json.dumps(stem)}][{families[stem].index(func)}]"
+        for name in self.parameters:
+            owner, *field = name.split(".")
+            value = f"find_parameter(pipeline, {json.dumps(name)})"
+            if owner in self._funcs and self._funcs[owner].output:
+                value = f"{self.of(Handle(owner))}.output_buffers()[0].dim({field[-1]}).{field[-2]}()"
+            yield "Expr", self._identifier(("parameter", name), name), value
         for func in self._funcs.values():
             if made := func.made:
                 users = ", ".join(self.of(Handle(each)) for each in made.consumers)
@@ -85,7 +116,7 @@ class _Names:
             elif variable.key == "outermost":
                 value = self._qualified("Var.outermost()")
             else:
-                value = self._qualified(f'{kind}("ss_{name}")')
+                value = self._qualified(f'{kind}("ss_{name.removesuffix(self._suffix)}")')
             yield kind, name, value
 
     def statement(self, chain: Chain) -> tuple[str, list[str]]:
@@ -93,9 +124,10 @@ class _Names:
         receiver = self.of(chain.handle)
         if chain.stage:
             receiver += f".update({chain.stage - 1})"
-        calls = [f".{method}({', '.join(self._arguments(method, arguments))})" for method, arguments in chain.calls]
-        last_method, _ = chain.calls[-1]
-        made = self.of(Handle(chain.handle.func, chain.stage)) if last_method == "rfactor" else ""
+        tests = (each[1:-1] if each[0] == "(" else each for each in map(self._expression, chain.conditions))
+        calls = [f".specialize({each})" for each in tests]
+        calls += [f".{method}({', '.join(self._arguments(method, arguments))})" for method, arguments in chain.calls]
+        made = self.of(Handle(chain.handle.func, chain.stage)) if calls[-1].startswith(".rfactor(") else ""
         return made, [receiver + calls[0], *calls[1:]]
 
     def _arguments(self, method: str, arguments: Sequence[Argument]) -> list[str]:
@@ -128,12 +160,12 @@ def python(schedule: Schedule, remark: str = "") -> str:
             lines += [f"{assignment}(", *(f"    {each}" for each in calls), ")"]
     body = "".join(f"    {line}".rstrip() + "\n" for line in [*lines, "return pipeline"])
     head = f"{_comment('#', remark)}import re\n\nimport halide as hl\n"
-    return f"{head}\n\ndef schedule(pipeline):\n{body}\n\n{naming.python_finder(schedule.funcs)}"
+    return f"{head}\n\ndef schedule(pipeline):\n{body}\n\n{naming.python_finder(schedule.funcs, names.finds_inputs)}"
 
 
 def cpp(schedule: Schedule, remark: str = "") -> str:
     """Return a C++ header that defines `schedule(pipeline)`, with `remark` as a comment at its top."""
-    names = _Names(schedule, cpp=True)
+    names = _Names(schedule, cpp=True, suffix="_")
     lines = [
         "auto funcs = find_funcs(pipeline);",
         *(f"{kind} {n} = {value};" for kind, n, value in names.declarations()),
@@ -144,7 +176,8 @@ def cpp(schedule: Schedule, remark: str = "") -> str:
         assignment = f"Func {made} = " if made else ""
         lines.append(assignment + "\n        ".join(calls) + ";")
     body = "".join(f"    {line}".rstrip() + "\n" for line in ["using namespace Halide;", *lines])
-    head = f'{_comment("//", remark)}#include <regex>\n\n#include "Halide.h"\n\n{naming.cpp_finder(schedule.funcs)}'
+    finders = naming.cpp_finder(schedule.funcs, names.finds_inputs)
+    head = f'{_comment("//", remark)}#include <regex>\n\n#include "Halide.h"\n\n{finders}'
     return f"{head}\ninline void schedule(Halide::Pipeline pipeline) {{\n{body}}}\n"
 
 

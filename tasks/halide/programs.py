@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -17,10 +18,12 @@ from supersonic_tasks.common.machine.home import provided
 from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.execution import Failed, Finished, Limits
 from supersonic_tasks.common.timing import paired
-from supersonic_tasks.halide.native import compiler
+from supersonic_tasks.halide.native import archiver, compiler
 
 FUNCTION = "pipeline"
 _SOURCE = Path(__file__).with_name("runner.c")
+_CPU_CHECK = Path(__file__).with_name("cpu_check.c")
+_INCLUDE = Path(hl.install_dir(), "include")
 _REFUSED, _MACHINE_FAULT = 3, 4
 
 
@@ -30,6 +33,32 @@ def link(code: Path, program: Path, function: str = FUNCTION) -> None:
     runtime = [folder / "runtime.o"] if code.suffix == ".o" else [f"-Wl,-u,{function}_argv"]
     renamed = [f"-Wl,--defsym,{FUNCTION}_argv={function}_argv"] if function != FUNCTION else []
     _run_compiler([folder / "runner.o", *runtime, code, *renamed, "-lpthread", "-ldl", "-lm", "-o", program])
+
+
+def archive(code: Path, stem: Path) -> None:
+    """Write the static library for the header with this stem. `code` has its function, with the suffix `_tuned`."""
+    header, check = Path(f"{stem}.h"), code.with_name("cpu_check.o")
+    (parameters,) = re.findall(rf"^int {stem.name}\((.*)\);", header.read_text(), re.MULTILINE)
+    features = (each for each in str(hl.get_host_target()).split("-")[3:] if not each.startswith("tune_"))
+    macros = {
+        "HEADER": f'"{header.name}"',
+        "NAME": stem.name,
+        "PARAMETERS": parameters,
+        "ARGUMENTS": ",".join(re.findall(r"(\w+)(?:,|$)", parameters)),
+        "FEATURES": "".join(f"NEED({each})" for each in features),
+    }
+    defined = (f"-D{name}={value}" for name, value in macros.items())
+    _run_compiler(["-O2", "-fPIC", "-c", "-I", _INCLUDE, "-iquote", stem.parent, *defined, _CPU_CHECK, "-o", check])
+    Path(f"{stem}.a").unlink(missing_ok=True)
+    _run([archiver(), "rcsD", f"{stem}.a", check, code, _parts() / "runtime.o"])
+
+
+def needs(program: Path | str, case: Path) -> list[int]:
+    """Return the minimum and extent that a program needs of each dimension of a case's buffers."""
+    done = execution.run([program, case, "-"], Limits())
+    if done.status:
+        raise done.failure()
+    return list(map(int, done.stdout.split()))
 
 
 class Running(paired.SelfTimed):
@@ -77,11 +106,10 @@ def started(program: Path | str, case: Path, outputs: Path | None = None) -> Ite
 
 def _parts() -> Path:
     """Return the folder with the runner's object and Halide's runtime, which are compiled once."""
-    target = hl.get_host_target()
+    target = hl.Target("-".join(str(hl.get_host_target()).split("-")[:3]))  # Any processor can run this one.
 
     def fill(folder: Path) -> None:
-        include = Path(hl.install_dir(), "include")
-        _run_compiler(["-O2", "-fPIC", "-c", "-I", include, _SOURCE, "-o", folder / "runner.o"])
+        _run_compiler(["-O2", "-fPIC", "-c", "-I", _INCLUDE, _SOURCE, "-o", folder / "runner.o"])
         hl.compile_standalone_runtime(str(folder / "runtime.o"), target)
 
     identity = hashlib.sha256(_SOURCE.read_bytes() + f"{metadata.version('halide')} {target}".encode()).hexdigest()
@@ -89,6 +117,10 @@ def _parts() -> Path:
 
 
 def _run_compiler(arguments: Sequence[Path | str]) -> None:
-    done = execution.run([*compiler("cc"), *arguments], Limits())
+    _run([*compiler("cc"), *arguments])
+
+
+def _run(command: Sequence[Path | str]) -> None:
+    done = execution.run(command, Limits())
     if done.status:
         raise MachineFault(f"a pipeline could not be linked: {done.message}")

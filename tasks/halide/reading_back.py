@@ -1,7 +1,7 @@
 """Reads the schedule of a serialised pipeline back as scheduling calls on the unscheduled one.
 
-Specialisations and prefetches are left out, and so is a bound that is not a constant. The result is checked and timed
-like any other schedule.
+Prefetches are left out, and so are a bound that is not a constant and a specialisation on a parameter that only the
+schedule uses. The result is checked and timed like any other schedule.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,8 @@ from dataclasses import replace
 from supersonic_tasks.halide.analysis import Copying, Func
 from supersonic_tasks.halide.calls import Call, Chain, Handle, Level, Schedule, Variable
 from supersonic_tasks.halide.intervals import Interval, evaluate
-from supersonic_tasks.halide.serialized import expression_in, read
+from supersonic_tasks.halide.serialized import Conditions, expression, read, specialisations
+from supersonic_tasks.halide.specialising import printable
 from supersonic_tasks.halide.tables import Table
 
 _TAILS = (
@@ -34,10 +35,12 @@ def read_back(content: bytes, funcs: Sequence[Func], scope: Mapping[str, Interva
 
 class _Reader:
     def __init__(self, content: bytes, funcs: Sequence[Func], scope: Mapping[str, Interval]) -> None:
-        self._listed, self._scope = Table.root(content).tables(0), scope
-        self._tables = {each.string(0): each for each in self._listed}
+        self._listed, self._scope = Table.root(content).funcs, scope
+        self._tables = {each.name: each for each in self._listed}
         self._functions = {each.name: each for each in read(content)}
         self._funcs = {each.name: each for each in funcs}
+        used = (node.name for name in self._funcs.keys() & self._functions for node in self._functions[name].nodes())
+        self._parameters = {each.partition(".")[0] for each in (*used, *self._funcs)}
         waiting = list(self._funcs)
         while waiting:
             waiting += self._add_copies(waiting.pop())
@@ -47,18 +50,22 @@ class _Reader:
     def schedule(self) -> Schedule:
         chains, later = [], []
         for name in filter(self._tables.__contains__, reversed(self._funcs)):  # Mullapudi2016 drops what it inlines.
-            for number, stage in enumerate(self._stages(name)):
-                calls = [*(self._storage(name) if not number else ()), *self._loops(name, number, stage)]
-                chains += [Chain(Handle(name), number, tuple(calls))] if calls else []
-                if together := self._level(stage.table(4).table(0)):
+            for number, definition in enumerate(self._definitions(name)):
+                for conditions, branch in specialisations(definition):
+                    if self._can_test(conditions):
+                        calls = tuple(self._loops(name, number, branch.nest))
+                        chains.append(Chain(Handle(name), number, calls, conditions))
+                calls = (*(self._storage(name) if not number else ()), *self._loops(name, number, definition.nest))
+                chains += [Chain(Handle(name), number, calls)] if calls else []
+                if together := self._level(definition.nest.fusion.level):
                     later.append(Chain(Handle(name), number, (("compute_with", (together,)),)))
         return Schedule(tuple(self._funcs.values()), (*chains, *later))
 
     def _add_copies(self, name: str) -> Iterator[str]:
         """Add the Funcs that `in` and `clone_in` made of one, and yield their names."""
         consumers: dict[str, list[str]] = {}
-        for wrapper in self._tables[name].table(6).tables(6) if name in self._tables else ():
-            consumers.setdefault(self._listed[wrapper.scalar(1, "int32")].string(0), []).append(wrapper.string(0))
+        for wrapper in self._tables[name].storage.wrappers if name in self._tables else ():
+            consumers.setdefault(self._listed[wrapper.func].name, []).append(wrapper.consumer)
         for copy, users in consumers.items():
             if copy not in self._funcs:
                 values = self._functions[copy].definitions[0].values
@@ -67,13 +74,12 @@ class _Reader:
                 self._funcs[copy] = replace(self._funcs[name], name=copy, output=False, made=made)
                 yield copy
 
-    def _stages(self, name: str) -> list[Table]:
-        return [each.table(7) for each in (self._tables[name].table(7), *self._tables[name].tables(8))]
+    def _definitions(self, name: str) -> list[Table]:
+        return [self._tables[name].pure, *self._tables[name].updates]
 
-    def _constant(self, table: Table, field: int, scope: Mapping[str, Interval] | None = None) -> int | None:
-        expression = expression_in(table, field)
-        low, high = evaluate(expression, scope or {}, {}) if expression.kind != "none" else (0, 1)
-        return int(low) if low == high else None
+    def _can_test(self, conditions: Conditions) -> bool:
+        tested = {name.partition(".")[0] for each in conditions for name in each.variables()}
+        return tested <= self._parameters and all(map(printable, conditions))
 
     def _variable(self, func: str, stage: int, qualified: str) -> Variable:
         """A split's variable is named for its ancestors, as in `x.xo.xi`."""
@@ -88,72 +94,75 @@ class _Reader:
         return Variable("part" if set(qualified.split(".")) & set(domain) else "new", name)
 
     def _level(self, level: Table) -> Level | None:
-        func, name, stage = level.string(0), level.string(2), level.scalar(1, "int32")
+        func, name, stage = level.func, level.variable, level.stage
         if not func:
             return None
         if func not in self._funcs:
             raise Unreadable(f"it computes something within '{func}', which the pipeline lacks")
-        for number, each in reversed(list(enumerate(self._stages(func)))):
-            for loop in (loop.string(0) for loop in each.tables(2) if stage in (-1, number)):
+        for number, each in reversed(list(enumerate(self._definitions(func)))):
+            for loop in (loop.variable for loop in each.nest.loops if stage in (-1, number)):
                 if loop.rpartition(".")[2] == name:
                     return Level(Handle(func), self._variable(func, number, loop), stage)
         raise Unreadable(f"'{func}' has no loop '{name}'")
 
     def _storage(self, name: str) -> Iterator[Call]:
-        schedule = self._tables[name].table(6)
-        places = [(each.string(0), each.string(2), each.scalar(1, "int32")) for each in map(schedule.table, range(3))]
-        for field, verb, default in (1, "compute", None), (0, "store", places[1]), (2, "hoist_storage", places[0]):
-            if places[field] == default or self._funcs[name].output:
-                continue
-            if level := self._level(schedule.table(field)):
-                yield verb if field == 2 else f"{verb}_at", (level,)
-            elif places[field][1] == _ROOT:
-                yield f"{verb}_root", ()
-        if memory := _MEMORY.get(schedule.scalar(7, "int8")):
+        storage, last = self._tables[name].storage, None
+        for verb, table in ("compute", storage.compute), ("store", storage.store), ("hoist_storage", storage.hoist):
+            place = table.func, table.variable, table.stage
+            if place != last and not self._funcs[name].output:  # Each level defaults to the one before it.
+                if level := self._level(table):
+                    yield verb if verb == "hoist_storage" else f"{verb}_at", (level,)
+                elif table.variable == _ROOT:
+                    yield f"{verb}_root", ()
+            last = place
+        if memory := _MEMORY.get(storage.memory):
             yield "store_in", (f"MemoryType.{memory}",)
-        order = [self._variable(name, 0, each.string(0)) for each in schedule.tables(3)]
+        order = [self._variable(name, 0, each.variable) for each in storage.dimensions]
         if order != sorted(order, key=lambda each: each.key):
             yield "reorder_storage", tuple(order)
-        for variable, dimension in zip(order, schedule.tables(3), strict=True):
-            for field, method in (1, "align_storage"), (3, "bound_storage"), (5, "fold_storage"):
-                if amount := self._constant(dimension, field):
-                    yield method, (variable, amount)
-        for bound in schedule.tables(4):
-            variable = self._variable(name, 0, bound.string(0))
-            low, extent, modulus, remainder = (self._constant(bound, field) for field in (1, 3, 5, 7))
-            if modulus:
-                yield (
-                    ("align_extent", (variable, modulus))
-                    if remainder is None
-                    else ("align_bounds", (variable, modulus, remainder))
-                )
+        for variable, each in zip(order, storage.dimensions, strict=True):
+            for verb, table in ("align", each.alignment), ("bound", each.bound), ("fold", each.fold):
+                if amount := _constant(table, {}):
+                    yield f"{verb}_storage", (variable, amount)
+        for each in storage.bounds:
+            variable = self._variable(name, 0, each.variable)
+            tables = each.min, each.extent, each.modulus, each.remainder
+            low, extent, modulus, remainder = (_constant(table, {}) for table in tables)
+            if modulus and remainder is None:
+                yield "align_extent", (variable, modulus)
+            elif modulus and remainder is not None:
+                yield "align_bounds", (variable, modulus, remainder)
             elif extent and low is not None:
                 yield "bound", (variable, low, extent)
-            elif extent and expression_in(bound, 1).kind == "none":
+            elif extent and each.min.kind == "undefined":
                 yield "bound_extent", (variable, extent)
 
-    def _loops(self, name: str, number: int, stage: Table) -> Iterator[Call]:
-        if stage.scalar(7, "uint8"):
+    def _loops(self, name: str, number: int, nest: Table) -> Iterator[Call]:
+        if nest.races:
             yield "allow_race_conditions", ()
-        if stage.scalar(8, "uint8"):
-            yield "atomic", (bool(stage.scalar(9, "uint8")),)
-        for split in stage.tables(1):
-            old, outer, inner = (self._variable(name, number, split.string(field)) for field in range(3))
-            kind, factor = split.scalar(7, "uint8"), self._constant(split, 3, self._scope)
-            if kind == _FUSE:
+        if nest.atomic:
+            yield "atomic", (bool(nest.unproved),)
+        for split in nest.splits:
+            old, outer, inner = (self._variable(name, number, each) for each in (split.old, split.outer, split.inner))
+            if split.operation == _FUSE:
                 yield "fuse", (inner, outer, old)
-            elif kind == _RENAME:
+            elif split.operation == _RENAME:
                 yield "rename", (old, outer)
-            elif kind == _SPLIT and factor:
-                yield "split", (old, outer, inner, factor, f"TailStrategy.{_TAILS[split.scalar(6, 'uint8')]}")
+            elif split.operation == _SPLIT and (factor := _constant(split.factor, self._scope)):
+                yield "split", (old, outer, inner, factor, f"TailStrategy.{_TAILS[split.tail]}")
             else:
                 raise Unreadable(f"a split of '{name}' has no fixed size")
-        loops = [(self._variable(name, number, each.string(0)), each) for each in stage.tables(2)[:-1]]
+        loops = [(self._variable(name, number, each.variable), each) for each in nest.loops[:-1]]
         order = [variable for variable, _ in loops]
-        if len(order) > 1 and (stage.tables(1) or order != sorted(order, key=lambda each: (each.kind, each.key))):
+        if len(order) > 1 and (nest.splits or order != sorted(order, key=lambda each: (each.kind, each.key))):
             yield "reorder", tuple(order)
         for variable, loop in loops:
-            if mark := _MARKS.get(loop.scalar(1, "int8")):
+            if mark := _MARKS.get(loop.mark):
                 yield mark, (variable,)
-            if policy := loop.scalar(4, "int8"):
-                yield "partition", (variable, f"Partition.{'Never' if policy == 1 else 'Always'}")
+            if loop.partition:
+                yield "partition", (variable, f"Partition.{'Never' if loop.partition == 1 else 'Always'}")
+
+
+def _constant(table: Table, scope: Mapping[str, Interval]) -> int | None:
+    low, high = evaluate(expression(table), scope, {})
+    return int(low) if low == high else None

@@ -5,7 +5,9 @@
 
    The folder CASE has the file `arguments`, and N.raw for each input or scalar. After one run, the outputs are
    written as N.raw to the folder OUTPUTS. Then each number on standard input asks for that many runs, and is answered
-   with the mean seconds of one. Nothing is freed: that would teach the allocator to keep large blocks. */
+   with the mean seconds of one. Nothing is freed: that would teach the allocator to keep large blocks.
+
+   If OUTPUTS is `-`, nothing is computed. It prints the minimum and extent that each dimension of each buffer needs. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,7 +48,7 @@ static double now(void) {
 
 int main(int words, char **word) {
     FILE *described = opened(word[1], "arguments", 0, "r"), *file;
-    int count, runs;
+    int count, runs, query = words > 2 && !strcmp(word[2], "-");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     halide_set_error_handler(refuse);
     require(fscanf(described, "%d", &count) == 1, "arguments");
@@ -62,11 +64,13 @@ int main(int words, char **word) {
         halide_dimension_t *dim = buffer->dim = calloc(buffer->dimensions + 1, sizeof *dim);
         for (int d = 0; d < buffer->dimensions; d++)
             require(fscanf(described, "%d %d %d", &dim[d].min, &dim[d].extent, &dim[d].stride) == 3, "arguments");
+        buffer->type.code = code, buffer->type.bits = bits, buffer->type.lanes = 1;
+        arguments[at] = buffer;
+        if (query && kinds[at] != 's') continue;
         char *memory = malloc(bytes[at] + ALIGNMENT);
         require(memory != NULL, "malloc");
         buffer->host = data[at] = memory + ALIGNMENT - (size_t)memory % ALIGNMENT;
-        buffer->type.code = code, buffer->type.bits = bits, buffer->type.lanes = 1;
-        arguments[at] = kinds[at] == 's' ? data[at] : buffer;
+        if (kinds[at] == 's') arguments[at] = data[at];
         if (kinds[at] == 'o') {
             memset(data[at], bits == 1 ? 1 : UNWRITTEN, bytes[at]); /* A point that is skipped then differs. */
         } else {
@@ -75,6 +79,9 @@ int main(int words, char **word) {
         }
     }
     if (pipeline_argv(arguments)) return REFUSED;
+    for (int at = 0; query && at < count; at++)
+        for (int d = 0; d < buffers[at].dimensions; d++) printf("%d %d\n", buffers[at].dim[d].min, buffers[at].dim[d].extent);
+    if (query) return 0;
     for (int at = 0; words > 2 && at < count; at++) {
         if (kinds[at] != 'o') continue;
         file = opened(word[2], NULL, at, "wb");

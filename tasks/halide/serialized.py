@@ -1,26 +1,23 @@
-"""Reads the definitions of a pipeline from its `.hlpipe` file, which is a FlatBuffer.
-
-This is needed because Halide's Python bindings cannot look into an expression. Field numbers are those of
-`halide_ir.fbs` in the one version of Halide that the task allows. A union takes two fields: its kind, then its table.
-"""
+"""Reads the definitions of a pipeline from its `.hlpipe` file. Halide's Python bindings cannot look into them."""
 
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from supersonic.protocol import BadInput
 
 if TYPE_CHECKING:
     from supersonic_tasks.halide.tables import Table
 
-_EXPRESSION_UNION = (
-    "none int uint float string cast reinterpret add sub mul div mod min max eq ne lt le gt ge and or not select "
-    "load ramp broadcast let call variable shuffle reduce none"
-)
-_KINDS = _EXPRESSION_UNION.split()
+MAX_DEPTH = 300
+"""The deepest expression that Python's stack lets us read and analyse."""
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_OPAQUE = ("none", "string", "load", "ramp", "broadcast", "shuffle", "reduce", "undefined")
+_OPERANDS = {"cast": "a", "reinterpret": "a", "not": "a", "select": "abc"}
 _TYPE_CODES = ("int", "uint", "float", "handle", "float")
 _HOST = 1
-_CALL_TYPES = {0: "image", 4: "func"}
+_CALLEES = {0: "image", 4: "func"}
 
 
 class Damaged(Exception):
@@ -46,6 +43,13 @@ class Expression:
             yield node
             stack += node.parts
 
+    def variables(self) -> set[str]:
+        return {each.name for each in self.walk() if each.kind == "variable"}
+
+
+Conditions = tuple[Expression, ...]
+"""Identifies a specialisation: the conditions of those that it is nested in, and then its own."""
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -55,6 +59,10 @@ class Definition:
     values: tuple[Expression, ...]
     domain: tuple[tuple[str, Expression, Expression], ...]
     """The name, minimum and extent of each reduction variable, innermost first."""
+    specialisations: tuple[Conditions, ...]
+
+    def nodes(self) -> list[Expression]:
+        return [node for each in (*self.values, *self.place) for node in each.walk()]
 
 
 @dataclass(frozen=True)
@@ -65,12 +73,14 @@ class Function:
     arguments: tuple[str, ...]
     types: tuple[tuple[str, int], ...]
     definitions: tuple[Definition, ...]
-    estimates: tuple[tuple[Any, Any], ...]
+    estimates: tuple[tuple[float | None, ...], ...]
     """The estimated minimum and extent of each dimension, with `None` for one that is absent or not a constant."""
-    extern: bool
-    scheduled: bool = False
-    on_device: bool = False
+    scheduled: bool
+    on_device: bool
     """Whether its schedule puts a loop on a GPU or another device."""
+
+    def nodes(self) -> list[Expression]:
+        return [node for each in self.definitions for node in each.nodes()]
 
 
 def read(content: bytes) -> list[Function]:
@@ -79,8 +89,10 @@ def read(content: bytes) -> list[Function]:
     from supersonic_tasks.halide.tables import Table
 
     try:
-        functions = [_function(each) for each in Table.root(content).tables(0)]
-    except (struct.error, IndexError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        functions = list(map(_function, Table.root(content).funcs))
+    except BadInput:
+        raise
+    except (struct.error, AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         # `flatbuffers` raises TypeError for an offset that is out of range.
         raise Damaged("it is truncated, damaged, or from another version") from error
     if not functions:
@@ -88,89 +100,76 @@ def read(content: bytes) -> list[Function]:
     return functions
 
 
-def _type(table: "Table") -> tuple[str, int]:
-    return _TYPE_CODES[table.scalar(0, "int8")], table.scalar(1, "uint8")
-
-
-def expression_in(table: "Table", field: int) -> Expression:
-    kind = _KINDS[table.scalar(field, "uint8")]
-    return Expression(kind) if kind == "none" else _expression(kind, table.table(field + 1))
-
-
-def _expressions_in(table: "Table", field: int) -> tuple[Expression, ...]:
-    kinds = [_KINDS[code] for code in table.scalars(field, "uint8")]
-    return tuple(map(_expression, kinds, table.tables(field + 1)))
-
-
-def _expression(kind: str, table: "Table") -> Expression:
-    match kind:
+def expression(table: "Table", depth: int = 0) -> Expression:
+    if depth > MAX_DEPTH:
+        raise BadInput(f"has an expression that is nested over {MAX_DEPTH} deep: split it, or sum with an RDom")
+    match kind := table.kind:
         case "int" | "uint" | "float":
-            return Expression("constant", value=table.scalar(0, f"{kind}64"), type=_type(table.table(1)))
-        case "cast" | "reinterpret":
-            return Expression(kind, (expression_in(table, 0),), type=_type(table.table(2)))
+            return Expression("constant", value=table.value, type=_type(table.type))
         case "variable":
-            return Expression(kind, name=table.string(0), type=_type(table.table(1)))
-        case "let":
-            value, body = expression_in(table, 1), expression_in(table, 3)
-            return Expression(kind, (value, body), table.string(0), type=body.type)
+            return Expression(kind, name=table.name, type=_type(table.type))
         case "call":
-            callee = _CALL_TYPES.get(table.scalar(3, "uint8"), "intrinsic")
-            return Expression(callee, _expressions_in(table, 1), table.string(0), type=_type(table.table(8)))
-        case "string" | "load" | "ramp" | "broadcast" | "shuffle" | "reduce" | "none":
-            return Expression("none")
-    arity = {"not": 1, "select": 3}.get(kind, 2)
-    operands = tuple(expression_in(table, 2 * number) for number in range(arity))
-    return Expression(kind, operands, type=("uint", 1) if kind in _COMPARISONS else operands[-1].type)
+            arguments = tuple(expression(each, depth + 1) for each in table.arguments)
+            return Expression(_CALLEES.get(table.callee, "intrinsic"), arguments, table.name, type=_type(table.type))
+    if kind in _OPAQUE:
+        return Expression("none")
+    parts = tuple(expression(getattr(table, each), depth + 1) for each in _OPERANDS.get(kind, "ab"))
+    if kind in ("cast", "reinterpret"):
+        return Expression(kind, parts, type=_type(table.type))
+    name = table.name if kind == "let" else ""
+    return Expression(kind, parts, name, type=("uint", 1) if kind in _COMPARISONS else parts[-1].type)
+
+
+def specialisations(definition: "Table", outer: Conditions = ()) -> Iterator[tuple[Conditions, "Table"]]:
+    """Yield each specialisation of a definition that does not fail, after those that are nested in it."""
+    for each in definition.specialisations:
+        if not each.failure:
+            conditions = (*outer, expression(each.condition))
+            yield from specialisations(each.definition, conditions)
+            yield conditions, each.definition
+
+
+def _type(table: "Table") -> tuple[str, int]:
+    return _TYPE_CODES[table.code], table.bits
 
 
 def _function(table: "Table") -> Function:
-    name, arguments, schedule = table.string(0), table.strings(5), table.table(6)
-    extern_name = table.string(12)
-    if extern_name:
-        return Function(name, arguments, (), (), (), extern=True)
-    definitions = [table.table(7), *table.tables(8)]
+    if table.extern:
+        raise BadInput(f"has the extern stage '{table.name}', which cannot be run here: make its result an input")
+    definitions = [table.pure, *table.updates]
+    stated = {each.variable: (_constant(each.min), _constant(each.extent)) for each in table.storage.estimates}
     return Function(
-        name,
-        arguments,
-        types=tuple(map(_type, table.tables(2))),
+        table.name,
+        tuple(table.arguments),
+        types=tuple(map(_type, table.types)),
         definitions=tuple(map(_definition, definitions)),
-        estimates=_estimates(schedule, arguments),
-        extern=False,
-        on_device=any(loop.scalar(2, "int8") > _HOST for each in definitions for loop in each.table(7).tables(2)),
-        scheduled=_is_scheduled(schedule, definitions, arguments),
+        estimates=tuple(stated.get(each, (None, None)) for each in table.arguments),
+        scheduled=_is_placed(table) or any(map(_has_loop_directives, definitions)),
+        on_device=any(loop.device > _HOST for each in definitions for loop in each.nest.loops),
     )
 
 
-def _estimates(schedule: "Table", arguments: tuple[str, ...]) -> tuple[tuple[Any, Any], ...]:
-    stated = {bound.string(0): (_constant_in(bound, 1), _constant_in(bound, 3)) for bound in schedule.tables(5)}
-    return tuple(stated.get(each, (None, None)) for each in arguments)
+def _constant(table: "Table") -> float | None:
+    found = expression(table)
+    return found.value if found.kind == "constant" else None
 
 
-def _constant_in(table: "Table", field: int) -> float | None:
-    expression = expression_in(table, field)
-    return expression.value if expression.kind == "constant" else None
-
-
-def _is_scheduled(schedule: "Table", definitions: list["Table"], arguments: tuple[str, ...]) -> bool:
-    """Return whether anything but bounds and estimates has been set in a Func's schedule."""
-    placed = any(schedule.table(level).string(2) for level in (0, 1))  # The store level and the compute level.
-    wrappers = schedule.tables(6)
-    storage_order = tuple(each.string(0) for each in schedule.tables(3))
-    loops = tuple(each.string(0) for each in definitions[0].table(7).tables(2))
-    loop_order = loops[:-1]  # The last is Halide's dummy outermost loop.
-    reordered = storage_order != arguments or loop_order != arguments
-    return placed or bool(wrappers) or reordered or any(map(_has_loop_directives, definitions))
+def _is_placed(func: "Table") -> bool:
+    """Return whether a Func is stored, wrapped or reordered."""
+    storage, loops = func.storage, func.pure.nest.loops[:-1]  # The last is Halide's dummy outermost loop.
+    reordered = any([each.variable for each in order] != func.arguments for order in (storage.dimensions, loops))
+    return bool(storage.store.variable or storage.compute.variable or storage.wrappers or reordered)
 
 
 def _has_loop_directives(definition: "Table") -> bool:
-    """Return whether a definition has splits, specialisations, or a loop that is not serial."""
-    schedule = definition.table(7)
-    if schedule.tables(1) or definition.tables(8):
-        return True
-    return any(loop.scalar(1, "int8") for loop in schedule.tables(2))
+    nest = definition.nest
+    return bool(definition.specialisations or nest.splits or nest.prefetches or any(each.mark for each in nest.loops))
 
 
 def _definition(table: "Table") -> Definition:
-    variables = table.table(7).tables(0)
-    domain = tuple((each.string(0), expression_in(each, 1), expression_in(each, 3)) for each in variables)
-    return Definition(place=_expressions_in(table, 5), values=_expressions_in(table, 3), domain=domain)
+    return Definition(
+        place=tuple(map(expression, table.place)),
+        values=tuple(map(expression, table.values)),
+        domain=tuple((each.variable, expression(each.min), expression(each.extent)) for each in table.nest.domain),
+        specialisations=tuple(conditions for conditions, _ in specialisations(table)),
+    )

@@ -37,6 +37,7 @@ USAGE = """Call schedule(pipeline), from schedule.py or schedule.h, on the unsch
 Or link the static library, which is built for this processor and has Halide's runtime."""
 CLIENT = Path(__file__).with_name("client")
 _HASHED_MODULES = "analysis choices copying directives intervals placement reading_back serialized shapes tweaking"
+_HASHED_MODULES += " specialising"
 """The modules that turn a plan into a schedule. Their source is hashed into the toolchain's name, so any edit to
 them, even to a comment, invalidates stored measurements."""
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from supersonic.protocol import Choice, Observation
 from supersonic_tasks.common.machine.host import Host
-from supersonic_tasks.halide import copying, costs, directives, placement, tweaking
+from supersonic_tasks.halide import copying, costs, directives, placement, specialising, tweaking
 from supersonic_tasks.halide.analysis import Func
 from supersonic_tasks.halide.calls import Schedule
 from supersonic_tasks.halide.choices import ALL, EDITS, Plan
@@ -60,10 +60,10 @@ class Space:
             return tweaking.tweaked(self._read_back[parsed.base].schedule, parsed)
         placed = self.placed(plan)
         copies = (each.func for each in reversed(placed.values()) if each.func.made)
-        return Schedule((*self.funcs, *copies), directives.schedule(placed, self._machine))
+        return specialising.specialised(Schedule((*self.funcs, *copies), directives.schedule(placed, self._machine)))
 
     def plain(self) -> Schedule:
-        return Schedule(tuple(self.funcs), directives.plain(self.placed(Plan(1).text())))
+        return specialising.specialised(Schedule(self.funcs, directives.plain(self.placed(Plan(1).text()))))
 
     def estimate(self, plan: str) -> costs.Costs:
         return costs.costs(self.placed(plan), self._host)

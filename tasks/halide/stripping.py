@@ -1,115 +1,93 @@
-"""Takes the schedule out of a serialised pipeline. Halide has no call for that, so the file is edited.
+"""Edits a serialised pipeline where Halide has no call for the job."""
 
-What `bound` says stays, as do estimates. So does the Func that an `rfactor` made, which is part of the algorithm now.
-"""
+from collections.abc import Container, Iterator, Sequence
 
-import struct
-from collections.abc import Sequence
+from supersonic_tasks.halide.tables import UNDEFINED, Table, write
 
-import flatbuffers
-
-from supersonic_tasks.halide.tables import Table
-
-_UNDEFINED = 32
-"""The code of an undefined expression in a union."""
 _PURE_VAR, _PURE_RVAR, _IMPURE_RVAR = range(3)
+_FUSE = 2
+_INLINE = Table("level", {"func": "", "stage": -1, "variable": ""})
 
 
-def stripped(content: bytes) -> bytes:
-    editor = _Editor(content)
-    for function in Table.root(content).tables(0):
-        if function.string(12):  # An extern stage has no definitions.
-            continue
-        arguments = function.strings(5)
-        _reset_storage(editor, function.table(6), arguments)
-        for definition in (function.table(7), *function.tables(8)):
-            editor.empty(definition, 8)  # Its specialisations.
-            _reset_loops(editor, definition.table(7), arguments)
-    return bytes(editor.content)
+def without_schedule(content: bytes, bounds: Container[tuple[str, str]]) -> bytes:
+    """Take the schedule out. Estimates stay, and so does the Func that an `rfactor` made.
+
+    What `bound` says stays for the Funcs and variables in `bounds`.
+    """
+    root = Table.root(content)
+    return write(root.changed(funcs=[_unscheduled(each, bounds) for each in root.funcs]))
 
 
-def _reset_storage(editor: "_Editor", schedule: Table, arguments: Sequence[str]) -> None:
-    for field in range(3):
-        _reset_level(editor, schedule.table(field))
-    dimensions = sorted(schedule.tables(3), key=lambda each: arguments.index(each.string(0)))
-    editor.keep(schedule, 3, dimensions)
-    for dimension in dimensions:
-        for field in (1, 3, 5):  # Its alignment, its bound and its folding.
-            editor.set_byte(dimension, field, _UNDEFINED)
-    editor.keep(schedule, 4, [each for each in schedule.tables(4) if each.scalar(5, "uint8") == _UNDEFINED])
-    editor.empty(schedule, 6)  # Its wrappers.
-    for field, default in {7: 0, 8: 0, 9: 0, 10: _UNDEFINED, 12: _UNDEFINED}.items():  # Memory, caching and `async`.
-        editor.set_byte(schedule, field, default)
+def bounded(content: bytes) -> set[tuple[str, str]]:
+    """Return each Func and variable that has a `bound`."""
+    return {(func.name, each.variable) for func in Table.root(content).funcs for each in func.storage.bounds}
 
 
-def _reset_loops(editor: "_Editor", schedule: Table, arguments: Sequence[str]) -> None:
+def loadable(content: bytes) -> bytes:
+    """Let Halide read a pipeline that prefetches an input, by making that one of the file's own parameters.
+
+    Halide looks nowhere else for it. Such an input cannot be replaced as the file is read.
+    """
+    root = Table.root(content)
+    definitions = (each for func in root.funcs if not func.extern for each in (func.pure, *func.updates))
+    prefetched = {name for each in definitions for name in _prefetched(each)}
+    moved = [_parameter(each) for each in root.inputs if each.name in prefetched]
+    inputs = [each for each in root.inputs if each.name not in prefetched]
+    return write(root.changed(parameters=[*root.parameters, *moved], inputs=inputs)) if moved else content
+
+
+def _prefetched(definition: Table) -> Iterator[str]:
+    yield from (each.name for each in definition.nest.prefetches)
+    for each in definition.specialisations:
+        yield from _prefetched(each.definition)
+
+
+def _parameter(image: Table) -> Table:
+    same = {name: getattr(image, name) for name in ("buffer", "type", "dimensions", "name")}
+    free = Table(
+        "constraint", dict.fromkeys(("min", "extent", "stride", "estimated_min", "estimated_extent"), UNDEFINED)
+    )
+    one = Table("int", {"value": 1, "type": Table("type", {"bits": 32, "lanes": 1})})
+    constraints = [free.changed(stride=one), *[free] * (image.dimensions - 1)]
+    return Table("parameter", {**same, "defined": True, "alignment": image.type.bits // 8, "constraints": constraints})
+
+
+def _unscheduled(func: Table, bounds: Container[tuple[str, str]]) -> Table:
+    dimensions = [
+        Table("dimension", {"variable": each, "alignment": UNDEFINED, "bound": UNDEFINED, "fold": UNDEFINED})
+        for each in func.arguments
+    ]
+    kept = [each for each in func.storage.bounds if each.modulus.kind == "undefined"]
+    storage = {
+        **dict.fromkeys(("store", "compute", "hoist"), _INLINE),
+        "dimensions": dimensions,
+        "bounds": [each for each in kept if (func.name, each.variable) in bounds],
+        "estimates": func.storage.estimates,
+        "wrappers": [],
+        "ring": UNDEFINED,
+        "eviction": UNDEFINED,
+    }
+    pure, *updates = (
+        each.changed(specialisations=[], nest=_plain_nest(each.nest, func.arguments))
+        for each in (func.pure, *func.updates)
+    )
+    return func.changed(storage=Table("storage", storage), pure=pure, updates=updates)
+
+
+def _plain_nest(nest: Table, arguments: Sequence[str]) -> Table:
     """The loops go back to the reduction's variables, the pure ones, and Halide's dummy outermost one."""
-    now, splits = {each.string(0): each.scalar(3, "uint8") for each in schedule.tables(2)}, schedule.tables(1)
-    for split in reversed(splits):
-        old, *parts = map(split.string, range(3))
-        if split.scalar(7, "uint8") == 2:  # A fusion, which `old` names.
-            now |= dict.fromkeys(parts, now.get(old, _IMPURE_RVAR))
+    roles = {each.variable: each.role for each in nest.loops}
+    for split in reversed(nest.splits):
+        if split.operation == _FUSE:
+            roles |= dict.fromkeys((split.outer, split.inner), roles.get(split.old, _IMPURE_RVAR))
         else:
-            now[old] = max(now.get(each, _PURE_VAR) for each in parts)
-    domain = [each.string(0) for each in schedule.tables(0)]
-    loops = [(name, max(_PURE_RVAR, now.get(name, _IMPURE_RVAR))) for name in domain]
-    loops += [(name, _PURE_VAR) for name in (*arguments, "__outermost") if name in now]
-    editor.point(schedule, 2, _loops(loops))
-    for field in (1, 3, 5):  # Its splits, its prefetches, and what is computed with it.
-        editor.empty(schedule, field)
-    _reset_level(editor, schedule.table(4).table(0))
-    for field in range(6, 10):
-        editor.set_byte(schedule, field, 0)
-
-
-def _reset_level(editor: "_Editor", level: Table) -> None:
-    """A level that names no Func and no variable means "inline"."""
-    editor.empty(level, 0)
-    editor.empty(level, 2)
-    editor.set_byte(level, 3, 0)
-
-
-def _loops(loops: Sequence[tuple[str, int]]) -> bytes:
-    """Return a FlatBuffer whose root is a vector of serial loops."""
-    builder, tables = flatbuffers.Builder(), []
-    for name, kind in loops:
-        text = builder.CreateString(name)
-        builder.StartObject(5)
-        builder.PrependUOffsetTRelativeSlot(0, text, 0)
-        builder.PrependUint8Slot(3, kind, 0)
-        tables.append(builder.EndObject())
-    builder.StartVector(4, len(tables), 4)
-    for each in reversed(tables):
-        builder.PrependUOffsetTRelative(each)
-    builder.Finish(builder.EndVector())
-    return bytes(builder.Output())
-
-
-class _Editor:
-    """Changes a copy of a FlatBuffer in place. Offsets only point forwards, so anything new is appended."""
-
-    def __init__(self, content: bytes) -> None:
-        self.content = bytearray(content)
-
-    def set_byte(self, table: Table, field: int, value: int) -> None:
-        """An absent field has its default already."""
-        if position := table.position(field):
-            self.content[position] = value
-
-    def empty(self, table: Table, field: int) -> None:
-        """Empty a vector or a string."""
-        self.keep(table, field, [])
-
-    def keep(self, table: Table, field: int, tables: Sequence[Table]) -> None:
-        """Leave only these of a vector's tables in it, in this order."""
-        if position := table.position(field):
-            start = position + struct.unpack_from("<I", self.content, position)[0]
-            offsets = (each.start - (start + 4 * number) for number, each in enumerate(tables, 1))
-            struct.pack_into(f"<{1 + len(tables)}I", self.content, start, len(tables), *offsets)
-
-    def point(self, table: Table, field: int, flatbuffer: bytes) -> None:
-        """Make a field point to the root of another FlatBuffer."""
-        self.content += bytes(-len(self.content) % 8)
-        root, position = len(self.content) + struct.unpack_from("<I", flatbuffer)[0], table.position(field)
-        self.content += flatbuffer
-        struct.pack_into("<I", self.content, position, root - position)
+            roles[split.old] = max(roles.get(each, _PURE_VAR) for each in (split.outer, split.inner))
+    loops = [(each.variable, max(_PURE_RVAR, roles.get(each.variable, _IMPURE_RVAR))) for each in nest.domain]
+    loops += [(name, _PURE_VAR) for name in (*arguments, "__outermost") if name in roles]
+    plain = {
+        "domain": nest.domain,
+        "loops": [Table("loop", {"variable": name, "role": role}) for name, role in loops],
+        "fusion": nest.fusion.changed(level=_INLINE),
+        **{name: [] for name in ("splits", "prefetches", "fused")},
+    }
+    return Table("nest", plain)

@@ -3,7 +3,8 @@
 import contextlib
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.common.process.worker_loop import Reply, deadline
 from supersonic_tasks.common.timing import paired
 from supersonic_tasks.common.tolerance import Tolerance
-from supersonic_tasks.halide import ports, programs
+from supersonic_tasks.halide import cases, ports, programs
 from supersonic_tasks.halide.baselines import MEMORY
 from supersonic_tasks.halide.building import Built
 from supersonic_tasks.halide.cases import ESTIMATED, ODD, Case
@@ -29,24 +30,25 @@ class Jobs:
     def expect(self, folder: str, plain: str, seconds: float) -> Reply:
         """Make the test cases, whose expected outputs come from the `plain` schedule, and keep its program."""
         here = Path(folder)
-
-        def make(name: str, sized: Sequence[ports.Port]) -> None:
-            Case(here / name).write(sized)
-            with programs.started(here / "plain", here / name, here / name):
-                return
-
         with locks.working(), deadline(seconds):
             Built.of(here, schedule=plain).write_program(here / "plain")
-            make(ESTIMATED, ports.load(here))
-            for sized in Built.of(here, schedule=plain).odd_sizes():
-                with contextlib.suppress(Failed):
-                    make(ODD, sized)
-                    break
-                shutil.rmtree(here / ODD)
-        return {
-            "sizes": [each for each in (ESTIMATED, ODD) if (here / each).exists()],
-            "target": str(hl.get_host_target()),
+            _make(Case(here / ESTIMATED), ports.load(here), here / "plain")
+            odd = _make_least(Case(here / ODD), cases.odd(ports.load(here)), here / "plain")
+        return {"sizes": [ESTIMATED, *odd], "target": str(hl.get_host_target())}
+
+    def expect_more(self, folder: str, program: str, settings: Sequence[tuple[str, float]], seconds: float) -> Reply:
+        """Make the cases with other values of scalars and with small sizes, that the user's `program` runs."""
+        here, estimated = Path(folder), ports.load(Path(folder))
+        scalars = {each.name for each in estimated if each.kind == "scalar"}
+        wanted = {
+            "switched": {f"{n}={value}": cases.switched(estimated, n, value) for n, value in settings if n in scalars},
+            "small": {name: cases.small(estimated, most) for name, most in cases.SMALL.items()},
         }
+        with locks.working(), deadline(seconds):
+            return {
+                kind: [made for name, tries in each.items() for made in _make_least(Case(here / name), tries, program)]
+                for kind, each in wanted.items()
+            }
 
     def autoschedule(self, folder: str, name: str, options: Mapping[str, str], file: str, seconds: float) -> Reply:
         with locks.working(), deadline(seconds):
@@ -61,8 +63,9 @@ class Jobs:
         """
         with locks.working(), deadline(seconds):
             built = Built.of(Path(folder), **build)
-            if library:
-                built.write_library(Path(library), Path(program))
+            if library:  # It is compiled from the file, so that its check holds for both.
+                Path(f"{library}.hlpipe").write_bytes(built.serialised())
+                Built.of(Path(folder), f"{library}.hlpipe").write_library(Path(library), Path(program))
             else:
                 built.write_program(Path(program))
         return {}
@@ -96,6 +99,29 @@ class Jobs:
             return {"outcome": failure.outcome, "message": str(failure)}
         except hl.HalideError as error:
             return {"outcome": "invalid", "message": " ".join(str(error).split())[:500]}
+
+
+def _make(case: Case, sized: Sequence[ports.Port], program: Path | str) -> None:
+    case.write(sized)
+    with programs.started(program, case.folder, case.folder):
+        return
+
+
+def _make_least(case: Case, tries: Iterable[Sequence[ports.Port]], program: Path | str) -> list[str]:
+    """Make a case from the first ports that a program can run, with the least buffers that it needs. List its name."""
+    for sized in tries:
+        with contextlib.suppress(Failed):
+            case.write(sized, images=False)
+            numbers = iter(programs.needs(program, case.folder))
+            bounds = ([(next(numbers), next(numbers)) for _ in each.extents] for each in sized)
+            least = [
+                replace(port, mins=[low for low, _ in each], extents=[max(n, 1) for _, n in each])
+                for port, each in zip(sized, bounds, strict=True)
+            ]
+            _make(case, least, program)
+            return [case.folder.name]
+        shutil.rmtree(case.folder)
+    return []
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ struct Sums : Generator<Sums> {
         out(x, y) = wide(x, y) * total(y);
         in.set_estimates({{0, 256 + reach}, {0, 256}});
         out.set_estimates({{0, 256}, {0, 256}});
-        if (!using_autoscheduler()) out.vectorize(x, 8), total.compute_at(out, y);
+        if (!using_autoscheduler()) out.vectorize(x, 8).prefetch(in, y, y, 2), total.compute_at(out, y);
         WITH_THE_SCHEDULE
     }
 };

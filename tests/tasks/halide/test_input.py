@@ -7,6 +7,7 @@ import pytest
 
 from supersonic.protocol import BadInput, Program
 from supersonic_tasks.halide import serialized
+from supersonic_tasks.halide.baselines import OWN
 from supersonic_tasks.halide.service import HalideTask
 from tests.support import cli
 
@@ -18,11 +19,11 @@ class Swap:
     shift = hl.GeneratorParam(1)
     pixels = hl.InputBuffer(hl.UInt(8), 3)
     add = hl.InputScalar(hl.Int(32))
+    threaded = hl.InputScalar(hl.Bool())
     swapped = hl.OutputBuffer(hl.UInt(8), 3)
     pair = hl.OutputBuffer([hl.Int(32), hl.Bool()], 1)
 
     def generate(g):
-        g.pixels.dim(0).set_stride(3).dim(2).set_stride(1).set_bounds(0, 3)
         g.swapped[x, y, c] = g.pixels[x, y, 2 - c] >> g.shift
         g.pair[x] = (g.pixels[x, 0, 0] + g.add, g.pixels[x, 1, 1] > 9)
         if g.using_autoscheduler():
@@ -30,21 +31,24 @@ class Swap:
             g.add.set_estimate(4)
             g.swapped.set_estimates([(0, 200), (0, 100), (0, 3)])
             g.pair.set_estimates([(0, 200)])
+            g.swapped.bound(x, 0, 200)
         else:
-            g.swapped.parallel(y)
+            for each in g.pixels, g.swapped.output_buffer():
+                each.dim(0).set_stride(3).dim(2).set_stride(1).set_bounds(0, 3)
+            g.swapped.specialize(g.threaded).parallel(y)
 
 if __name__ == "__main__":
     hl.main()
 """
 
 
-def test_a_generator_with_interleaved_input_and_several_outputs(task):
+def test_a_generator_keeps_the_arguments_layouts_and_sizes_of_its_own_schedule(task):
     program = Program("swap.py", content=GENERATOR.encode())
     start = task.open(program).starts[0]
     exported = task.export(program, start)
-    assert exported.check == "tested"
+    assert (exported.check, OWN in exported.figures, len(task.job(program).bench.small)) == ("tested", True, 4)
     header = next(each.content for each in exported.artifacts if each.file == "library/swap.h")
-    assert b"int swap(struct halide_buffer_t *_pixels_buffer, int32_t _add, struct halide_buffer_t *_swapped" in header
+    assert b"int swap(struct halide_buffer_t *_pixels_buffer, int32_t _add, bool _threaded, struct " in header
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +86,7 @@ def test_a_damaged_hlpipe_is_refused(task, hlpipe):
         ("blur.set_estimates([(0, 320), (0, 240)])", "pass", "lacks estimates: call set_estimates, .* blur=WxH"),
         ("wide[x, y] = hl.sqrt(", "wide.define_extern('far', [], hl.Float(32), 2); (", "extern stage 'wide'.*an input"),
         ("return blur", "return 1 / 0", "raised ZeroDivisionError at line 14"),
+        ("* gain", "* sum([gain] * 400)", "nested over 300 deep"),
         ("return blur", "return [blur]", "returns list"),
         ("return blur", "import os; os.abort()", "cannot be loaded: ended by signal 6"),
         ("def pipeline", "def other", r"neither pipeline\(\) nor a generator"),
@@ -100,6 +105,13 @@ def test_bad_input_says_what_to_do(task, blur, old, new, message):
 def test_a_bad_estimate_is_named(blur, estimate, message):
     with pytest.raises(BadInput, match=message):
         HalideTask({"estimate": estimate}).open(blur)
+
+
+def test_a_file_that_is_too_large_is_refused(task, tmp_path):
+    with (tmp_path / "large.hlpipe").open("wb") as file:
+        file.truncate(3 << 30)
+    with pytest.raises(BadInput, match="too large"):
+        task.open(Program("large.hlpipe", file.name))
 
 
 def test_a_missing_extra_is_named(monkeypatch):
