@@ -5,14 +5,15 @@ text of all these, and on those that an `#if` in or around them tests. A guard c
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from supersonic_tasks.stoke.accesses import Ineligible
 from supersonic_tasks.stoke.computation import Guard
 from supersonic_tasks.stoke.includes import Includes
 from supersonic_tasks.stoke.preprocessed import Declaration, Inclusion, Macro, Preprocessed, text_of
-from supersonic_tasks.stoke.source_text import EVERY_NAME, NAME
+from supersonic_tasks.stoke.source_text import EVERY_NAME, NAME, Conditional
 
 _DEFINED, _TESTED, _EXPANDED = range(3)
 """How much of a macro matters: whether it is defined, its value in an `#if`, or its text."""
@@ -21,6 +22,7 @@ _UNREPEATABLE = re.compile(
     r"__(LINE|COUNTER|DATE|TIME|TIMESTAMP|INCLUDE_LEVEL|(BASE_)?FILE(_NAME)?)__|__has_(include|embed|feature).*"
 )
 _NO_MACRO = re.compile(r"__(has|is)_\w+|defined|and|or|not|__VA_ARGS__")
+_PASTED_NUMBER = re.compile(r"\b\d\w*(\s*##\s*\w+)+|\s*##\s*[uUlL]+\b")
 _SPECIFIERS = re.compile(r"(\s*(static|extern|_*inline_*|__attribute__ ?\(\(\s*_*(always_inline|unused)_*\s*\)\)))+")
 
 
@@ -57,9 +59,14 @@ class _Dependencies:
     ) -> None:
         """`own` are the declarations on the function's line."""
         self._unit, self._inside, self._macros = unit, inside, unit.macros_at(own[0])
-        self._includes = includes.with_files(
-            [each.file for each in unit.inclusions if each.text and each.file.is_file()]
-        )
+        read = [each.file for each in unit.inclusions if each.text and each.file.is_file()]
+        self._includes = includes.with_files(read)
+        texts = [(each.name, text_of(each)) for each in self._includes.reached_from(*read)]
+        self._setters = defaultdict[str, set[str]](set)
+        """For each macro, the names of the files that may set it in some configuration."""
+        for file, text in [*texts, (inside.file.name, inside.text)]:
+            for name in text.definitions if text else ():
+                self._setters[name].add(file)
         self._given = {each for parent, at in inside.chain(line) if parent.text for each in parent.text.around(at)}
         """The conditionals without which there is no function."""
         self._needs: dict[str, int] = {}
@@ -71,22 +78,18 @@ class _Dependencies:
         for each in unit.inclusions:
             for name in (names | {EVERY_NAME}) & each.text.optional.keys() if each.text else ():
                 for at in each.text.optional[name] if each.text else ():
-                    self._enclosed(each, at)
+                    self._enclosed(each, at, range(at, at + 1))
 
     def guard(self) -> Guard:
-        texts = [each.text for each in self._unit.inclusions if each.text]
-        read = (each.file for each in self._unit.inclusions if each.text)
-        texts += map(text_of, self._includes.reached_from(*read))
-        settable = {name for text in texts for name in text.definitions}
         tests, comparisons = [], []
         for name, need in sorted(self._needs.items()):
             macro = self._macros.get(name)
-            if need == _EXPANDED and name not in settable and (not macro or macro.is_system):
+            if need == _EXPANDED and name not in self._setters and (not macro or macro.is_system):
                 continue
             self._require_unchanged(name)
             if not macro:
                 tests.append(f"!defined({name})")
-            elif need == _DEFINED or (macro.is_system and name not in settable):
+            elif need == _DEFINED or (macro.is_system and name not in self._setters):
                 tests.append(f"defined({name})")
             elif need == _TESTED and not macro.parameters and re.fullmatch(r"\d\w*", macro.body):
                 tests.append(f"defined({name}) && {name} + 0 == {macro.body}")
@@ -124,18 +127,38 @@ class _Dependencies:
         for inclusion, (first, last) in declaration.lines.items():
             if not (text := inclusion.text) or text.is_renumbered:
                 raise Ineligible("it depends on a file with #line directives")
-            for line in text.extent(first, last):
+            for line in (extent := text.extent(first, last)):
                 if text.code[line].strip() or (first < line and line in text.includes):
-                    self._enclosed(inclusion, line)
+                    self._enclosed(inclusion, line, extent, declaration.names)
                     self._need(text.code[line] + text.includes.get(line, ""), _EXPANDED, inclusion.position(line))
 
-    def _enclosed(self, inclusion: Inclusion, line: int) -> None:
-        """Depend on whatever decides that a line is compiled."""
+    def _enclosed(self, inclusion: Inclusion, line: int, extent: range, declared: Collection[str] = ()) -> None:
+        """Depend on whatever decides that a line is compiled. `extent` is all of the line's declaration."""
         for parent, at in inclusion.chain(line):
-            if parent.text:
-                self._need(parent.text.includes.get(at, ""), _EXPANDED, parent.position(at))
-                for conditional in set(parent.text.around(at)) - self._given:
-                    self._need(" ".join(conditional.tests), _TESTED, parent.position(conditional.first))
+            if not parent.text:
+                continue
+            self._need(parent.text.includes.get(at, ""), _EXPANDED, parent.position(at))
+            for each in set(parent.text.around(at)) - self._given:
+                is_whole = parent is not inclusion or (each.first < extent[0] and extent[-1] < each.last)
+                if not (is_whole and (marker := self._marker(parent, each))):
+                    self._need(" ".join(each.tests), _TESTED, parent.position(each.first))
+                elif "_H" not in marker.upper():  # A build may set it, and define the names as macros.
+                    for name in declared:
+                        self._setters.setdefault(name, set())
+
+    def _marker(self, inclusion: Inclusion, conditional: Conditional) -> str:
+        """Return the macro by which a conditional merely keeps its text from being read twice, if it does."""
+        tested = re.fullmatch(r"!\s*defined[\s(]*(\w+)[\s)]*", " | ".join(conditional.tests))
+        if not tested or len(self._setters.get(tested[1], ())) != 1:
+            return ""
+        start, end = inclusion.position(conditional.first), inclusion.position(conditional.last)
+        return tested[1] if any(start < position < end for position, _ in self._directives(tested[1])) else ""
+
+    def _directives(self, name: str) -> Iterator[tuple[tuple[int, ...], str]]:
+        """Yield the position and the text of each `#define` and `#undef` of a macro, in all branches."""
+        for each in self._unit.inclusions:
+            for line, directive in each.text.definitions.get(name, ()) if each.text else ():
+                yield each.position(line), directive
 
     def _need(self, text: str, need: int, position: tuple[int, ...]) -> None:
         for name, own_need in _names(text, need):
@@ -155,11 +178,10 @@ class _Dependencies:
     def _require_unchanged(self, name: str) -> None:
         """A guard sees a macro as it is at the function, so no branch may set it between there and a use."""
         positions = self._positions[name] | self._own_positions
-        for each in self._unit.inclusions:
-            for line, directive in each.text.definitions.get(name, ()) if each.text else ():
-                is_seen = name not in self._macros and directive.startswith("define")  # It would fail `!defined`.
-                if not is_seen and min(positions) < each.position(line) < max(positions):
-                    raise Ineligible("it depends on a macro that is set between its use and the function")
+        for position, directive in self._directives(name):
+            is_seen = name not in self._macros and directive.startswith("define")  # It would fail `!defined`.
+            if not is_seen and min(positions) < position < max(positions):
+                raise Ineligible(f"it depends on {name}, which is set between its use and the function")
 
 
 def _names(text: str, need: int) -> Iterator[tuple[str, int]]:
@@ -169,7 +191,9 @@ def _names(text: str, need: int) -> Iterator[tuple[str, int]]:
 
 
 def _comparison(name: str, macro: Macro) -> str:
-    body = re.sub(r"\s*##\s*(?=[uUlL]+\b)", "", macro.body).replace("__VA_ARGS__", "supersonic_rest")
+    body = _PASTED_NUMBER.sub(lambda found: re.sub(r"[\s#]", "", found[0]), macro.body).replace(
+        "__VA_ARGS__", "supersonic_rest"
+    )
     if "#" in body or body.count("(") != body.count(")"):
         raise Ineligible("it depends on a macro that cannot be compared, such as one that pastes names")
     parameters = re.sub(r"(?<=\w)\.\.\.", "", macro.parameters).replace("...", "supersonic_rest")

@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+import itertools
 import os
 import re
 from collections import defaultdict
@@ -16,7 +17,11 @@ _MARKER = re.compile(r'# (\d+) "(.*)"(?: (\d))?([ \d]*)')
 _MACRO = re.compile(r"#(define|undef) ([\w$]+)(\([^)]*\))? ?(.*)")
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\d[\w.']*|[\w$]+|::|->|\S""")
 _SCOPE = re.compile(r'(inline )?namespace [^=]*\{|extern "C(\+\+)?" \{')
-_AFTER_A_DECLARED_NAME = ("(", ";", ",", "=", "[", "{", ":", "final", "__attribute__", "__asm__", "asm")
+_KEYWORD = re.compile(
+    "void|char|short|int|long|float|double|(un)?signed|_Bool|bool|const|struct|union|enum|class|template|sizeof"
+    "|noexcept|throw|decltype|_*typeof_*|_[Ss]tatic_assert|static_assert"
+)
+_AFTER_A_DECLARED_NAME = re.compile(r"[;,=\[{<]|: |final |asm |\( (?!\*|\w+ \) \()")
 
 
 @dataclass(eq=False)
@@ -59,7 +64,7 @@ class Declaration:
     @functools.cached_property
     def names(self) -> set[str]:
         """The names that it declares for other code. In doubt, a name is among them."""
-        return set(_declared(self.tokens))
+        return set(_declared(_without_attributes(self.tokens)))
 
 
 class Preprocessed:
@@ -124,30 +129,40 @@ def text_of(file: Path) -> SourceText:
 _text = functools.lru_cache(512)(SourceText)
 
 
+def _without_attributes(tokens: Sequence[str]) -> list[str]:
+    kept, depth = [], 0
+    for token in tokens:
+        if depth:
+            depth += (token == "(") - (token == ")")
+            depth = 0 if depth == 1 else depth
+        elif token in ("__attribute__", "alignas", "_Alignas", "__asm__"):
+            depth = 1
+        else:
+            kept.append(token)
+    return kept
+
+
 def _is_function(tokens: Sequence[str]) -> bool:
     """Return whether tokens that end in a brace are a whole definition, where a type or a variable would go on."""
-    head = re.sub(
-        r"(__attribute__|alignas) \( .*? \)( \))*|^template < .* > (?=.*\()", "", " ".join(tokens[: tokens.index("{")])
-    )
+    head = re.sub(r"^template < .* > (?=.*\()", "", " ".join(_without_attributes(tokens[: tokens.index("{")])))
     return "(" in head and ("operator" in head or "=" not in head.partition("(")[0])
 
 
 def _declared(tokens: Sequence[str]) -> Iterator[str]:
     brackets, in_enum, is_value = list[str](), False, False
-    for before, token, after, next_after in zip(
-        ["", *tokens], tokens, [*tokens[1:], ""], [*tokens[2:], "", ""], strict=False
-    ):
+    for at, (before, token) in enumerate(itertools.pairwise(["", *tokens])):
         if token in ("{", "(", "["):
             brackets.append("enum" if token == "{" and in_enum else token)
         elif token in ("}", ")", "]") and brackets:
             brackets.pop()
         elif token in ("=", ",") and not brackets:
             is_value = token == "=" and "operator" not in tokens and tokens[0] != "template"
-        elif NAME.fullmatch(token) and token not in ("__attribute__", "__asm__", "asm", "const", "void"):
-            is_plain = not brackets and not is_value and (after in _AFTER_A_DECLARED_NAME or after == "<")
-            is_tag = before in ("struct", "union", "enum", "class") and after in ("{", ":")
+        elif NAME.fullmatch(token) and not _KEYWORD.fullmatch(token):
+            after = " ".join(tokens[at + 1 : at + 5])
+            is_plain = not brackets and not is_value and _AFTER_A_DECLARED_NAME.match(after)
+            is_tag = before in ("struct", "union", "enum", "class") and after.startswith(("{", ": "))
             is_enumerator = brackets[-1:] == ["enum"] and before in ("{", ",")
-            in_parentheses = brackets == ["("] and before in ("(", "*") and after == ")" and next_after in ("(", "[")
+            in_parentheses = brackets == ["("] and before in ("(", "*") and after.startswith((") (", ") ["))
             is_operand = "{" not in brackets and "operator" in tokens[:16]  # An operator is found by its types.
             if is_plain or is_tag or is_enumerator or in_parentheses or is_operand:
                 yield token

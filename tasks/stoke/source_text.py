@@ -8,9 +8,7 @@ COMMENT_OR_STRING = re.compile(rb'"(?:[^"\\\n]|\\.)*"|\'(?:[^\'\\\n]|\\.)*\'|//[
 NAME = re.compile(r"(?<![\w$])[A-Za-z_$][\w$]*")
 EVERY_NAME = ""
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\\r?\n|[^\n])*)", re.MULTILINE)
-_DECLARATION = re.compile(
-    r"\btypedef\b[^;{]*\b(\w+)\s*;|\b(?!return|else)\w+[ \t*&]+(?!if|for|while|switch|sizeof|__attr)(\w+)[ \t]*\("
-)
+_DECLARATION = re.compile(r"\btypedef\b[^;{]*\b(\w+)\s*;|^\s*(?!return|else)(?:\w+[ \t*&]+)+(\w+)[ \t]*\((?![*(])")
 _SCOPE_HEAD = re.compile(rb"\b(namespace|class|struct|extern)\b[^(){};]*\{$")
 _PERVASIVE = re.compile(r"\bpragma\s+(pack|GCC\s+optimize)|\busing\s+namespace\b")
 
@@ -68,7 +66,7 @@ class SourceText:
             if kind.startswith("if"):
                 unclosed.append(Conditional(line))
             if kind.startswith(("if", "el")) and unclosed:
-                unclosed[-1].tests.append(f"defined {rest}" if kind.endswith("def") else rest)
+                unclosed[-1].tests.append(f"{'!' * ('ndef' in kind)}defined {rest}" if "def" in kind else rest)
             elif kind == "endif" and unclosed:
                 unclosed[-1].last = line
                 self.conditionals.append(unclosed.pop())
@@ -77,13 +75,6 @@ class SourceText:
             elif kind.startswith(("include", "import", "embed")):
                 self.includes[line] = "" if rest.startswith("<") else rest
             self.is_renumbered |= kind == "line" or kind.isdecimal()
-        self.conditionals = [each for each in self.conditionals if not self._is_include_guard(each)]
-
-    def _is_include_guard(self, conditional: Conditional) -> bool:
-        tested = re.fullmatch(r"!?\s*defined[\s(]*(\w+)[\s)]*", " | ".join(conditional.tests))
-        if not tested or "".join(self.code[: conditional.first] + self.code[conditional.last :]).strip():
-            return False
-        return any(conditional.first < line < conditional.last for line, _ in self.definitions.get(tested[1], ()))
 
 
 def blanked(source: bytes) -> bytes:

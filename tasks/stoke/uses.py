@@ -12,7 +12,7 @@ from supersonic_tasks.stoke import patching, proof
 from supersonic_tasks.stoke.accesses import Ineligible
 from supersonic_tasks.stoke.agreement import disagreement
 from supersonic_tasks.stoke.compilers import Compilers
-from supersonic_tasks.stoke.computation import Form, Guard
+from supersonic_tasks.stoke.computation import Form
 from supersonic_tasks.stoke.kernel import Kernel, Rewrite
 from supersonic_tasks.stoke.loops import standalone
 from supersonic_tasks.stoke.patching import Insertion
@@ -37,7 +37,7 @@ def proved_changes(
         before = {use: use.scalar(routine) for use in uses if use.is_for_x86_64}
         for code, use in {_bare(code): use for use, code in before.items()}.items():
             _require_same_meaning(kernel, original, use, code)
-        guards: list[Guard] = [use.guard(routine, original.includes) for use in before]
+        guards = [use.guard(routine, original.includes) for use in before]
         changes, changed = patching.insertions(routine, form, guards), set()
         for use in uses:
             patched = use.seeing(original.root, patching.applied(changes))

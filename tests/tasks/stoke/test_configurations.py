@@ -142,7 +142,7 @@ def test_a_function_that_no_guard_can_protect_is_skipped(task, tmp_path):
         "word.h.in": "typedef @WORD@ word;\n",
         "a.c": '#include "word.h"\n#define NAME one\n#define SEED 1\n#include "twice.inc"\n#undef NAME\n'
         '#define NAME two\n#include "twice.inc"\ntypedef unsigned mine;\n#include "given.inc"\n'
-        "#ifndef HAS_COUNT\n#define HAS_COUNT\ntypedef unsigned count;\n#endif\n"
+        "#define COUNT unsigned\ntypedef COUNT count;\n#undef COUNT\n"
         "#define JOIN(a, b) a##b\n#define SEED_A 5\n"
         "#define BODY { return x * x + 3; }\nunsigned made(unsigned x) BODY\n"
         + "".join([function("counted", "count"), function("generated", "word"), OTHER])
