@@ -22,8 +22,8 @@ from supersonic_tasks.tvm.importing import Unusable
 from supersonic_tasks.tvm.isolation import CallFailed
 
 
-def establish(model: onnx.ModelProto, given: Values | None, build: Build) -> list[str]:
-    """Compare every node, replace in `model` those that differ, and return their labels.
+def establish(model: onnx.ModelProto, given: Values | None, build: Build) -> list[onnx.NodeProto]:
+    """Compare every node, replace in `model` those that differ, and return them.
 
     `given` are the user's inputs. Raise `Unusable` if a node cannot be mended.
     """
@@ -40,9 +40,10 @@ def establish(model: onnx.ModelProto, given: Values | None, build: Build) -> lis
         if accepted is None:
             raise Unusable(_refusal(fault, graphs.operator_set(model)))
         replacements.append(accepted)
+    replaced = [graphs.renamed(each.node, {}, {}) for each in replacements]
     if replacements:
         _replace(model, replacements)
-    return [graphs.label(each.node) for each in replacements]
+    return replaced
 
 
 def cases(model: onnx.ModelProto, given: Values | None) -> list[tuple[Values, list[Any]]]:

@@ -2,8 +2,8 @@
 
      tvm=$(python -c 'import tvm; print(tvm.__path__[0])') ffi=$(python -c 'import tvm_ffi; print(tvm_ffi.__path__[0])')
      cc example.c -o example -I"$ffi/include" -L"$ffi/lib" -L"$tvm/lib" -Wl,-rpath,"$ffi/lib:$tvm/lib" \
-         -Wl,--no-as-needed -ltvm_runtime -ltvm_ffi
-     ./example ./model.so
+         -Wl,--no-as-needed -ltvm_runtime -ltvm_runtime_extra -ltvm_ffi
+     ./example ./$library
 */
 #include "network.h"
 

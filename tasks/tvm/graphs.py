@@ -1,5 +1,6 @@
 """Reads and rearranges ONNX graphs. Nothing here runs one."""
 
+import hashlib
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -26,6 +27,10 @@ def label(node: onnx.NodeProto) -> str:
     if node.name:
         return f"{node.op_type} node '{node.name}'"
     return f"{node.op_type} node with the output '{next(filter(None, node.output), '')}'"
+
+
+def digest(node: onnx.NodeProto) -> str:
+    return hashlib.sha256(node.SerializeToString()).hexdigest()[:16]
 
 
 def inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:

@@ -16,9 +16,9 @@ from google.protobuf.message import DecodeError
 from onnx import external_data_helper
 from tvm import relax
 from tvm.relax.backend.cpu_generic import pipeline
-from tvm.relax.frontend.onnx import from_onnx
 
 from supersonic_tasks.tvm import graphs
+from supersonic_tasks.tvm.converters import Importer
 from supersonic_tasks.tvm.lowering.rewriting import with_kernels
 
 Shapes = Mapping[str, Sequence[int]]
@@ -35,7 +35,9 @@ class ImporterError(Exception):
 
 def host(threads: int) -> Any:
     """Return the TVM target for this machine's CPU."""
-    return tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu(), "num-cores": threads})
+    cpu = tvm.target.codegen.llvm_get_system_cpu()
+    without = {"mattr": ["-sse4a"]} if cpu.startswith("znver") else {}  # It gains nothing, and Intel's lack it.
+    return tvm.target.Target({"kind": "llvm", "mcpu": cpu, "num-cores": threads, **without})
 
 
 def load(source: str, shapes: Shapes, target: Any, own_kernels: bool = False) -> Any:
@@ -65,7 +67,7 @@ def converted(model: onnx.ModelProto) -> Any:
     """Convert an ONNX model to a Relax module. Raise `ImporterError` if TVM's importer fails."""
     try:
         with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-            return from_onnx(model)
+            return Importer({}, "float32").from_onnx(model.graph, graphs.operator_set(model))
     except tvm.error.OpNotImplemented as error:
         raise ImporterError(f"the importer does not support: {str(error).rpartition('ONNX: ')[2]}") from None
     except Exception as error:
@@ -96,10 +98,13 @@ def gist(error: BaseException) -> str:
 
 
 def _read(path: Path) -> onnx.ModelProto:
+    if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
+        raise Unusable("is too large: an ONNX file holds at most 2 GB, and further weights go in a file beside it")
     try:
         model = onnx.load(path, "protobuf", load_external_data=False)
-    except DecodeError:
-        raise Unusable("is not an ONNX model, or is cut short") from None
+    except DecodeError as error:
+        cause = "is nested too deeply" if "MaxDepth" in str(error) else "is not an ONNX model, or is cut short"
+        raise Unusable(cause) from None
     if not (model.graph.output and model.opset_import):
         raise Unusable("is not a whole ONNX model: it has no outputs or no operator set")
     outside = [each for each in model.graph.initializer if external_data_helper.uses_external_data(each)]

@@ -55,7 +55,8 @@ class KernelJobs:
                 own, *others = (_Call(described, Schedule.parse(each), inputs, cycled) for each, _ in builds)
             with deadline(seconds):
                 function = writing.function(described, own.schedule, own.shapes).with_attr("global_symbol", "main")
-                building.link(building.build(tvm.IRModule({"main": function}), self._target, True), builds[0][1])
+                module = tvm.IRModule({"main": function})
+                building.link(building.build(module, self._target, True), builds[0][1])
             runners = [call.runner(file) for call, (_, file) in zip((own, *others), builds, strict=True)]
             harness.pin_threads()
             with deadline(2 + 3 * race["longest"]):

@@ -139,7 +139,23 @@ def _by_its_definition(site: Site) -> Iterator[Nodes]:
     attributes = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
     attributes |= {each.name: each for each in node.attribute}
     if function.node:
-        yield [_with_attributes(graphs.renamed(each, names, names), attributes) for each in function.node]
+        nodes = [_with_attributes(graphs.renamed(each, names, names), attributes) for each in function.node]
+        yield list(_with_centred_variances(nodes))
+
+
+def _with_centred_variances(nodes: Nodes) -> Iterator[onnx.NodeProto]:
+    """The standard writes a variance as mean(x * x) - mean(x) * mean(x), which cancels if x is far from zero."""
+    made = {each.output[0]: each for each in nodes}
+    for node in nodes:
+        terms = [made.get(each, node) for each in node.input] if node.op_type == "Sub" else []
+        if [each.op_type for each in terms] not in (["ReduceMean", "Mul"], ["ReduceMean", "Pow"]):
+            yield node
+            continue
+        (mean, squared_mean), variance = terms, node.output[0]
+        centred, square = f"{variance}/centred", f"{variance}/square"
+        yield helper.make_node("Sub", [made[mean.input[0]].input[0], squared_mean.input[0]], [centred])
+        yield helper.make_node("Mul", [centred, centred], [square])
+        yield graphs.renamed(mean, {mean.input[0]: square}, {mean.output[0]: variance})
 
 
 def _type(value: NDArray[Any] | None) -> onnx.TypeProto:
@@ -208,11 +224,16 @@ def _weighted_sum(source: str, axis: int, rank: int, matrix: NDArray[Any], prefi
         nodes.append(helper.make_node(node, inputs, [f"{prefix}/{len(nodes)}"], **attributes))
         return nodes[-1].output[0]
 
+    def constant(value: NDArray[Any]) -> str:
+        return add("Constant", value=numpy_helper.from_array(value))
+
     total = ""
     for number in range(terms):
-        term = add("Gather", source, add("Constant", value=numpy_helper.from_array(places[:, number])), axis=axis)
-        if (weights[:, number] != 1).any():
-            factors = weights[:, number].reshape(-1, *[1] * (rank - axis - 1))
-            term = add("Mul", term, add("Constant", value=numpy_helper.from_array(factors)))
+        term = add("Gather", source, constant(places[:, number]), axis=axis)
+        factors = weights[:, number].reshape(-1, *[1] * (rank - axis - 1))
+        if (factors != 1).any():
+            term = add("Mul", term, constant(factors))
+        if not factors.all():  # A row with fewer terms reads some other value, which may be NaN or infinite.
+            term = add("Where", constant(factors != 0), term, constant(np.zeros_like(factors)))
         total = add("Add", total, term) if total else term
     return nodes

@@ -46,6 +46,7 @@ class Network(Model):
         super().__init__(program, pool)
         self._original, self._own_kernels, self._inputs = self._source, settings.own_kernels, settings.inputs
         self._shapes, self._is_file, self.remarks = settings.shapes, self._source.endswith(".onnx"), list[str]()
+        self._repaired: list[str] = []
         if self._is_file:
             self._mend()
         self._load(self._shapes, self._own_kernels)
@@ -90,10 +91,11 @@ class Network(Model):
         arguments = {"shapes": self._shapes, "own_kernels": self._own_kernels, "inputs": self._inputs}
         checked = self._ask("network.check", source=self._source, folder=str(self._folder / MENDED), **arguments)
         self._source, self._shapes = checked["source"], checked["shapes"]
+        self._repaired = list(checked["mended"])
         if checked["converted_from"]:
             self.remarks.append(f"converted from operator set {checked['converted_from']}")
         if checked["mended"]:
-            self.remarks.append(f"mended to agree with ONNX Runtime: {', '.join(checked['mended'])}"[:400])
+            self.remarks.append(f"mended to agree with ONNX Runtime: {', '.join(checked['mended'].values())}"[:400])
 
     def _require_agreement(self) -> None:
         try:
@@ -128,7 +130,7 @@ class Network(Model):
             theirs_times, our_times = timers.in_turn([runtime, ours], estimates.BLOCKS)
             artifacts = self._artifacts(library)
         compared = estimates.compare(theirs_times, our_times, LAYOUT_NOISE)
-        artifacts += companions.files(self._recipe(schedules), list(np.load(self._cases[0]).values()))
+        artifacts += companions.files(self._recipe(schedules), library.name, list(np.load(self._cases[0]).values()))
         for each in sorted(self._folder.glob(f"{MENDED}/*")):
             artifacts.append(Artifact(MENDED, f"{MENDED}/{each.name}", each.read_bytes()))
         message = "; ".join(filter(None, [*self.remarks, remark, self._left_untuned(plans)]))
@@ -165,4 +167,4 @@ class Network(Model):
 
     def _recipe(self, schedules: Mapping[str, Schedule]) -> Recipe:
         written = {name: str(each) for name, each in schedules.items()}
-        return Recipe(self._pool.host.threads, self._shapes, self._own_kernels, written)
+        return Recipe(self._pool.host.threads, self._shapes, self._own_kernels, written, self._repaired, self._floats)

@@ -1,11 +1,13 @@
 """The worker's jobs that hold an ONNX model to what ONNX Runtime computes."""
 
 import functools
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import tvm
 from onnx import version_converter
 
 from supersonic_tasks.common.machine.host import Host
@@ -16,7 +18,7 @@ from supersonic_tasks.tvm.graphs import Values
 from supersonic_tasks.tvm.importing import Shapes, Unusable
 from supersonic_tasks.tvm.isolation import STEP_SECONDS, CallFailed, isolated
 from supersonic_tasks.tvm.kernel_space import KernelSpace
-from supersonic_tasks.tvm.lowering import scheduling
+from supersonic_tasks.tvm.lowering import extremes, scheduling
 
 NEWER_SET = 13
 """A model of an older operator set that cannot be used as it is gets converted to this one."""
@@ -25,8 +27,8 @@ OLDEST_RUNNABLE_SET = 7
 
 
 class NetworkJobs:
-    def __init__(self, target: Any, host: Host) -> None:
-        self._target, self._host = target, host
+    def __init__(self, threads: int) -> None:
+        self._target, self._host = importing.host(threads), Host.here(threads)
 
     def check(self, source: str, shapes: Shapes, own_kernels: bool, inputs: str, folder: str) -> Reply:
         """Compare a model with ONNX Runtime, node by node. If it had to be changed, save it in `folder`."""
@@ -49,7 +51,8 @@ class NetworkJobs:
         fixed = {
             each.name: shape for each, (shape, _) in zip(graphs.inputs(model), agreement.tensors(model), strict=True)
         }
-        return {"source": source, "shapes": fixed, "mended": mended, "converted_from": version * converted}
+        labels = {graphs.digest(each): graphs.label(each) for each in mended}
+        return {"source": source, "shapes": fixed, "mended": labels, "converted_from": version * converted}
 
     def expect(self, source: str, shapes: Shapes, inputs: str, folder: str) -> Reply:
         """Save the model as ONNX Runtime is to run it, and cases of inputs with its outputs for them."""
@@ -71,11 +74,13 @@ class NetworkJobs:
             return {"node": agreement.first_to_drift(model, given, functools.partial(self._build, own_kernels))}
 
     def _build(self, own_kernels: bool, model: onnx.ModelProto) -> Any:
-        """Compile a model with the start of each of our kernels."""
+        """Compile a model with the start of each of our kernels, and load the library."""
         module = importing.fused(importing.converted(model), self._target, own_kernels)
         if own_kernels:
             module = scheduling.scheduled(module, lambda each: KernelSpace(each, self._host, cold=False).start)
-        return building.build(module, self._target, own_kernels)
+        with tempfile.NamedTemporaryFile(suffix=".so") as file:
+            building.export(extremes.keeping_nan(module), self._target, own_kernels, file.name)
+            return tvm.runtime.load_module(file.name)
 
 
 def _model(source: str, shapes: Shapes, inputs: str) -> onnx.ModelProto:

@@ -1,20 +1,30 @@
-"""Builds the tuned library of an ONNX model. It needs TVM, ONNX and a C compiler, and no SuperSonic.
+"""Builds the tuned library of an ONNX model. It needs TVM, ONNX, ONNX Runtime and a C compiler, and no SuperSonic.
 
-The model may have other weights than the one that was tuned, but not other layers.
+The model may have other weights than the one that was tuned, but not other layers. It is repaired and checked as that
+one was.
 """
 
 import argparse
 import json
+import os
+import shutil
 import sys
+import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
+import tvm
 from tvm import relax
 
-from supersonic_tasks.tvm import building, importing, recipe
+from supersonic.protocol import BadInput, MachineFault
+from supersonic_tasks.tvm import building, differences, graphs, harness, importing, recipe
 from supersonic_tasks.tvm.importing import Unusable
+from supersonic_tasks.tvm.isolation import CallFailed, isolated
 from supersonic_tasks.tvm.kernels.operations import Operation
 from supersonic_tasks.tvm.kernels.schedule import Schedule
-from supersonic_tasks.tvm.lowering import scheduling
+from supersonic_tasks.tvm.lowering import extremes, scheduling
+from supersonic_tasks.tvm.network_jobs import NetworkJobs
 from supersonic_tasks.tvm.recipe import Recipe
 
 
@@ -30,21 +40,53 @@ def rebuild(source: str, chosen: Recipe, database: str, file: str) -> None:
         module = relax.transform.MetaScheduleApplyDatabase(database)(module)
     if chosen.own_kernels:
         module = scheduling.scheduled(module, schedule_of)
-    building.link(building.build(module, target, chosen.own_kernels), file)
+    building.export(
+        module if source.endswith(".py") else extremes.keeping_nan(module), target, chosen.own_kernels, file
+    )
+
+
+def _checked_library(source: str, inputs: str, chosen: Recipe, database: str, folder: Path) -> str:
+    """Repair, build and check a model in a folder, by the steps of a deploy."""
+    jobs, file = NetworkJobs(chosen.threads), str(folder / "library.so")
+    repaired = jobs.check(source, chosen.shapes, chosen.own_kernels, inputs, str(folder / "model"))["source"]
+    for node in importing.onnx_model(repaired, chosen.shapes).graph.node:
+        if graphs.digest(node) in chosen.repaired:
+            raise Unusable(f"needs its {graphs.label(node)} repaired: give the --inputs that it was deployed with")
+    rebuild(repaired, chosen, database, file)
+    cases = jobs.expect(source, chosen.shapes, inputs, str(folder))["cases"]
+    infer = relax.VirtualMachine(tvm.runtime.load_module(file), tvm.cpu())["main"]
+    for number in range(cases):
+        given, expected = (list(np.load(folder / f"{each}-{number}.npz").values()) for each in ("inputs", "expected"))
+        outputs = list(harness.arrays(infer(*map(tvm.runtime.tensor, given))))
+        if difference := differences.from_onnx_runtime(outputs, expected, chosen.floats):
+            raise Unusable(f"is refused: its library differs from ONNX Runtime, so deploy it again: {difference}")
+    return file
+
+
+def _write_library(source: str, inputs: str, file: str) -> None:
+    folder = Path(sys.argv[0]).parent
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())  # TVM warns of much that does not apply.
+    if not find_spec("onnxruntime"):
+        raise BadInput("the library is checked against ONNX Runtime: pip install onnxruntime")
+    try:
+        chosen = Recipe(**json.loads((folder / recipe.FILE).read_bytes()))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise BadInput(f"{folder / recipe.FILE} is damaged: {error}") from None
+    (folder / "database/database_workload.json").stat()  # TVM would make an empty database, and tune nothing.
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            shutil.move(_checked_library(source, inputs, chosen, str(folder / "database"), Path(scratch)), file)
+        except Unusable as error:
+            raise BadInput(f"{source} {error}") from None
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="the .onnx file")
     parser.add_argument("library", help="the .so file to write")
-    options, folder = parser.parse_args(), Path(sys.argv[0]).parent
+    parser.add_argument("--inputs", default="", help="an .npz file of inputs to check on, as for deploy")
+    options = parser.parse_args()
     try:
-        chosen = Recipe(**json.loads((folder / recipe.FILE).read_bytes()))
-        (folder / "database/database_workload.json").stat()  # TVM would make an empty database, and tune nothing.
-        rebuild(options.model, chosen, str(folder / "database"), options.library)
-    except Unusable as error:
-        sys.exit(f"{options.model} {error}")
-    except OSError as error:
-        sys.exit(str(error))
-    except (ValueError, TypeError) as error:
-        sys.exit(f"{folder / recipe.FILE} or the database beside it is damaged: {error}")
+        isolated(lambda: _write_library(options.model, options.inputs, options.library))
+    except (CallFailed, OSError, MemoryError, MachineFault) as error:
+        parser.exit(2, importing.gist(error) + "\n")

@@ -18,6 +18,10 @@ class Recipe:
     own_kernels: bool = False
     schedules: Mapping[str, str] = field(default_factory=dict)
     """The schedule of each of our kernels, by its name."""
+    repaired: Sequence[str] = ()
+    """The digests of the nodes that were repaired."""
+    floats: bool = True
+    """Whether the program computes in floating point, so that its outputs need not be exact."""
 
 
 def name_of(operation: Operation) -> str:

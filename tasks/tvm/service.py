@@ -41,8 +41,7 @@ VERSIONS = {"apache-tvm": "0.27.0.post1", "apache-tvm-ffi": "0.1.14.post1", "onn
 ACTIONS = (*edits.ACTIONS, *kernel_space.ACTIONS)
 FEATURES = (*space.FEATURES, *kernel_space.FEATURES)
 USAGE = """Load the library with tvm.runtime.load_module, and set TVM_NUM_THREADS.
-For an ONNX model, example.c calls it from C, and `python rebuild.pyz MODEL LIBRARY` builds it again with stock TVM.
-If a model is exported beside it, build from that one.
+For an ONNX model, example.c calls it from C, and `python rebuild.pyz MODEL LIBRARY` builds and checks it again.
 For TVMScript, apply the database with relax.transform.MetaScheduleApplyDatabase(FOLDER)."""
 CLIENT = Path(__file__).with_name("client")
 _HASHED_MODULES = ("decisions", "space", "tiles", "demands", "kernel_space", "kernels/*")

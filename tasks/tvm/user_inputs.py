@@ -20,7 +20,9 @@ def read(path: str) -> dict[str, NDArray[Any]]:
             arrays = dict(archive)
     except OSError as error:
         raise BadInput(f"--inputs {path}: {error.strerror}") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+    except MemoryError:
+        raise BadInput(f"--inputs {path} is too large for this machine's memory") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RecursionError) as error:
         raise BadInput(f"--inputs {path} is no archive of arrays, as numpy.savez writes it: {error}") from None
     if others := [name for name, each in arrays.items() if not isinstance(each, np.ndarray)]:
         raise BadInput(f"--inputs {path} holds {others[0]}, which is no array")

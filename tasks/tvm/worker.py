@@ -18,7 +18,6 @@ from tvm import relax
 from tvm.s_tir import meta_schedule as ms
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.common.process import locks, worker_loop
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.common.process.worker_loop import Reply, deadline
@@ -58,7 +57,7 @@ class Jobs:
 
     def __init__(self, threads: int) -> None:
         self._target = importing.host(threads)
-        self._others = {"network": NetworkJobs(self._target, Host.here(threads)), "kernel": KernelJobs(self._target)}
+        self._others = {"network": NetworkJobs(threads), "kernel": KernelJobs(self._target)}
 
     def prepare(self) -> Reply:
         return {"target": str(self._target)}

@@ -15,6 +15,8 @@ from supersonic_tasks.tvm.kernels.schedule import covering
 FLOAT = "float32"
 LINE = 16
 """The values in a cache line."""
+OWN = "supersonic.kernel"
+"""The attribute that marks a function as one of our kernels."""
 _OPAQUE = 8
 """The `op_pattern` of a function that TVM must not fuse with others."""
 
@@ -23,6 +25,18 @@ def splat(value: Any, lanes: int) -> Any:
     """Return a vector that has one value in every lane."""
     scalar = tirx.const(value, FLOAT) if isinstance(value, int | float) else value
     return tirx.Broadcast(scalar, lanes) if lanes > 1 else scalar
+
+
+def extreme(kind: Any, a: Any, b: Any) -> Any:
+    """Return the `tirx.Max` or `tirx.Min` of two floats, or NaN if either is NaN.
+
+    TVM's give their second operand then, so with a constant first they are right, and still one instruction.
+    """
+    for first, second in ((a, b), (b, a)):
+        scalar = first.value if isinstance(first, tirx.Broadcast) else first
+        if isinstance(scalar, tirx.FloatImm) and not math.isnan(scalar.value):
+            return kind(first, second)
+    return tirx.Select(tirx.isnan(a), a, kind(a, b))
 
 
 def moved_back(start: Any, tile: int, size: int) -> Any:
@@ -84,7 +98,7 @@ class Code:
             self.arguments.append(Memory(self, flat))
 
     def function(self) -> Any:
-        attributes = {"tirx.noalias": True, "tirx.is_scheduled": True, "op_pattern": _OPAQUE, "s_tir": True}
+        attributes = {"tirx.noalias": True, "tirx.is_scheduled": True, "op_pattern": _OPAQUE, "s_tir": True, OWN: True}
         root = s_tir.SBlockRealize([], True, s_tir.SBlock([], [], [], "root", self._closed()))
         return tirx.PrimFunc(self._parameters, root).with_attr(attributes)
 

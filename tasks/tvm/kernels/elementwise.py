@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from tvm import tirx
 
-from supersonic_tasks.tvm.kernels.code import FLOAT, Code, Memory, splat
+from supersonic_tasks.tvm.kernels.code import FLOAT, Code, Memory, extreme, splat
 from supersonic_tasks.tvm.kernels.operations import COLUMN, SCALAR, WHOLE, Step
 
 _EXP_RANGE = -86.6, 88.72
@@ -27,8 +27,8 @@ _PLAIN = {
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": tirx.Div,
-    "maximum": tirx.Max,
-    "minimum": tirx.Min,
+    "maximum": functools.partial(extreme, tirx.Max),
+    "minimum": functools.partial(extreme, tirx.Min),
     "sqrt": tirx.sqrt,
     "abs": tirx.abs,
 }

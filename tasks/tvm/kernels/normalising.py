@@ -29,6 +29,7 @@ def normalise(operation: Normalisation, schedule: Schedule, inputs: Sequence[Mem
 
 def _softmax(operation: Normalisation, schedule: Schedule, source: Memory) -> tuple[Term, Any]:
     code, powers = source.code, source.code.scratch(operation.columns)
+    # This maximum may drop a NaN, but the sum of the powers keeps it.
     largest = _reduced(code, operation.columns, schedule, source.load, tirx.Max, -math.inf)
 
     def power(first: Any, lanes: int) -> Any:

@@ -3,18 +3,21 @@
 Nothing is copied for the padding. Its rows are skipped, and the tiles at a row's ends have code of their own.
 """
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 from tvm import tirx
 
-from supersonic_tasks.tvm.kernels.code import FLOAT, Memory, splat
+from supersonic_tasks.tvm.kernels.code import FLOAT, Memory, extreme, splat
 from supersonic_tasks.tvm.kernels.elementwise import Output
 from supersonic_tasks.tvm.kernels.operations import Slide, Window
 from supersonic_tasks.tvm.kernels.schedule import Schedule
 
+_MOST_TAPS_IN_ONE_SUM = 16
 Taps = tuple[tuple[int, ...], ...]
 """For each pixel of a tile, the taps that fall inside the image."""
 
@@ -40,6 +43,7 @@ def _tile(
     (image, *weights), (n, row, left, first), y, x = inputs, place, operation.y, operation.x
     code, kind, channels = image.code, operation.kind, operation.columns
     sums = code.registers(len(taps), lanes)
+    join = functools.partial(extreme, tirx.Max) if kind == "max" else operator.add
     for pixel in range(len(taps)):
         sums.store(pixel, splat(-math.inf if kind == "max" else 0, lanes))
     above = tirx.const(0, "int32") + y.source(row, 0)
@@ -53,11 +57,18 @@ def _tile(
             for tap in range(x.taps)
         ]
         reads = sorted((x.source(pixel, tap), pixel, tap) for pixel, own in enumerate(taps) for tap in own)
+        # One long sum of a whole image would lose digits, so each row of a wide mean is added up by itself.
+        totals = code.registers(len(taps), lanes) if kind.endswith("mean") and x.taps > _MOST_TAPS_IN_ONE_SUM else sums
+        apart = range(len(taps) * (totals is not sums))
+        for pixel in apart:
+            totals.store(pixel, splat(0, lanes))
         for column, uses in itertools.groupby(reads, lambda each: each[0]):
             value = code.let(line.load(column * channels + first, lanes))
             for _, pixel, tap in uses:
                 term = value * factors[tap] if factors else value
-                sums.store(pixel, tirx.Max(term, sums.load(pixel)) if kind == "max" else term + sums.load(pixel))
+                totals.store(pixel, join(term, totals.load(pixel)))
+        for pixel in apart:
+            sums.store(pixel, totals.load(pixel) + sums.load(pixel))
     for pixel, own in enumerate(taps):
         value = sums.load(pixel)
         if kind == "mean":

@@ -2,10 +2,13 @@
 
 Each tile of the image is transformed, with its padding. Each point of the transformed tiles is then a matrix product
 with the weights, which were transformed ahead of time. A last transform gives the tile's outputs.
+
+The transforms would spread a NaN or an infinity over its whole tile, so a row that one reaches is computed directly.
 """
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -44,11 +47,11 @@ def matrices(outputs: int, taps: int) -> tuple[NDArray[Any], NDArray[Any], NDArr
 
 
 def packed(weights: NDArray[Any], schedule: Schedule) -> NDArray[np.float32]:
-    """Transform and pack the weights of a convolution with one group."""
+    """Transform and pack the weights of a convolution with one group. The plain weights follow them."""
     _, taps, _, channels, filters = weights.shape
     transform = matrices(schedule.winograd, taps)[1]
     points = np.kron(transform, transform).astype(np.float32) @ weights.reshape(taps * taps, -1)
-    return multiplying.packed(points.reshape(-1, channels, filters), schedule)
+    return np.append(multiplying.packed(points.reshape(-1, channels, filters), schedule), weights)
 
 
 def convolve(operation: Convolution, schedule: Schedule, inputs: Sequence[Memory], output: Output) -> None:
@@ -61,6 +64,8 @@ def convolve(operation: Convolution, schedule: Schedule, inputs: Sequence[Memory
     # Odd numbers of cache lines between rows and between points keep them from falling into the same sets of a cache.
     rows = [(covering(each, LINE) | 1) * LINE for each in (operation.channels, operation.filters)]
     points = [(count | 1) * each for each in rows]
+    plain = weights.after(side * side * multiplying.packed_size(operation.channels, operation.filters, schedule))
+    directly = functools.partial(_sum, operation, image, plain, schedule.lanes)
     with code.loop(schedule.blocks, schedule.parallel) as block:
         before, after = (code.scratch(side * side * each) for each in points)
         with code.loop(count, stages) as tile:
@@ -75,7 +80,7 @@ def convolve(operation: Convolution, schedule: Schedule, inputs: Sequence[Memory
         multiply(shape, replace(schedule, blocks=1, parallel=stages), before, weights, Output(after))
         with code.loop(count, stages) as tile, code.when(block * count + tile < tiles):
             place = unravel(block * count + tile, grid)
-            _transform_products(operation, schedule, after.after(tile * rows[1]), points[1], place, output)
+            _transform_products(operation, schedule, after.after(tile * rows[1]), points[1], place, output, directly)
 
 
 def _transform_image(
@@ -104,7 +109,13 @@ def _transform_image(
 
 
 def _transform_products(
-    operation: Convolution, schedule: Schedule, source: Memory, apart: int, place: Sequence[Any], output: Output
+    operation: Convolution,
+    schedule: Schedule,
+    source: Memory,
+    apart: int,
+    place: Sequence[Any],
+    output: Output,
+    directly: Callable[..., Any],
 ) -> None:
     code, size, lanes, y, x = source.code, schedule.winograd, schedule.lanes, operation.y, operation.x
     transform = matrices(size, y.taps)[2]
@@ -117,10 +128,30 @@ def _transform_products(
                 halfway.store(row * side + column, value)
         with code.loop(tirx.min(size, y.outputs - top)) as row:
             values = [halfway.load(row * side + column) for column in range(side)]
-            for column, value in enumerate(_from_points(code, transform, values, lanes)):
+            results = _from_points(code, transform, values, lanes)
+            start = code.let(((n * y.outputs + top + row) * x.outputs + left) * operation.filters + first)
+            for column, value in enumerate(results):
                 with code.when(left + column < x.outputs):
-                    pixel = (n * y.outputs + top + row) * x.outputs + left + column
-                    output.store(pixel * operation.filters + first, first, value, lanes)
+                    output.store(start + column * operation.filters, first, value, lanes)
+            # The two ends read all of the row's pixels between them, and every filter reads the same.
+            ends = code.let(results[0] + results[-1])
+            finite = tirx.abs(tirx.Shuffle([ends], [0]) if lanes > 1 else ends) < splat(math.inf, 1)
+            with code.when(tirx.Select(finite, False, True)), code.loop(tirx.min(size, x.outputs - left)) as column:
+                value = directly(n, top + row, left + column, first)
+                output.store(start + column * operation.filters, first, value, lanes)
+
+
+def _sum(operation: Convolution, image: Memory, weights: Memory, lanes: int, *place: Any) -> Any:
+    """Compute one pixel's vector of outputs term by term. `place` is its image, row, column and first filter."""
+    (n, row, column, first), code, y, x = place, image.code, operation.y, operation.x
+    total = code.registers(1, lanes)
+    total.store(0, splat(0, lanes))
+    with code.loop(y.taps * x.taps) as tap:
+        pixel = n, y.source(row, tap // x.taps), x.source(column, tap % x.taps)
+        with code.when(inside(operation, *pixel[1:])), code.loop(operation.channels) as channel:
+            weight = weights.load((tap * operation.channels + channel) * operation.filters + first, lanes)
+            total.store(0, splat(channels_of(operation, image, pixel, channel, 1), lanes) * weight + total.load(0))
+    return total.load(0)
 
 
 def _to_points(code: Code, transform: NDArray[Any], values: Sequence[Any], lanes: int) -> list[Any]:

@@ -77,7 +77,9 @@ def test_a_mended_model_is_deployed(tmp_path):
     (result,) = supersonic.deploy("tvm", model, out=tmp_path / "out", evals=4, progress=False).programs
     assert "mended to agree with ONNX Runtime" in result.note
     onnx.checker.check_model(tmp_path / "out" / result.artifacts["model"] / "model.onnx")
-    assert_libraries_agree({tmp_path / "out" / result.artifacts["library"]: model})
+    script, again = tmp_path / "out" / result.artifacts["script"], tmp_path / "again.so"
+    subprocess.run([sys.executable, script, model, again], check=True)
+    assert_libraries_agree({tmp_path / "out" / result.artifacts["library"]: model, again: model})
 
 
 @pytest.mark.slow

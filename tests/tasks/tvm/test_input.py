@@ -1,3 +1,4 @@
+import os
 import shutil
 from importlib import metadata
 
@@ -23,6 +24,17 @@ def test_a_truncated_file(task, network, tmp_path, share, cause):
     content = network.read_bytes()
     (tmp_path / "cut.onnx").write_bytes(content[: int(share * len(content))])
     assert cause in refusal(task, tmp_path / "cut.onnx")
+
+
+def test_a_file_that_is_too_large_or_too_deeply_nested(task, tmp_path):
+    model = onnx.ModelProto()
+    graph = model.graph
+    for _ in range(100):
+        graph = graph.node.add(op_type="If").attribute.add(name="then_branch").g
+    onnx.save(model, tmp_path / "model.onnx")
+    assert "nested too deeply" in refusal(task, tmp_path / "model.onnx")
+    os.truncate(tmp_path / "model.onnx", 3 << 30)
+    assert "too large" in refusal(task, tmp_path / "model.onnx")
 
 
 def test_an_unsupported_operator_is_named(task, tmp_path):

@@ -72,7 +72,7 @@ def test_the_script_builds_a_model_with_other_weights(network, deployed, tmp_pat
 @pytest.mark.parametrize("compiler", ["cc -Wall -Wextra -Werror", "c++ -x c++"])
 def test_the_example_runs_the_library_by_the_commands_in_its_comment(network, deployed, compiler):
     commands = (deployed / "example.c").read_text().partition("\n\n")[2].partition("*/")[0]
-    commands = commands.replace("cc ", f"{compiler} ").replace("model.so", "my_net.so")
+    commands = commands.replace("cc ", f"{compiler} ")
     script = f"set -e; PATH={Path(sys.executable).parent}:$PATH\n{commands}"
     printed = subprocess.check_output(script, shell=True, cwd=deployed, text=True)
     zeros = {name: np.zeros_like(each) for name, each in example_inputs().items()}

@@ -1,0 +1,201 @@
+/* Linked into every exported library. It is compiled for any processor of the architecture, as C or as C++.
+
+   TVM's virtual machine looks for a function in the library before it looks in Python, so the `relax.run` functions
+   here take the place of TVM's own, which are written with NumPy. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tvm/ffi/c_api.h>
+
+#define DECLARE(function, name) \
+    int function(void *self, const TVMFFIAny *arguments, int count, TVMFFIAny *result) __asm__("__tvm_ffi_" name)
+#define DEFINE(function, name) \
+    DECLARE(function, name);   \
+    int function(void *self, const TVMFFIAny *arguments, int count, TVMFFIAny *result)
+#define BODY(type, any) ((type *)((char *)(any).v_obj + sizeof(TVMFFIObject)))
+
+static int fail(const char *kind, const char *message) {
+    TVMFFIErrorSetRaisedFromCStr(kind, message);
+    return -1;
+}
+
+static char lacking[512];
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+/* `word` counts from EAX to EDX. `state` has the bits of the registers that the operating system must save. */
+static void need(const char *name, unsigned leaf, unsigned subleaf, int word, int bit, unsigned state) {
+    unsigned words[4] = {0}, saved = 0;
+    __get_cpuid(1, words, words + 1, words + 2, words + 3);
+    if (words[2] & bit_OSXSAVE) __asm__ volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+    int known = __get_cpuid_count(leaf, subleaf, words, words + 1, words + 2, words + 3);
+    if (known && words[word] >> bit & 1 && (saved & state) == state) return;
+    strcat(lacking, *lacking ? ", " : "the library needs processor features that this machine lacks: ");
+    strcat(lacking, name);
+}
+#endif
+
+__attribute__((constructor)) static void check_processor(void) {
+    $needs
+}
+
+/* Each compiled function is reached through one of these. */
+#define CHECKED(number, name, compiled)                                                                     \
+    DECLARE(compiled_##number, compiled);                                                                   \
+    DEFINE(checked_##number, name) {                                                                        \
+        return *lacking ? fail("RuntimeError", lacking) : compiled_##number(self, arguments, count, result); \
+    }
+$entries
+
+static const DLTensor *tensor_of(TVMFFIAny any) {
+    return any.type_index == kTVMFFITensor ? BODY(DLTensor, any) : (DLTensor *)any.v_ptr;
+}
+
+static int64_t product(const int64_t *sizes, int count) { return count ? *sizes * product(sizes + 1, count - 1) : 1; }
+
+/* Return an element. Of a float16, only the order and the zeros are kept. */
+static inline long double element(const DLTensor *tensor, int64_t at) {
+    const char *data = (const char *)tensor->data + tensor->byte_offset;
+    int bits = tensor->dtype.bits;
+#define AS(type) ((long double)((const type *)data)[at])
+    if (tensor->dtype.code == kDLInt)
+        return bits == 64 ? AS(int64_t) : bits == 32 ? AS(int32_t) : bits == 16 ? AS(int16_t) : AS(int8_t);
+    if (tensor->dtype.code != kDLFloat)
+        return bits == 64 ? AS(uint64_t) : bits == 32 ? AS(uint32_t) : bits == 16 ? AS(uint16_t) : AS(uint8_t);
+    return bits == 64 ? AS(double) : bits == 32 ? AS(float) : AS(int16_t) < 0 ? -32768 - AS(int16_t) : AS(int16_t);
+}
+
+/* Make `any` a new tensor of zeros, and return its data. It needs only `free`, so it may outlive the library. */
+static void *new_tensor(TVMFFIAny *any, DLDataType type, int axes, const int64_t *shape) {
+    size_t head = sizeof(DLManagedTensor) + axes * sizeof *shape + 64;
+    DLManagedTensor *made = (DLManagedTensor *)calloc(head + product(shape, axes) * type.bits / 8 + 8, 1);
+    if (!made) abort();
+    void *data = (void *)(((uintptr_t)made + head) / 64 * 64);
+    DLTensor tensor = {data, {kDLCPU, 0}, axes, type, (int64_t *)memcpy(made + 1, shape, axes * sizeof *shape), NULL, 0};
+    made->dl_tensor = tensor;
+    made->deleter = (void (*)(DLManagedTensor *))free;
+    memset(any, 0, sizeof *any);
+    any->type_index = kTVMFFITensor;
+    TVMFFITensorFromDLPack(made, 0, 0, (TVMFFIObjectHandle *)&any->v_obj);
+    return data;
+}
+
+static int64_t *new_integers(TVMFFIAny *any, int axes, const int64_t *shape) {
+    DLDataType type = {kDLInt, 64, 1};
+    return (int64_t *)new_tensor(any, type, axes, shape);
+}
+
+/* Copy indices, or fail if one is out of range. The arguments are the indices; the sizes of the axes that they index
+   in turn, with -1 for a value that is no index; whether they may count from the end; the node's name; and the copy. */
+DEFINE(checked_indices, "supersonic.checked_indices") {
+    const DLTensor *indices = tensor_of(arguments[0]), *copy = tensor_of(arguments[4]);
+    const TVMFFIShapeCell *sizes = BODY(TVMFFIShapeCell, arguments[1]);
+    int64_t total = product(indices->shape, indices->ndim), from_end = arguments[2].v_int64;
+    memcpy(copy->data, (char *)indices->data + indices->byte_offset, total * indices->dtype.bits / 8);
+    for (int64_t at = 0, axis = 0; at < total; at++, axis = axis + 1 < (int64_t)sizes->size ? axis + 1 : 0) {
+        long long size = sizes->data[axis];
+        long double index = element(indices, at);
+        if (size < 0 || (index >= 0 && index < size)) continue;
+        if (!(index < 0 && index >= -size * from_end)) {
+            const DLTensor *node = tensor_of(arguments[3]);
+            char message[512];
+            snprintf(message, sizeof message, "%.*s: the index %.20Lg is out of range for a size of %lld",
+                     (int)node->shape[0], (char *)node->data, index, size);
+            return fail("IndexError", message);
+        }
+        if (indices->dtype.bits == 64) ((int64_t *)copy->data)[at] += size;
+        else ((int32_t *)copy->data)[at] += size;
+    }
+    return 0;
+}
+
+DEFINE(shape_to_tensor, "relax.run.shape_to_tensor") {
+    const TVMFFIShapeCell *shape = BODY(TVMFFIShapeCell, arguments[0]);
+    int64_t axes = shape->size;
+    memcpy(new_integers(result, 1, &axes), shape->data, axes * sizeof axes);
+    return 0;
+}
+
+DEFINE(nonzero, "relax.run.nonzero") {
+    const DLTensor *x = tensor_of(arguments[0]);
+    int64_t total = product(x->shape, x->ndim), shape[] = {x->ndim ? x->ndim : 1, 0};
+    for (int64_t at = 0; at < total; at++) shape[1] += element(x, at) != 0;
+    int64_t *places = new_integers(result, 2, shape);
+    for (int64_t at = 0; at < total; at++) {
+        if (element(x, at) == 0) continue;
+        for (int64_t axis = x->ndim - 1, rest = at; axis >= 0; rest /= x->shape[axis--])
+            places[axis * shape[1]] = rest % x->shape[axis];
+        places++;
+    }
+    return 0;
+}
+
+/* A tensor seen as `outer` by `count` by `inner`. A slice has one place along the middle axis. */
+typedef struct {
+    const DLTensor *x;
+    int64_t outer, count, inner;
+} Slices;
+
+/* Order two slices by their elements, with NaN last. */
+static int compare(const Slices *all, int64_t one, int64_t other) {
+    for (int64_t at = 0; at < all->outer * all->inner; at++) {
+        int64_t start = at / all->inner * all->count * all->inner + at % all->inner;
+        long double a = element(all->x, start + one * all->inner), b = element(all->x, start + other * all->inner);
+        if (a != b && (a == a || b == b)) return a < b || b != b ? -1 : 1;
+    }
+    return 0;
+}
+
+static int compare_stably(const void *one, const void *other, void *all) {
+    int64_t a = *(const int64_t *)one, b = *(const int64_t *)other, order = compare((Slices *)all, a, b);
+    return order ? order : (a > b) - (a < b);
+}
+
+/* The arguments are the tensor; whether to sort; whether to give the indices, the inverse, the counts; and any axis. */
+DEFINE(unique, "relax.run.unique") {
+    const DLTensor *x = tensor_of(arguments[0]);
+    int axes = count > 5 ? x->ndim : 1, axis = count > 5 ? (arguments[5].v_int64 + axes) % axes : 0, given = 1;
+    int64_t shape[axes], distinct = 0, made = 0, total = product(x->shape, x->ndim);
+    memcpy(shape, count > 5 ? x->shape : &total, sizeof shape);
+    Slices all = {x, product(shape, axis), shape[axis], product(shape + axis + 1, axes - axis - 1)};
+    TVMFFIAny outputs[4], scratch;
+    int64_t twice = 2 * all.count, *order = new_integers(&scratch, 1, &twice), *first = order + all.count;
+    for (int64_t at = 0; at < all.count; at++) order[at] = at;
+    qsort_r(order, all.count, sizeof *order, compare_stably, &all);
+    for (int64_t at = 0; at < all.count; at++) {
+        int repeats = at && !compare(&all, order[at - 1], order[at]);
+        first[order[at]] = repeats ? first[order[at - 1]] : order[at];
+        distinct += !repeats;
+    }
+    shape[axis] = distinct;
+    char *values = (char *)new_tensor(outputs, x->dtype, axes, shape), *source = (char *)x->data + x->byte_offset;
+    int64_t *indices = new_integers(outputs + 1, 1, &distinct), *inverse = new_integers(outputs + 2, 1, &all.count);
+    int64_t *counts = new_integers(outputs + 3, 1, &distinct), bytes = all.inner * x->dtype.bits / 8;
+    for (int64_t step = 0; step < all.count; step++) {
+        int64_t at = arguments[1].v_int64 ? order[step] : step;
+        counts[inverse[at] = first[at] == at ? made : inverse[first[at]]]++;
+        if (first[at] != at) continue;
+        for (int64_t row = 0; row < all.outer; row++)
+            memcpy(values + (row * distinct + made) * bytes, source + (row * all.count + at) * bytes, bytes);
+        indices[made++] = at;
+    }
+    TVMFFIObjectDecRef(scratch.v_obj);
+    for (int at = 1; at < 4; at++) {
+        if (arguments[at + 1].v_int64) outputs[given++] = outputs[at];
+        else TVMFFIObjectDecRef(outputs[at].v_obj);
+    }
+    if (given == 1) {
+        *result = outputs[0];
+        return 0;
+    }
+    TVMFFIByteArray name = {"ffi.Array", strlen("ffi.Array")};
+    TVMFFIObjectHandle array;
+    int status = TVMFFIFunctionGetGlobal(&name, &array) || TVMFFIFunctionCall(array, outputs, given, result);
+    TVMFFIObjectDecRef(array);
+    while (given--) TVMFFIObjectDecRef(outputs[given].v_obj);
+    return -status;
+}

@@ -1,0 +1,74 @@
+"""Writes small models, and builds and runs them in the tests' own process."""
+
+import os
+import tempfile
+from unittest import mock
+
+import numpy as np
+import onnx
+import onnxruntime
+import tvm
+from onnx import helper, numpy_helper
+
+from supersonic_tasks.common.machine.host import Host
+from supersonic_tasks.tvm import building, harness, importing
+from supersonic_tasks.tvm.kernel_space import KernelSpace
+from supersonic_tasks.tvm.lowering import extremes, scheduling
+
+
+def model_of(calls, inputs, weights=None, before="", version=21):
+    """Return a model with an output for each call. A call that assigns names has those as its outputs."""
+    lines = [each if " = " in each else f"y{number} = {each}" for number, each in enumerate(calls)]
+    head = f'<ir_version: 10, opset_import: ["" : {version}, "com.microsoft" : 1]> g () => ()'
+    model = onnx.parser.parse_model(f"{head} {{ {before} {' '.join(lines)} }}")
+    for name, each in inputs.items():
+        model.graph.input.append(
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(each.dtype), each.shape)
+        )
+    names = (name for line in lines for name in line.partition(" = ")[0].split(", "))
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    model.graph.initializer.extend(numpy_helper.from_array(np.asarray(v), k) for k, v in (weights or {}).items())
+    return model
+
+
+def loaded(file):
+    """Return a function from a library's inputs, by name, to its outputs."""
+    main = tvm.relax.VirtualMachine(tvm.runtime.load_module(str(file)), tvm.cpu())["main"]
+
+    def run(inputs):
+        with mock.patch.dict(os.environ, TVM_BIND_THREADS="0"):  # The other tests keep all the cores.
+            return [each.copy() for each in harness.arrays(main(*map(tvm.runtime.tensor, inputs.values())))]
+
+    return run
+
+
+def export(model, file, own_kernels=True, choose=lambda space: space.start):
+    target = importing.host(1)
+    module = importing.fused(importing.converted(model), target, own_kernels)
+    if own_kernels:
+        module = scheduling.scheduled(module, lambda each: choose(KernelSpace(each, Host.here(1), cold=False)))
+    building.export(extremes.keeping_nan(module), target, own_kernels, str(file))
+
+
+def compiled(model, *arguments, **options):
+    with tempfile.NamedTemporaryFile(suffix=".so") as file:
+        export(model, file.name, *arguments, **options)
+        return loaded(file.name)
+
+
+def reference(model):
+    """Return the same kind of function, which ONNX Runtime computes."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    session = onnxruntime.InferenceSession(source, options)
+    return lambda inputs: session.run(None, inputs)
+
+
+def assert_close(outputs, expected, names=None, tolerance=1e-4):
+    """NaN and the infinities must be in the same places."""
+    for name, ours, theirs in zip(names or range(len(expected)), outputs, expected, strict=True):
+        finite = np.abs(theirs[np.isfinite(theirs)], dtype=float)
+        typical = max(1, np.median(finite)) if finite.size else 1
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance * typical, err_msg=str(name), strict=True)
