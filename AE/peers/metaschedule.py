@@ -48,7 +48,7 @@ def method(subject: Subject, settings: Mapping[str, str], batch: int = BATCH, fr
             module,
             target=target,
             space_generator="post-order-apply",
-            search_strategy="evolutionary",
+            search_strategy=ms.search_strategy.EvolutionarySearch(),
             rand_state=seed,
             num_threads=threads,
         )

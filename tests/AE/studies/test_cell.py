@@ -1,3 +1,4 @@
+import functools
 from dataclasses import replace
 
 import pytest
@@ -51,6 +52,10 @@ def test_an_autoscheduler_has_its_own_ratio_and_spends_nothing():
 
 @pytest.mark.slow
 def test_metaschedule_is_judged_on_the_scale_of_the_start(monkeypatch):
+    from tvm.s_tir.meta_schedule import search_strategy
+
+    small = functools.partial(search_strategy.EvolutionarySearch, population_size=16, init_min_unmeasured=4)
+    monkeypatch.setattr(search_strategy, "EvolutionarySearch", small)
     monkeypatch.setattr(start_scale, "BUILDS", 1)
     record = cell(SMOKE["2"], "MetaSchedule").run()
     assert (record.evaluations, record.baseline_name) == (SMOKE["2"].evaluations, start_scale.BASELINE)
