@@ -46,7 +46,7 @@ class Importer(onnx_frontend.ONNXGraphImporter):
         node = Node(kind, inputs, attributes, stock)
         for position, sizes in _indexed(node):
             if inputs[position] is not None and self._varies(inputs[position], sizes):
-                inputs[position] = self.bb.emit(_checked(node, inputs[position], sizes))
+                inputs[position] = self.bb.emit(_checked(node, inputs[position], sizes, inputs[position].ty))
         floats = kind in _OF_FLOATS and "float" in str(getattr(node.x.ty, "dtype", ""))
         if floats and not all(isinstance(each, tvm.ir.GenericConst) for each in inputs):
             return self.bb.normalize(_OF_FLOATS[kind](node))
@@ -54,7 +54,15 @@ class Importer(onnx_frontend.ONNXGraphImporter):
             shape = list(node.x.ty.shape)
             size = shape[attributes["axis"]] if "axis" in attributes else math.prod(shape)
             inputs[1] = self.bb.normalize(op.strided_slice(inputs[1], [0], [0], [size]))
+        if kind == "Expand" and self._varies(inputs[1], ()):
+            inputs[1] = self.bb.emit(_broadcast_shape(node))
         return stock()
+
+    def _convert_subgraph(self, builder: Any, graph: Any) -> Any:
+        """TVM would compute both branches of an `If` before it, and so check the indices of one that is not taken."""
+        builder._begin_binding_block()
+        result = builder.emit(super()._convert_subgraph(builder, graph))
+        return relax.SeqExpr([builder._end_block()], result)
 
     def _varies(self, indices: Any, sizes: Sequence[Any]) -> bool:
         """Constant indices into a fixed shape were checked by ONNX Runtime's run, and must stay free to be folded."""
@@ -90,13 +98,22 @@ def _indexed(node: Node) -> Iterator[tuple[int, Sequence[Any]]]:
         yield from ((position, shape(table)[:1]) for position, table in tables.items() if table is not None)
 
 
-def _checked(node: Node, indices: Any, sizes: Sequence[Any]) -> Any:
+def _checked(node: Node, indices: Any, sizes: Sequence[Any], kind: Any) -> Any:
     """Pass indices through the check in runtime.c."""
     name = node.attributes["tvm_custom"]["name"]
     label = np.frombuffer((f"{node.kind} node" + f" '{name[:200]}'" * bool(name)).encode(), np.uint8)
     from_end = relax.prim_value(int(node.kind.startswith(("Gather", "Scatter"))))
     arguments = relax.Tuple([indices, relax.ShapeExpr(sizes), from_end, relax.const(label)])
-    return relax.call_dps_packed("supersonic.checked_indices", arguments, indices.ty)
+    return relax.call_dps_packed("supersonic.checked_indices", arguments, kind)
+
+
+def _broadcast_shape(node: Node) -> Any:
+    """TVM takes the shape of an `Expand` as it comes. An axis that is longer than 1 must keep its size."""
+    shape, rank = node.inputs[1], int(node.inputs[1].ty.shape[0])
+    sizes = np.array([getattr(each, "value", 1) for each in (*[1] * rank, *node.x.ty.shape)[-rank:]])
+    one = relax.const(1, "int64")
+    last = _checked(node, op.subtract(shape, one), np.where(sizes == 1, _NO_INDEX, sizes).tolist(), shape.ty)
+    return op.where(relax.const(sizes == 1), op.add(last, one), relax.const(sizes, "int64"))
 
 
 def _centred(node: Node) -> Any:

@@ -181,6 +181,24 @@ def test_an_index_out_of_range_is_an_error(name):
     assert_close(ours(inputs), reference(model)(inputs))
 
 
+def test_only_the_branch_that_is_taken_checks_its_indices():
+    branches = "then_branch = a () => (p) { p = Gather(x, i) }, else_branch = b () => (q) { q = Gather(x, first) }"
+    inputs = {"x": TABLE, "i": np.array([7]), "c": np.array(False)}
+    ours = compiled(model_of([f"y = If<{branches}>(c)"], inputs, {"first": [0]}))
+    assert_close(ours(inputs), [TABLE[:1]])
+    with pytest.raises(IndexError, match="Gather node"):
+        ours(inputs | {"c": np.array(True)})
+
+
+def test_a_shape_that_is_an_input():
+    inputs = {"x": TABLE, "shape": np.array([2, 1, 4])}
+    model = model_of(["Expand(x, shape)"], inputs)
+    ours = compiled(model)
+    assert_close(ours(inputs), reference(model)(inputs))
+    with pytest.raises(IndexError, match="Expand node"):
+        ours(inputs | {"shape": np.array([1, 50_000, 4])})
+
+
 def test_a_region_of_no_image_is_an_error():
     inputs = {"x": IMAGE, "regions": np.float32([[1, 0, 0, 1, 1]])}
     model = model_of(["MaxRoiPool<pooled_shape=[1,1]>(x, regions)"], inputs)
