@@ -28,18 +28,21 @@ from supersonic_tasks.common.options import count
 from supersonic_tasks.common.process import locks
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.common.process.workers import Workers
-from supersonic_tasks.halide import baselines, ports, space
 from supersonic_tasks.halide.benchmarks import catalogue
-from supersonic_tasks.halide.job import SUFFIXES, Job
+from supersonic_tasks.halide.frontend.process import SUFFIXES
+from supersonic_tasks.halide.job import Job
+from supersonic_tasks.halide.measure import baselines
+from supersonic_tasks.halide.pipeline import ports
+from supersonic_tasks.halide.space import search_space
 
 VERSION = "21.0.0"
 USAGE = """Call schedule(pipeline), from schedule.py or schedule.h, on the unscheduled pipeline.
 Or link the static library, which is built for this processor and has Halide's runtime."""
-CLIENT = Path(__file__).with_name("client")
-_HASHED_MODULES = "analysis choices copying directives intervals placement reading_back serialized shapes tweaking"
-_HASHED_MODULES += " specialising"
-"""The modules that turn a plan into a schedule. Their source is hashed into the toolchain's name, so any edit to
-them, even to a comment, invalidates stored measurements."""
+_HERE = Path(__file__).parent
+CLIENT = _HERE / "client"
+_HASHED_FOLDERS = "pipeline", "schedule", "space"
+"""The code that turns a plan into a schedule. It is hashed into the toolchain's name, so any edit to it, even to a
+comment, invalidates stored measurements."""
 
 
 class HalideTask(CachingTask[Job]):
@@ -67,10 +70,10 @@ class HalideTask(CachingTask[Job]):
         ports.parameters(self.settings["parameter"])
         choose("--start-from", self.settings["start-from"], ("all", "autoschedulers", "none"))
         self._host = Host.here(threads)
-        self._workers = Workers(["supersonic_tasks.halide.worker"], {"HL_NUM_THREADS": str(threads)}, "HL_")
-        runner, features = Path(__file__).with_name("runner.c").read_bytes(), sorted(Processor.here().features)
+        self._workers = Workers(["supersonic_tasks.halide.measure.worker"], {"HL_NUM_THREADS": str(threads)}, "HL_")
+        runner, features = (_HERE / "measure/runner.c").read_bytes(), sorted(Processor.here().features)
         self._context = repr((VERSION, threads, baseline_seconds, platform.node(), features, runner))
-        sources = b"".join(Path(__file__).with_name(f"{each}.py").read_bytes() for each in _HASHED_MODULES.split())
+        sources = b"".join(each.read_bytes() for name in _HASHED_FOLDERS for each in sorted(_HERE.glob(f"{name}/*.py")))
         digest = hashlib.sha256(sources + repr([baseline_seconds, compile_seconds]).encode()).hexdigest()
         self._toolchain = f"halide-{VERSION}-{threads}-{digest[:8]}"
 
@@ -78,10 +81,10 @@ class HalideTask(CachingTask[Job]):
         return Description(
             name="halide",
             metric="ms",
-            action_sets=(ActionSet("edits", space.ACTIONS),),
+            action_sets=(ActionSet("edits", search_space.ACTIONS),),
             toolchain=self._toolchain,
-            features=space.FEATURES,
-            choice_features=space.CHOICE_FEATURES,
+            features=search_space.FEATURES,
+            choice_features=search_space.CHOICE_FEATURES,
             suffixes=SUFFIXES,
             benchmarks=catalogue.programs(),
             timed=True,
@@ -98,7 +101,7 @@ class HalideTask(CachingTask[Job]):
 
     def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
         legal = {each.action for each in self.choices(program, candidate, action_set) if not each.site}
-        return [each in legal for each in space.ACTIONS]
+        return [each in legal for each in search_space.ACTIONS]
 
     def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
         return self.apply_at(program, candidate, action, "")

@@ -1,0 +1,75 @@
+"""Builds a schedule of a pipeline. It runs in a worker, as Halide may crash or hang on a bad one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import halide as hl
+import numpy as np
+
+from supersonic_tasks.halide.measure import programs
+from supersonic_tasks.halide.pipeline import bindings, edits, ports
+from supersonic_tasks.halide.pipeline.ports import PIPELINE, Port
+
+
+@dataclass(frozen=True)
+class Built:
+    """A deserialised pipeline and its input parameters, ready to compile."""
+
+    pipeline: Any
+    arguments: list[Any]
+    ports: Sequence[Port]
+
+    @classmethod
+    def of(cls, folder: Path, file: str = PIPELINE, schedule: str = "") -> Self:
+        """Deserialise a pipeline, and apply `schedule`, which is Python source that defines `schedule(pipeline)`."""
+        described = ports.load(folder)
+        pipeline, inputs = bindings.deserialised((folder / file).read_bytes())
+        for port in (each for each in described if each.name in inputs):
+            if port.kind == "scalar":
+                bindings.estimate(inputs[port.name], port.value)
+            else:
+                dimensions = zip(port.fixed, port.mins, port.extents, strict=True)
+                bindings.constrain(inputs[port.name], [(*fixed, low, extent) for fixed, low, extent in dimensions])
+        if schedule:
+            names: dict[str, Any] = {}
+            exec(schedule, names)
+            names["schedule"](pipeline)
+        return cls(pipeline, [_argument(each) for each in described if each.kind != "output"], described)
+
+    def write_program(self, program: Path) -> None:
+        code, target = program.with_suffix(".o"), hl.get_host_target().with_feature(hl.TargetFeature.NoRuntime)
+        self.pipeline.compile_to_object(str(code), self.arguments, programs.FUNCTION, target)
+        programs.link(code, program)
+        code.unlink()
+
+    def serialised(self) -> bytes:
+        return edits.loadable(bytes(hl.serialize_pipeline(self.pipeline)))
+
+    def write_library(self, program: Path) -> None:
+        """Write the static library and its header beside the program and under its name, and link it from that."""
+        code, header, target = program.with_suffix(".o"), program.with_suffix(".h"), hl.get_host_target()
+        self.pipeline.compile_to_header(str(header), self.arguments, program.stem, target)
+        header.write_text(f"#include <stdbool.h>\n{header.read_text()}")  # Halide leaves it out, and C needs it.
+        target = target.with_feature(hl.TargetFeature.NoRuntime)
+        self.pipeline.compile_to_object(str(code), self.arguments, f"{program.stem}_tuned", target)
+        programs.link(programs.archive(code, header), program, program.stem)
+
+    def autoscheduled(self, name: str, options: Mapping[str, str]) -> bytes:
+        """Apply the named autoscheduler, and return the serialised result."""
+        sizes = {each.name: each for each in self.ports if each.kind == "output"}
+        for func in self.pipeline.outputs():
+            port = sizes[func.name()]
+            func.set_estimates(list(zip(port.mins, port.extents, strict=True)))
+        hl.load_plugin(str(Path(hl.install_dir(), "lib64", f"libautoschedule_{name.lower()}.so")))
+        self.pipeline.apply_autoscheduler(hl.get_host_target(), hl.AutoschedulerParams(name, dict(options)))
+        return self.serialised()
+
+
+def _argument(port: Port) -> Any:
+    kind = np.dtype(port.type)
+    element = {"b": lambda _: hl.Bool(), "i": hl.Int, "u": hl.UInt, "f": hl.Float}[kind.kind](8 * kind.itemsize)
+    if port.kind == "scalar":
+        return hl.Param(element, port.name)
+    return hl.ImageParam(element, len(port.extents), port.name)

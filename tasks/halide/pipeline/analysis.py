@@ -1,0 +1,279 @@
+"""Analyses a pipeline for scheduling: how large each Func is, what it costs, and what it reads."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from supersonic_tasks.halide.pipeline.definitions import Conditions, Definition, Expression, Function
+from supersonic_tasks.halide.pipeline.intervals import ANYTHING, Interval, evaluate, size, union
+from supersonic_tasks.halide.pipeline.ports import Port
+
+MAX_ELEMENTS = 1 << 27
+"""A Func that may have more elements than this is never stored, unless it is an output."""
+MAX_INLINED_CALLS = 64
+"""If inlining a Func would make more calls than this, it counts as storable even where no bound is found for it
+here. Halide is trusted to find one."""
+_COSTS = {"div": 3, "mod": 3, "sqrt_f32": 6, "exp_f32": 20, "log_f32": 20, "pow_f32": 40, "sin_f32": 40, "cos_f32": 40}
+_REDUCERS = ("add", "mul", "min", "max")
+Box = tuple[Interval, ...]
+Scope = Mapping[str, Interval]
+
+
+@dataclass(frozen=True)
+class Read:
+    """Summarises all the calls that one definition makes to one Func, the producer."""
+
+    producer: str
+    calls: int
+    spans: tuple[float, ...]
+    """The extent of each dimension of the producer that one point of the consumer needs."""
+    slopes: tuple[tuple[float, ...], ...]
+    """`slopes[p][c]` is how much span `p` grows for each further point along the consumer's dimension `c`."""
+    gathers: int = 0
+    """How many of the calls have coordinates that depend on data."""
+
+    def footprint(self, box: Sequence[float]) -> tuple[float, ...]:
+        """Return the extents of the producer that a box of the consumer with these extents needs."""
+        return tuple(
+            span + sum(slope * (extent - 1) for slope, extent in zip(slopes, box, strict=True))
+            for span, slopes in zip(self.spans, self.slopes, strict=True)
+        )
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A stage is one definition of a Func: the pure one or an update."""
+
+    pure: tuple[int, ...]
+    """The dimensions that it loops over as plain variables."""
+    domain: tuple[int, ...]
+    """The extents of its reduction variables, innermost first."""
+    operations: int
+    reads: tuple[Read, ...]
+    factorable: bool
+    """Whether it accumulates with `+`, `*`, `min` or `max`, so that the reduction may run in any order."""
+    clamps: int = 0
+    """The further operations of its boundary conditions, which loop partitioning takes out of most points."""
+    conditions: tuple[Conditions, ...] = ()
+    """The specialisations of the user's that every schedule must keep."""
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Says how a schedule makes a Func from another: by `in` or `clone_in`, for these consumers or for all."""
+
+    method: str
+    source: str
+    consumers: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Func:
+    """Holds what the analysis found out about one Func. It is a key of caches, so it is compared by identity."""
+
+    name: str
+    arguments: tuple[str, ...]
+    extents: tuple[int, ...]
+    stages: tuple[Stage, ...]
+    bits: int
+    """The width of the widest values that it computes with."""
+    size: int
+    """The bytes of one of its points."""
+    output: bool
+    storable: bool
+    overcomputable: bool
+    """Whether it can be computed beyond the region that is needed, without reading outside an input."""
+    text: str
+    """The structure of its definitions: their operations, without variables, constants and the names of Funcs."""
+    made: Copy | None = None
+
+
+def analyse(functions: Sequence[Function], order: Sequence[str], ports: Sequence[Port]) -> tuple[Func, ...]:
+    """Analyse each Func of a pipeline. In `order` and in the result, producers come before their consumers."""
+    named = {each.name: each for each in functions}
+    scope = estimated(ports)
+    boxes: dict[str, Box] = {
+        port.name: tuple((low, low + extent - 1) for low, extent in zip(port.mins, port.extents, strict=True))
+        for port in ports
+        if port.kind == "output"
+    }
+    longest = max(max(each.extents, default=1) for each in ports)
+    outputs = set(boxes)
+    inlined: dict[str, int] = {}
+    values: dict[str, Interval] = {}
+    overcomputable: dict[str, bool] = {}
+    # Value ranges and call counts flow from producers to consumers.
+    for function in map(named.__getitem__, order):
+        everywhere = (ANYTHING,) * len(function.arguments)
+        needs = [_needs(function, each, everywhere, scope, values)[0] for each in function.definitions]
+        reached = [(name, box) for each in needs for name, box in each.items() if name != function.name]
+        overcomputable[function.name] = all(
+            overcomputable.get(name) or math.isfinite(_volume(box)) for name, box in reached
+        )
+        calls = [e.name for e in function.nodes() if e.kind == "func"]
+        inlined[function.name] = 1 + sum(inlined.get(name, 0) for name in calls)
+        if len(function.definitions) == 1:
+            ranges = (evaluate(each, scope, values) for each in function.definitions[0].values)
+            values[function.name] = functools.reduce(union, ranges)
+    funcs = []
+    # Required regions flow the other way, from the outputs back.
+    for function in map(named.__getitem__, reversed(order)):
+        box = boxes.get(function.name, ((0, 0),) * len(function.arguments))
+        for definition in function.definitions[1:]:  # An update computes all that it writes.
+            inner = _scope(function, definition, box, scope)
+            box = tuple(map(union, box, (evaluate(each, inner, values) for each in definition.place)))
+        if inlined[function.name] > MAX_INLINED_CALLS:
+            box = tuple(each if size(each) < MAX_ELEMENTS else (0, longest - 1) for each in box)
+        stages = tuple(_stage(function, each, box, scope, values, boxes) for each in function.definitions)
+        extents = tuple(int(min(size(each), MAX_ELEMENTS)) for each in box)
+        output = function.name in outputs
+        func = Func(
+            function.name,
+            function.arguments,
+            extents,
+            stages,
+            bits=_bits(function),
+            size=sum(max(bits // 8, 1) for _, bits in function.types),
+            output=output,
+            storable=output or _volume(box) <= MAX_ELEMENTS,
+            overcomputable=overcomputable[function.name],
+            text=_text(function),
+        )
+        funcs.append(func)
+    return tuple(reversed(funcs))
+
+
+def estimated(ports: Sequence[Port]) -> Scope:
+    """Return the estimated value of each scalar, and of each buffer's minima and extents."""
+    scope: dict[str, Interval] = {each.name: (each.value, each.value) for each in ports if each.kind == "scalar"}
+    for port in ports:
+        for d, (low, extent) in enumerate(zip(port.mins, port.extents, strict=True)):
+            scope |= {f"{port.name}.min.{d}": (low, low), f"{port.name}.extent.{d}": (extent, extent)}
+    return scope
+
+
+def inexact(functions: Sequence[Function]) -> tuple[bool, bool]:
+    """Return whether a pipeline uses floating point, and whether a rounding error can make a result jump.
+
+    A jump comes from a step function of a float, such as a comparison, a cast to an integer or `floor`.
+    """
+    nodes = [e for each in functions for e in each.nodes()]
+    from_float = [e for e in nodes if e.type[0] != "float" and any(part.type[0] == "float" for part in e.parts)]
+    steps = [e for e in nodes if e.name.startswith(("floor_", "ceil_", "round", "trunc_")) and e.type[0] == "float"]
+    return any(e.type[0] == "float" for e in nodes), bool(from_float or steps)
+
+
+def _volume(box: Box) -> float:
+    return math.prod(map(size, box))
+
+
+def _scope(function: Function, definition: Definition, box: Box, scope: Scope) -> Scope:
+    """Return `scope` with the ranges of the definition's pure and reduction variables added."""
+    inner = {**scope, **dict(zip(function.arguments, box, strict=True))}
+    for name, low, extent in definition.domain:
+        start = evaluate(low, scope, {})
+        inner[name] = start[0], start[1] + evaluate(extent, scope, {})[1] - 1
+    return inner
+
+
+def _needs(
+    function: Function, definition: Definition, box: Box, scope: Scope, values: Scope
+) -> tuple[dict[str, Box], Counter[str]]:
+    """Return the region of each Func and image that computing `box` reads, and the number of calls to each."""
+    needed: dict[str, Box] = {}
+    calls = Counter[str]()
+
+    def visit(call: Expression, arguments: Sequence[Interval]) -> None:
+        needed[call.name] = tuple(map(union, needed.get(call.name, arguments), arguments))
+        calls[call.name] += 1
+
+    inner = _scope(function, definition, box, scope)
+    for each in (*definition.values, *definition.place):
+        evaluate(each, inner, values, visit)
+    return needed, calls
+
+
+def _stage(
+    function: Function, definition: Definition, box: Box, scope: Scope, values: Scope, boxes: dict[str, Box]
+) -> Stage:
+    """Analyse one definition, and widen the regions in `boxes` to cover what it reads."""
+    whole, calls = _needs(function, definition, box, scope, values)
+    # Spans are measured at the box's middle point, and slopes along a line through it in each dimension.
+    middles = [math.floor(sum(each) / 2) if math.isfinite(size(each)) else 0 for each in box]
+    point = tuple((each, each) for each in middles)
+    lines = [(*point[:d], box[d], *point[d + 1 :]) for d in range(len(box))]
+    at_point, *along = (_needs(function, definition, each, scope, values)[0] for each in (point, *lines))
+    steps = [max(min(size(each), MAX_ELEMENTS) - 1, 1) for each in box]
+    reads, gathers = [], _gathers(function, definition, point, scope, values)
+    for name in sorted({e.name for e in definition.nodes() if e.kind == "func"} - {function.name}):
+        boxes[name] = tuple(map(union, boxes.get(name, whole[name]), whole[name]))
+        spans = tuple(min(size(each), MAX_ELEMENTS) for each in at_point[name])
+        slopes = []
+        for d, span in enumerate(spans):
+            growths = [max(0, min(size(line[name][d]), MAX_ELEMENTS) - span) for line in along]
+            slopes.append(tuple(growth / count for growth, count in zip(growths, steps, strict=True)))
+        reads.append(Read(name, calls[name], spans, tuple(slopes), gathers[name]))
+    inner = _scope(function, definition, box, scope)
+    places = enumerate(zip(definition.place, function.arguments, strict=True))
+    pure = tuple(d for d, (each, name) in places if (each.kind, each.name) == ("variable", name))
+    domain = tuple(int(max(1, min(size(inner[name]), MAX_ELEMENTS))) for name, _, _ in definition.domain)
+    every, inside = _operations(definition, at_edge=True), _operations(definition, at_edge=False)
+    clamps = max(every - inside - 1, 0)
+    return Stage(pure, domain, every - clamps, tuple(reads), _factorable(function, definition, calls), clamps)
+
+
+def _gathers(function: Function, definition: Definition, point: Box, scope: Scope, values: Scope) -> Counter[str]:
+    """Count the calls to each Func whose coordinates are still not known when every variable is."""
+    inner, found = dict(_scope(function, definition, point, scope)), Counter[str]()
+    inner |= {name: (inner[name][0], inner[name][0]) for name, _, _ in definition.domain}
+
+    def visit(call: Expression, arguments: Sequence[Interval]) -> None:
+        found[call.name] += any(size(each) > 1 for each in arguments)
+
+    for each in definition.values:
+        evaluate(each, inner, values, visit)
+    return found
+
+
+def _operations(definition: Definition, at_edge: bool) -> int:
+    """Estimate the arithmetic for one point. Sums in an index are free: they are hoisted out of the inner loop."""
+
+    def cost(e: Expression, indexing: bool) -> int:
+        if indexing and not at_edge and any(each.name.startswith("likely") for each in e.walk()):
+            return 0
+        free = e.kind in ("constant", "variable", "let", "func", "image") or (indexing and e.kind in ("add", "sub"))
+        own = 0 if free or e.name.startswith("likely") else _COSTS.get(e.name or e.kind, 1)
+        return own + sum(cost(part, e.kind in ("func", "image") or (indexing and free)) for part in e.parts)
+
+    return sum(cost(each, False) for each in definition.values)
+
+
+def _factorable(function: Function, definition: Definition, calls: Counter[str]) -> bool:
+    value = definition.values[0]
+    while value.kind == "let":
+        value = value.parts[1]
+    own = [each for each in value.parts if (each.kind, each.name) == ("func", function.name)]
+    if not (definition.domain and len(definition.values) == 1 and value.kind in _REDUCERS and own):
+        return False
+    same = all(_flattened(one) == _flattened(other) for one, other in zip(own[0].parts, definition.place, strict=True))
+    return calls[function.name] == 1 and (same or definition.values[0].kind == "let")
+
+
+def _flattened(e: Expression) -> list[tuple[str, str, float]]:
+    return [(each.kind, each.name, each.value) for each in e.walk()]
+
+
+def _bits(function: Function) -> int:
+    def widths(e: Expression) -> list[int]:
+        own = [e.type[1]] if e.kind in ("func", "image", "cast") else []
+        return own if e.kind in ("func", "image") else own + [width for part in e.parts for width in widths(part)]
+
+    computed = [width for each in function.definitions for value in each.values for width in widths(value)]
+    return max(8, *(bits for _, bits in function.types), *computed)
+
+
+def _text(function: Function) -> str:
+    words = (e.name if e.kind == "intrinsic" else e.kind for e in function.nodes())
+    return " ".join(word for word in words if word not in ("variable", "constant"))

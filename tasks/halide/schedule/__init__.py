@@ -1,0 +1,1 @@
+"""A schedule as scheduling calls: read from a file, specialised, and printed as source."""

@@ -1,0 +1,106 @@
+"""Makes a schedule work at every size, and leaves its code as it is at the size that it was tuned for.
+
+A split that shifts or rounds up its last tile needs room, in the output or in an input. A definition with such a split
+is specialised: it keeps its loops where there is room, and elsewhere it has the same loops with guarded tails.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from supersonic_tasks.halide.pipeline.analysis import Scope
+from supersonic_tasks.halide.pipeline.definitions import Expression, Function, conjunction
+from supersonic_tasks.halide.schedule.calls import GUARD, Argument, Call, Chain, Handle, Schedule, Variable
+
+_OF_STAGES = {"split", "fuse", "rename", "reorder", "vectorize", "unroll", "parallel", "partition"}
+_OF_STAGES |= {"never_partition_all", "atomic", "allow_race_conditions"}
+Key = tuple[Handle, int]
+
+
+def variants(schedule: Schedule, functions: Sequence[Function], scope: Scope) -> list[Schedule]:
+    """Return schedules to try in turn. The first trusts the analysis of which Funcs may be computed beyond need."""
+    if _steering([each for each in functions if not any(e.name == "likely" for e in each.nodes())], functions, scope):
+        # A window whose height depends on a parameter may outgrow its fold. Halide still folds where it can prove it.
+        unfolded = (replace(e, calls=tuple(c for c in e.calls if c[0] != "fold_storage")) for e in schedule.chains)
+        schedule = replace(schedule, chains=tuple(unfolded))
+    unguarded = {(each.handle, each.stage) for each in schedule.chains if each.calls != _guarded(each).calls}
+    roomy = {each.name for each in schedule.funcs if each.overcomputable and not each.output}
+    cramped = {key for key in unguarded if key[0].func not in roomy}
+    outputs = [each for each in schedule.funcs if each.output]
+    names = {f"{e.name}.{field}.{d}" for e in outputs for d in range(len(e.extents)) for field in ("min", "extent")}
+    variables = {each: Expression("variable", name=each) for each in names} | _steering(functions, functions, scope)
+    as_tuned = conjunction(_compared("eq", variables[name], scope[name][0]) for name in sorted(variables))
+    room = {key: _room(schedule, key) for key in cramped}
+    first = room if all(room.values()) else dict.fromkeys(cramped, as_tuned)
+    return [_specialised(schedule, each) for each in (first, dict.fromkeys(unguarded, as_tuned))]
+
+
+def _specialised(schedule: Schedule, conditions: Mapping[Key, Expression | None]) -> Schedule:
+    """A specialisation starts from the calls made so far, so all of them come first."""
+    fused = {(each.handle, each.stage) for each in schedule.chains if any(c[0] == "compute_with" for c in each.calls)}
+    tuned, general = [], []
+    for chain in schedule.chains:
+        key = chain.handle, chain.stage
+        if (condition := conditions.get(key)) and key not in fused:  # Halide cannot specialise fused loops.
+            calls = tuple(each for each in chain.calls if each[0] in _OF_STAGES)
+            tuned.append(replace(chain, calls=calls, conditions=(condition, *chain.conditions)))
+        general.append(_guarded(chain) if key in conditions else chain)
+    return replace(schedule, chains=(*tuned, *(each for each in general if each.calls or each.conditions)))
+
+
+def _guarded(chain: Chain) -> Chain:
+    """Guard every tail. A loop that no split gives a constant extent is no longer unrolled or vectorised."""
+    calls = list[Call]()
+    varying = {each for _, arguments in chain.calls for each in arguments if getattr(each, "kind", "") == "pure"}
+    for method, arguments in chain.calls:
+        if method == "split":
+            old, outer, inner = arguments[:3]
+            varying = (varying | {outer} if old in varying else varying) - {inner}
+            arguments = (*arguments[:4], GUARD) if arguments[4:] else arguments
+        elif method in ("fuse", "rename") and varying.intersection(arguments[:-1]):
+            varying.add(arguments[-1])
+        if method not in ("unroll", "vectorize") or not varying.issuperset(arguments):
+            calls.append((method, arguments))
+    return replace(chain, calls=tuple(calls))
+
+
+def _room(schedule: Schedule, key: Key) -> Expression | None:
+    """Return the condition that an output has room for its shifted tiles, or `None` if it is not that simple."""
+    func = next(each for each in schedule.funcs if each.name == key[0].func)
+    least = defaultdict[int, int](int)
+    for chain in (each for each in schedule.chains if (each.handle, each.stage) == key):
+        steps: dict[Argument, tuple[int, int]] = {Variable("pure", d, func.name): (d, 1) for d in func.stages[0].pure}
+        for old, outer, inner, factor, tail in (arguments for method, arguments in chain.calls if method == "split"):
+            if not func.output or old not in steps or tail not in (GUARD, "TailStrategy.ShiftInwards"):
+                return None
+            assert isinstance(factor, int)
+            d, step = steps[old]
+            steps |= {outer: (d, step * factor), inner: (d, step)}
+            if tail != GUARD:
+                least[d] = min(max(least[d], step * factor), func.extents[d])
+    return conjunction(
+        _compared("ge", Expression("variable", name=f"{func.name}.extent.{d}"), n) for d, n in least.items()
+    )
+
+
+def _steering(readers: Iterable[Function], functions: Sequence[Function], scope: Scope) -> dict[str, Expression]:
+    """Return the parameters on which it depends where these Funcs read and write."""
+    meanings = defaultdict[str, list[Expression]](list)
+    for function in functions:
+        meanings[function.name] += [value for each in function.definitions for value in each.values]
+        for node in (each for each in function.nodes() if each.kind == "let"):
+            meanings[node.name].append(node.parts[0])
+    waiting, found = [], {}
+    for definition in (each for function in readers for each in function.definitions):
+        waiting += [*definition.place, *(bound for _, *bounds in definition.domain for bound in bounds)]
+        waiting += [part for each in definition.nodes() if each.kind in ("func", "image") for part in each.parts]
+    while waiting:
+        for node in waiting.pop().walk():
+            waiting += meanings.pop(node.name, ())
+            if node.kind == "variable" and node.name in scope:
+                found[node.name] = node
+    return found
+
+
+def _compared(kind: str, variable: Expression, value: float) -> Expression:
+    return Expression(kind, (variable, Expression("constant", value=value, type=variable.type)))

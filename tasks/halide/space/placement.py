@@ -1,0 +1,263 @@
+"""Decides where each Func is computed, from the outputs back, so that every choice is legal by construction.
+
+If a Func's consumers do not allow the place that the plan asks for, it gets the nearest place that they do allow.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from supersonic_tasks.common.machine.host import Host
+from supersonic_tasks.halide.pipeline.analysis import Func, Read, Stage
+from supersonic_tasks.halide.space.choices import Choices, Plan
+from supersonic_tasks.halide.space.shapes import Shape, shape
+
+Loop = tuple[str, int]
+"""Identifies a loop nest by a Func's name and the index of one of its stages."""
+ROOT, TILE, ROW = range(3)
+_DEPTH = {"root": ROOT, "tile": TILE, "row": ROW, "slide": ROW}
+MIN_TILED_POINTS = 4096
+"""A Func with fewer points than this is not tiled."""
+GATHER_OPERATIONS = 32
+"""Loading a vector lane by lane costs about as much as this many vector operations."""
+MAX_STACK_BYTES = 64 << 10
+"""The most bytes of one Func that go on the stack."""
+
+CACHE_ENTRIES = 1 << 14
+"""An edit changes the places of few Funcs. The others are remembered, with all that is derived from them."""
+
+
+class Use(NamedTuple):
+    """Records what one definition, the host, needs of a Func, directly or through inlined Funcs."""
+
+    host: tuple["Placed", int]
+    group: tuple["Placed", int]
+    """The stage, computed at root, in whose loops the host runs."""
+    depth: int
+    """The deepest of that root's loops that encloses the host."""
+    tiles: float
+    """How many tiles that root has."""
+    tile: tuple[float, ...]
+    """The extents needed by one tile of the root."""
+    block: tuple[float, ...]
+    """The extents needed by one block of the host."""
+    calls: float
+    steady: bool = True
+    """Whether the region needed moves with the root's own rows, point for point. Resampling ends that."""
+    gathers: float = 0
+    """Those of the calls that load their lanes one by one."""
+    sliding: bool = False
+    """Whether a Func between this one and the root is computed in a sliding window."""
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """Holds a Func with the place and the loop shape that it was given."""
+
+    func: Func
+    choices: Choices
+    place: str
+    within: Loop | None
+    shape: Shape
+    points: float
+    """How many of its points are computed in all."""
+    reuse: float
+    """How many times its consumers read each of its points, on average."""
+    runs_in: str
+    """The Func in whose loops its arithmetic is done: itself or, if it is inlined, its busiest consumer."""
+    group: str
+    """The Func at root within which that one is computed."""
+    window: tuple[int, ...]
+    """The extents that are stored at a time. Halide folds a sliding window's storage only if its use is steady."""
+    clamps: int
+    """The operations of boundary conditions that each of its points pays for."""
+    gathers: float
+    """How many of its values are loaded one by one."""
+
+    @functools.cached_property
+    def work(self) -> float:
+        """Estimate the operations and loads spent on this Func in one run of the pipeline."""
+        return sum(self.points * visits(self.func, each) * cost(each) for each in self.func.stages)
+
+
+def visits(func: Func, stage: Stage) -> float:
+    """Return how often a definition runs for each point of its Func."""
+    return math.prod(stage.domain) / math.prod(e for d, e in enumerate(func.extents) if d not in stage.pure)
+
+
+def cost(stage: Stage) -> int:
+    """Return the operations and loads in one evaluation of a definition."""
+    return stage.operations + sum(each.calls for each in stage.reads)
+
+
+def place(funcs: Sequence[Func], plan: Plan, machine: Host) -> dict[str, Placed]:
+    """Place every Func that an output needs. In the result, consumers come before their producers."""
+    uses: dict[str, list[Use]] = {each.name: [] for each in funcs}
+    placed: dict[str, Placed] = {}
+    for func in reversed(funcs):
+        func_uses, choices = uses[func.name], plan.of(func.name)
+        if func.made:  # A copy has the choices of its source, but for its place.
+            choices = replace(plan.of(func.made.source), place="auto")
+        if not (func_uses or func.output):
+            continue
+        placed[func.name], reads = _place_one(func, choices, _merged(func_uses), machine)
+        for producer, use in reads:
+            uses[producer].append(use)
+    return placed
+
+
+@functools.lru_cache(CACHE_ENTRIES)
+def _place_one(
+    func: Func, choices: Choices, uses: tuple[Use, ...], machine: Host
+) -> tuple[Placed, list[tuple[str, Use]]]:
+    """Return the placed Func, and its use of each producer."""
+    one, reads = _decide(func, choices, uses, machine), []
+    for number, stage in enumerate(func.stages):
+        for use in uses if one.place == "inline" else [_own_use(one, number, uses)]:
+            reads += [(read.producer, _producer_use(use, read, func, stage)) for read in stage.reads]
+    return one, reads
+
+
+def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Host) -> Placed:
+    """Place one Func, given its uses by the consumers that are already placed."""
+    size, calls, steady = math.prod(func.extents), sum(each.calls for each in uses), all(each.steady for each in uses)
+    # Loops are seldom partitioned well around a reduction.
+    unpartitioned = any(host.func.stages[n].domain or not host.choices.partition for host, n in (u.host for u in uses))
+    clamps, gathers = func.stages[0].clamps * unpartitioned, sum(each.gathers for each in uses)
+
+    def at(where: str, box: Sequence[float], points: float, own: Choices = choices) -> Placed:
+        within = None
+        if where not in ("root", "inline"):
+            host, number = uses[0].host if where == "block" else uses[0].group
+            within = host.func.name, number
+        extents = [math.ceil(each - 0.01) for each in box]
+        tiled = where == "root" and size >= MIN_TILED_POINTS
+        form, busiest = shape(func, own, extents, machine, tiled), max(uses, key=lambda each: each.calls, default=None)
+        runs_in = busiest.host[0].func.name if busiest and where == "inline" else func.name
+        group = busiest.group[0].func.name if busiest and where != "root" else func.name
+        if where in ("row", "slide") and form.down is not None:
+            # A row of the tile needs as many more rows than one as the whole tile needs more than its own.
+            tile = uses[0].group[0].shape
+            rows = max(1, extents[form.down] - tile.tile[tile.down or 0] + tile.rows)
+            points *= rows * tile.tile[tile.down or 0] / tile.rows / extents[form.down] if where == "row" else 1
+            if where == "row" or steady:
+                extents = [rows if d == form.down else each for d, each in enumerate(extents)]
+            else:
+                points *= 2  # Halide often fails to slide it.
+        paid = (clamps, gathers * (not func.stages[0].reads)) if where == "inline" else (0, gathers)
+        return Placed(func, own, where, within, form, points, calls / size, runs_in, group, tuple(extents), *paid)
+
+    if func.output:
+        return at("root", func.extents, size)
+    tile = _needed(func, [each.tile for each in uses])
+    block = _needed(func, [each.block for each in uses])
+    depth = min(each.depth for each in uses) if len({each.group for each in uses}) == 1 else ROOT
+    host = uses[0].host[0]
+    blocked = len({each.host for each in uses}) == 1 and _has_blocks(host, uses[0].host[1])
+    wanted = choices.place if func.storable else "inline"
+    if choices.rfactor == "parallel" and func.storable and len(func.stages) > 1:
+        wanted = "root"
+    if func.made and func.made.method == "in" and wanted == "auto":
+        wanted = "tile"  # Inlined, it would be no copy at all.
+    if wanted == "auto" or (wanted == "block" and not blocked):
+        pointwise = math.prod(block) <= math.prod(host.shape.block) and calls <= 1.05 * host.points * len(func.stages)
+        added = (calls / size - 1) * (cost(func.stages[0]) + clamps - 1)
+        added += GATHER_OPERATIONS * gathers / size * (sum(each.calls for each in func.stages[0].reads) - 1)
+        if len(func.stages) == 1 and added <= choices.inline:
+            wanted = "inline"
+        elif len(func.stages) > 1 and blocked and pointwise and calls <= 1.5 * size:
+            wanted = "block"
+        else:
+            fused = choices.fuse if steady else "tile"
+            wanted = fused if uses[0].tiles * math.prod(tile) <= size * (1 + choices.overlap / 100) else "root"
+    if wanted == "inline" and func.storable and any(len(each.pure) < len(func.extents) for each in func.stages):
+        wanted = "root"  # Halide would run the whole scan or scatter for every call.
+    if wanted == "inline" and any(each.conditions for each in func.stages):
+        wanted = "block" if blocked else "tile"  # Halide cannot specialise an inlined Func.
+    if wanted == "inline":
+        return at("inline", func.extents, calls)
+    if wanted == "block" and blocked:
+        # It takes the block size of its host, so that its values can stay in registers.
+        own = replace(
+            choices, vectors=max(1, host.shape.lanes * func.bits // (8 * machine.vector_bytes)), rows=host.shape.rows
+        )
+        return at("block", block, host.points * math.prod(block) / math.prod(host.shape.block), own)
+    # To fill a window, Halide starts the loop early. For a window behind another, it then reads before the input.
+    reads_outside = not func.overcomputable and any(each.sliding for each in uses)
+    down = shape(func, choices, func.extents, machine, tiled=False).down
+    scans_rows = down is not None and any(down not in each.pure for each in func.stages)  # It cannot make just one.
+    depth = min(depth, TILE if scans_rows or reads_outside else _DEPTH.get(wanted, TILE))
+    if depth == ROOT:
+        return at("root", func.extents, size)
+    where = wanted if depth == ROW else "tile"
+    own = choices if where == "tile" else replace(choices, rows=1)
+    return at(where, tile, uses[0].tiles * math.prod(tile), own)
+
+
+def _needed(func: Func, boxes: Sequence[Sequence[float]]) -> tuple[float, ...]:
+    """Return the extents that cover all `boxes`. A dimension that is not pure in every stage is computed whole."""
+    return tuple(
+        min(extent, max(each[d] for each in boxes)) if all(d in stage.pure for stage in func.stages) else extent
+        for d, extent in enumerate(func.extents)
+    )
+
+
+def factored(one: Placed, number: int) -> str:
+    """Return how stage `number` is factored: "parallel", "vector", or "" if it is not."""
+    stage, wanted = one.func.stages[number], one.choices.rfactor
+    long = stage.factorable and stage.domain[0 if wanted == "vector" else -1] >= 32
+    if not long or wanted == "none" or one.place == "inline":
+        return ""
+    return wanted if one.place == "root" or wanted == "vector" else ""
+
+
+def on_stack(one: Placed) -> bool:
+    small = math.prod(one.shape.box) * one.func.bits // 8 <= MAX_STACK_BYTES
+    return one.choices.storage == "stack" and one.place != "root" and small
+
+
+def _has_blocks(one: Placed, number: int) -> bool:
+    return one.shape.across in one.func.stages[number].pure and not factored(one, number)
+
+
+def _own_use(one: Placed, number: int, uses: Sequence[Use]) -> Use:
+    """Return the use that a stage of a stored Func makes of that Func itself. Its producers' uses derive from it."""
+    host, stage, form = (one, number), one.func.stages[number], one.shape
+    if one.place != "root":
+        depth = min(each.depth for each in uses) if one.place == "block" else _DEPTH[one.place]
+        tile = _needed(one.func, [each.tile for each in uses])
+        steady = all(each.steady for each in uses)
+        sliding = one.place == "slide" or any(each.sliding for each in uses)
+        return Use(host, uses[0].group, depth, uses[0].tiles, tile, form.block, one.points, steady, sliding=sliding)
+    tiles = math.prod(-(-form.box[d] // form.tile[d]) for d in stage.pure)
+    if not stage.pure or factored(one, number):
+        depth = ROOT
+    elif form.down in stage.pure and one.choices.order == "rows":
+        depth = ROW
+    else:
+        depth = TILE
+    return Use(host, host, depth, tiles, form.tile, form.block, one.points)
+
+
+def _producer_use(use: Use, read: Read, func: Func, stage: Stage) -> Use:
+    """Turn a use of `func` into the use that it implies of the producer in `read`."""
+    calls = use.calls * read.calls * visits(func, stage)
+    steady = use.steady and all(slope < 0.01 or abs(slope - 1) < 0.05 for each in read.slopes for slope in each)
+    gathers = max(use.gathers * read.calls, use.calls * read.gathers) * visits(func, stage)
+    tile, block = read.footprint(use.tile), read.footprint(use.block)
+    return use._replace(tile=tile, block=block, calls=calls, steady=steady, gathers=gathers)
+
+
+def _merged(uses: Sequence[Use]) -> tuple[Use, ...]:
+    """Merge the uses that have the same host. Otherwise their number multiplies along chains of inlined Funcs."""
+    found: dict[object, Use] = {}
+    for use in uses:
+        if other := found.get(use.host):
+            tile, block = tuple(map(max, use.tile, other.tile)), tuple(map(max, use.block, other.block))
+            use = use._replace(tile=tile, block=block, calls=use.calls + other.calls)
+            use = use._replace(steady=use.steady and other.steady, gathers=use.gathers + other.gathers)
+            use = use._replace(sliding=use.sliding or other.sliding)
+        found[use.host] = use
+    return tuple(found.values())

@@ -1,0 +1,215 @@
+"""The search space of one pipeline: its starting plans, its sites, the legal actions, and the observations."""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from supersonic.protocol import Choice, Observation
+from supersonic_tasks.common.machine.host import Host
+from supersonic_tasks.halide.pipeline.analysis import Func
+from supersonic_tasks.halide.schedule import specialisations
+from supersonic_tasks.halide.schedule.calls import Schedule
+from supersonic_tasks.halide.space import copies, costs, directives, placement, tweaks
+from supersonic_tasks.halide.space.choices import ALL, EDITS, Plan
+from supersonic_tasks.halide.space.placement import Placed, cost
+from supersonic_tasks.halide.space.tweaks import WHOLE_ACTIONS, ReadBackSpace
+
+MAX_SITES = 16
+NEGLIGIBLE_SHARE = 0.01
+"""Funcs with less than this share of the pipeline's weight are not a site, unless one is an output."""
+MAX_WORK_GROWTH = 8
+"""An edit that would multiply the pipeline's arithmetic by more than this is masked."""
+ACTIONS = (*EDITS, *tweaks.ACTIONS)
+SITE_CHARACTERS = 300
+_REDUCTION_CHOICES = frozenset(("reduce", "unroll", "reverse", "rfactor"))
+_PLACES = ("inline", "root", "tile", "slide", "block")
+FEATURES = (
+    *("whole", "funcs", "share", "points", "operations", "reuse", "reduction", "scan", "dimensions", "bits", "output"),
+    *("recomputed", "width", "height", "lanes", "rows", *_PLACES),
+    *(f"share of {each}" for each in costs.NAMES),
+    *tweaks.FEATURES,
+)
+CHOICE_FEATURES = (*FEATURES, "estimated gain", *(f"change in {each}" for each in costs.NAMES), "funcs moved")
+CHOICE_FEATURES += ("code", "change in code")
+
+
+class Space:
+    """The plans of one pipeline, and the actions that lead from one to another.
+
+    An action applies to the whole pipeline or to a site. A site is a group of Funcs whose definitions have the same
+    structure, or a single Func. Groups come before single Funcs, and among each the costliest come first.
+    """
+
+    def __init__(self, funcs: tuple[Func, ...], host: Host) -> None:
+        self.funcs, self._host = funcs, host
+        self.placed = functools.lru_cache(256)(self._place)
+        self.choices = functools.lru_cache(16)(self._choices)
+        self.sites = _sites(self.placed(Plan(1).text()))
+        self._read_back: dict[str, ReadBackSpace] = {}
+
+    def add_base(self, name: str, schedule: Schedule) -> None:
+        """Let plans start from a baseline's schedule."""
+        self._read_back[name] = ReadBackSpace(schedule, self.sites)
+
+    def has_base(self, name: str) -> bool:
+        return name in self._read_back
+
+    def schedule(self, plan: str) -> Schedule:
+        """Return the scheduling calls that a plan stands for."""
+        if (parsed := Plan.parse(plan)).base:
+            return self._read_back[parsed.base].schedule(parsed)
+        placed = self.placed(plan)
+        made = (each.func for each in reversed(placed.values()) if each.func.made)
+        return specialisations.specialised(Schedule((*self.funcs, *made), directives.schedule(placed, self._host)))
+
+    def plain(self) -> Schedule:
+        return specialisations.specialised(Schedule(self.funcs, directives.plain(self.placed(Plan(1).text()))))
+
+    def estimate(self, plan: str) -> costs.Costs:
+        return costs.costs(self.placed(plan), self._host)
+
+    def code_size(self, plan: str) -> float:
+        return costs.code_size(self.placed(plan), self._host)
+
+    def apply(self, plan: str, action: str, site: str = "") -> str:
+        """Apply an action to the pipeline or to the Funcs of a site. One that cannot apply there changes nothing."""
+        parsed = Plan.parse(plan)
+        if action.startswith(ALL):
+            return plan if parsed.base and action not in WHOLE_ACTIONS else parsed.edited(action, ()).text()
+        if parsed.base:
+            return self._read_back[parsed.base].apply_at(parsed, action, site).text()
+        return parsed.edited(action, self.sites[site]).text() if site in self.sites and action in EDITS else plan
+
+    def observe(self, plan: str, funcs: Sequence[str] = ()) -> Observation:
+        """Describe the given Funcs under a plan, or the whole pipeline if none are given.
+
+        A schedule that was read back has no placement, so its Funcs are described as the default plan places them.
+        """
+        base = Plan.parse(plan).base
+        placed, estimate = self.placed(plan), self.estimate(plan)
+        members = [placed[name] for name in funcs or placed]
+        weights = list(map(_weight, members))
+        means = []
+        for column in zip(*map(_features, members), strict=True):
+            means.append(sum(weight * value for weight, value in zip(weights, column, strict=True)) / sum(weights))
+        share = sum(weights) / sum(map(_weight, placed.values()))
+        text = "\n".join(dict.fromkeys(f"{one.place} {one.func.text[:400]}" for one in members))
+        whole, read_back = 0.0 if funcs else 1.0, tweaks.features(read_back=bool(base))
+        numbers = whole, math.log(len(members)), share, *means, *estimate.shares(estimate.total), *read_back
+        return Observation(text[:4000], numbers)
+
+    def _choices(self, plan: str) -> list[Choice]:
+        """List each action and site that leads to a new schedule, with what it is estimated to change."""
+        seen, found, observe = {self.schedule(plan).chains}, [], functools.cache(self.observe)
+        before, placed, most_work = self.estimate(plan), self.placed(plan), MAX_WORK_GROWTH * self._work(plan)
+        code = math.log1p(self.code_size(plan))
+        for action, site, names, own in self._options(plan):
+            after = self.apply(plan, action, site)
+            chains = self.schedule(after).chains
+            if chains in seen or self._work(after) > most_work or self._misses_its_place(after, action, names):
+                continue
+            seen.add(chains)
+            estimate, observation = self.estimate(after), observe(plan, tuple(names))
+            changes = (
+                new - old for new, old in zip(estimate.shares(before.total), before.shares(before.total), strict=True)
+            )
+            moved = sum(
+                name not in placed or one.place != placed[name].place for name, one in self.placed(after).items()
+            )
+            described = observation.features[: len(FEATURES) - len(own)]
+            numbers = (
+                *described,
+                *own,
+                math.log(before.total / estimate.total),
+                *map(math.asinh, changes),
+                math.log1p(moved),
+                new_code := math.log1p(self.code_size(after)),
+                new_code - code,
+            )
+            found.append(Choice(action, site, numbers, observation.text[:SITE_CHARACTERS]))
+        return found
+
+    def _options(self, plan: str) -> Iterator[tuple[str, str, Sequence[str], Sequence[float]]]:
+        """Yield each action that may change something, with its site, that site's Funcs, and its own features."""
+        parsed, placed = Plan.parse(plan), self.placed(plan)
+        yield from ((action, "", (), ()) for action in EDITS if action.startswith(ALL))
+        if parsed.base:
+            yield from self._read_back[parsed.base].options()
+            return
+        for site, names in self.sites.items():
+            current = vars(parsed.of(names[0])) | {"place": placed[names[0]].place}
+            has_updates = any(len(placed[name].func.stages) > 1 for name in names)
+            inlined = all(placed[name].place == "inline" for name in names)
+            for action, edit in EDITS.items():
+                if action.startswith(ALL) or all(current[name] == value for name, value in edit.items()):
+                    continue
+                if (has_updates or _REDUCTION_CHOICES.isdisjoint(edit)) and (
+                    not inlined or edit.keys() & {"place", "copy"}
+                ):
+                    yield action, site, names, ()
+
+    def _misses_its_place(self, plan: str, action: str, names: Sequence[str]) -> bool:
+        wanted = EDITS.get(action, {}).get("place")
+        return bool(wanted) and all(self.placed(plan)[name].place != wanted for name in names)
+
+    def _place(self, plan: str) -> dict[str, Placed]:
+        if (parsed := Plan.parse(plan)).base:
+            return self.placed(Plan(1).text())
+        return placement.place(copies.with_copies(self.funcs, parsed), parsed, self._host)
+
+    def _work(self, plan: str) -> float:
+        return sum(one.work for one in self.placed(plan).values())
+
+
+def _weight(one: Placed) -> float:
+    # The points count too: an inlined Func does little work of its own, but storing it may save its consumers much.
+    return one.work + one.points
+
+
+def _sites(placed: Mapping[str, Placed]) -> dict[str, tuple[str, ...]]:
+    """Choose the sites from the default placement. Return the names of each one's Funcs, by the site's name."""
+    weights = {name: _weight(one) for name, one in placed.items()}
+
+    def total_weight(names: Sequence[str]) -> float:
+        return sum(weights[each] for each in names)
+
+    by_structure: dict[tuple[str, int], list[str]] = {}
+    for name, one in placed.items():
+        by_structure.setdefault((one.func.text, len(one.func.extents)), []).append(name)
+    groups = sorted(map(tuple, by_structure.values()), key=lambda names: -total_weight(names))
+    singles = [(name,) for name in sorted(weights, key=lambda name: -weights[name])]
+    least = NEGLIGIBLE_SHARE * sum(weights.values())
+    kept = []
+    for names in dict.fromkeys([*groups, *singles]):
+        if total_weight(names) >= least or any(placed[each].func.output for each in names):
+            kept.append(names)
+    return {_site_name(names): names for names in kept[:MAX_SITES]}
+
+
+def _site_name(funcs: Sequence[str]) -> str:
+    first, *others = funcs
+    return f"{first} and {len(others)} like it" if others else first
+
+
+def _features(one: Placed) -> list[float]:
+    """Return one Func's values for `FEATURES`, from "points" on."""
+    func, shape, last = one.func, one.shape, one.func.stages[-1]
+    size = math.prod(func.extents)
+    width, height = (shape.tile[d] if d is not None else 1 for d in (shape.across, shape.down))
+    is_scan = len(last.pure) < len(func.extents)
+    return [
+        math.log1p(size),
+        math.log1p(sum(map(cost, func.stages))),
+        math.log1p(one.reuse),
+        math.log1p(math.prod(last.domain) - 1),
+        float(is_scan),
+        float(len(func.extents)),
+        math.log2(func.bits),
+        float(func.output),
+        math.log1p(one.points / size),
+        math.log1p(width),
+        math.log1p(height),
+        math.log1p(shape.lanes),
+        math.log1p(shape.rows),
+        *(float(one.place == place) for place in _PLACES),
+    ]

@@ -1,0 +1,94 @@
+"""Actions, and the schedules that they lead to."""
+
+import random
+
+import psutil
+import pytest
+
+from supersonic.protocol import Candidate, Program
+from supersonic_tasks.halide.schedule import printer
+from supersonic_tasks.halide.space.choices import Plan
+from tests.tasks.halide.pipelines import after
+
+UNCLAMPED = """import halide as hl
+def pipeline():
+    x, y = hl.vars("x y")
+    image = hl.ImageParam(hl.Float(32), 2, "image")
+    image.set_estimates([(0, 400), (0, 304)])
+    first, second, product, summed, out = hl.funcs("first second product summed out")
+    first[x, y] = hl.sqrt(image[x, y])
+    second[x, y] = hl.sqrt(first[x, y - 1] + first[x, y + 1])
+    product[x, y] = hl.sqrt(second[x, y])
+    summed[x, y] = hl.sqrt(second[x, y - 1] + second[x, y + 1])
+    out[x, y] = summed[x, y] + product[x, y - 1] + product[x, y + 1]
+    return out.set_estimates([(0, 400), (2, 300)])
+"""
+
+
+EDITED = [
+    ("counts", "rfactor=parallel", ".parallel(slice)"),
+    ("total", "rfactor=vector", ".vectorize(slice)"),
+    ("lambda", "unroll=2", ".unroll(lambda_r1)"),
+    ("mixed", "place=root", "mixed.compute_root()"),
+    ("mixed", "copy=stage", "mixed.in_([lambda_])"),
+    ("repeat_edge", "copy=clone", "repeat_edge.clone_in("),
+    ("down", "reduce=block", ".reorder(xi, u2, down_r0, x"),
+]
+
+
+@pytest.mark.parametrize("edits", [EDITED[:4], EDITED[4:]])
+def test_edits_show_in_the_schedule_and_keep_the_pixels(task, reductions, edits):
+    (program, space), plan = reductions, Plan(1)
+    for func, action, call in edits:
+        assert call not in printer.python(space.schedule(plan.text()))
+        plan = plan.edited(action, [func])
+    assert all(call in printer.python(space.schedule(plan.text())) for _, _, call in edits)
+    measured = task.measure(program, Candidate(plan.text()))
+    assert measured.ok, measured.message
+
+
+def test_a_sliding_window_can_be_folded(task, blur):
+    candidate = after(task, blur, "all:inline=0", "all:strips", "all:storage=folded")
+    assert "fold_storage(y, 4)" in printer.python(task.job(blur).space.schedule(candidate.plan))
+    assert task.measure(blur, candidate).ok
+
+
+def test_what_cannot_apply_is_masked(task, blur):
+    space, plan = task.job(blur).space, after(task, blur).plan
+    choices = space.choices(plan)
+    opened = {funcs: {each.action for each in choices if each.site == site} for site, funcs in space.sites.items()}
+    assert all(each.action.startswith("all:") != bool(each.site) for each in choices)
+    assert {"place=root", "place=row"} <= opened["wide",]
+    assert not any(name.startswith(("place", "rfactor", "reduce", "all:")) for name in opened["blur",])
+
+
+def test_sliding_windows_stay_inside_an_input_that_has_no_boundary_condition(task, tmp_path):
+    (tmp_path / "chain.py").write_text(UNCLAMPED)
+    program = Program("chain.py", str(tmp_path / "chain.py"))
+    starts = task.open(program).starts
+    space = task.job(program).space
+    sliding = space.apply(Plan(1).text(), "all:strips")
+    for site in space.sites:
+        sliding = space.apply(sliding, "place=slide", site)
+    assert "store_at" in printer.python(space.schedule(sliding))
+    for each in Candidate(sliding), *starts[:2]:
+        assert task.measure(program, each).message == ""
+
+
+@pytest.mark.slow
+def test_random_edits_are_legal_and_leave_no_memory_behind(task, reductions):
+    (program, space), rng = reductions, random.Random(0)
+    candidate, failures = task.open(program).starts[0], []
+    task._workers.ask("prepare")  # An earlier test may have killed the worker.
+    worker = psutil.Process(task._workers._idle.queue[-1]._process.pid)
+    before = worker.memory_info().rss
+    for _ in range(4):
+        edited = candidate
+        for _ in range(4):
+            edited = task.apply_at(program, edited, *rng.choice(space.choices(edited.plan)).key)
+        if (measured := task.measure(program, edited)).ok:
+            candidate = edited
+        elif measured.outcome != "timeout":
+            failures.append((edited.plan, measured))
+    assert not failures
+    assert worker.memory_info().rss < before + (2 << 20)
