@@ -17,10 +17,14 @@ from supersonic.protocol import (
     Opened,
     Part,
 )
-from supersonic_tasks.stoke import features, patching, uses
-from supersonic_tasks.stoke.compilers import Compilers
-from supersonic_tasks.stoke.kernel import Kernel
-from supersonic_tasks.stoke.scan import Eligible, Scan
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.stoke.compile.compilers import Compilers
+from supersonic_tasks.stoke.engine.binding import MAX_RUN_NODES, Engine
+from supersonic_tasks.stoke.export import patch_check, patches
+from supersonic_tasks.stoke.frontend.scan import Scan
+from supersonic_tasks.stoke.frontend.sources import Source
+from supersonic_tasks.stoke.search import features
+from supersonic_tasks.stoke.search.kernel import Kernel
 
 BASELINE = "best of gcc, clang -O3"
 SHOWN_REASONS = 4
@@ -28,23 +32,21 @@ SHOWN_REASONS = 4
 
 class Project:
     def __init__(
-        self,
-        name: str,
-        scan: Scan,
-        kernel_of: Callable[[str, Eligible], Kernel],
-        estimate: Callable[[Eligible], float],
-        compilers: Compilers,
+        self, name: str, scan: Scan, compilers: Compilers, engine: Engine, kernel_of: Callable[[str, Source], Kernel]
     ) -> None:
-        """`estimate` gives a function's cycles, or raises `BadInput` if its code cannot be read."""
-        self._name, self._scan, self._skipped, self._cycles = name, scan, dict(scan.skipped), dict[str, float]()
-        self._compilers = compilers
+        self._name, self._scan, self._compilers = name, scan, compilers
+        self._skipped, self._cycles, sources = dict(scan.skipped), dict[str, float](), dict[str, Source]()
         for title, eligible in scan.eligible.items():
             try:
-                self._cycles[title] = estimate(eligible)
+                sources[title] = eligible.source(compilers)
             except BadInput as error:
                 self._skipped[title] = "its code has " + str(error).partition("code with ")[2].partition(" (")[0]
-        self._kernel = functools.lru_cache(64)(lambda title: kernel_of(title, scan.eligible[title]))
-        self.exported: dict[tuple[str, str], tuple[Exported, Sequence[patching.Insertion]]] = {}
+        for title, source in sources.items():
+            graphs = (each.pruned() for each in source.graphs.values())
+            cycles = (engine.cycles(each) for each in graphs if len(each.nodes) < MAX_RUN_NODES - 4)
+            self._cycles[title] = min(cycles, default=1.0)
+        self._kernel = functools.lru_cache(64)(locks.working()(lambda title: kernel_of(title, sources[title])))
+        self.exported: dict[tuple[str, str], tuple[Exported, Sequence[patches.Insertion]]] = {}
         """A cache of what each function's plan gave, by their names and texts."""
 
     def opened(self) -> Opened:
@@ -74,24 +76,22 @@ class Project:
         return self._scan.eligible[title].digest
 
     def export(self, plans: Mapping[str, str | None]) -> Exported:
-        """Join the patches, and build with them.
-
-        The total is of estimated cycles, each scaled by its function's measured gain."""
+        """Join the patches, and build with them. The total is of estimated cycles, scaled by the measured gains."""
         found = {title: each for title, plan in plans.items() if plan and (each := self.exported.get((title, plan)))}
-        refused = {
-            title: "its rewrite could not be exported again" for title in plans if plans[title] and title not in found
-        }
-        for unit in self._scan.units:
-            reached = self._scan.includes.reached_from(unit.path, *unit.forced_includes)
+        lost = (title for title, plan in plans.items() if plan and title not in found)
+        refused, includes = dict.fromkeys(lost, "its rewrite could not be exported again"), self._scan.includes
+        for unit in self._scan.units if found else ():
+            reached = includes.reached_from(unit.path, *unit.forced_includes)
             routines = {title: self._scan.eligible[title].routine for title in found if title not in refused}
             titles = [title for title, each in routines.items() if each.file in reached or unit in each.units]
-            patched = patching.applied([each for title in titles for each in found[title][1]])
-            if patched and (failure := uses.build_failure(unit, self._compilers, self._scan.root, patched)):
-                refused |= dict.fromkeys(titles, f"with the whole patch, {failure}")
-        total, changes = sum(self._cycles.values()), list[patching.Insertion]()
+            if patched := patches.applied([each for title in titles for each in found[title][1]]):
+                for use in [*unit.real_compilations(self._compilers)] or [unit.compilation(self._compilers, "clang")]:
+                    if failure := patch_check.new_failure(use.with_patch(includes.root, patched)):
+                        refused |= dict.fromkeys(titles, f"with the whole patch, {failure}")
+        total, changes = sum(self._cycles.values()), list[patches.Insertion]()
         for title, (exported, insertions) in found.items():
             if title not in refused and exported.baseline:
                 total -= self._cycles[title] * (1 - exported.measurement.value / exported.baseline.value)
                 changes += insertions
-        patch = Artifact("patch", "rewrites.patch", patching.patch(changes, self._scan.root))
+        patch = Artifact("patch", "rewrites.patch", patches.patch(changes, includes.root))
         return Exported(Measurement(total), "tested", (patch,) if changes else (), refused=refused)

@@ -26,17 +26,19 @@ from supersonic_tasks.common.machine.processor import Processor
 from supersonic_tasks.common.options import count, words
 from supersonic_tasks.common.process import locks
 from supersonic_tasks.common.process.execution import Failed
-from supersonic_tasks.stoke import features, loading, remembered, sites, sources, values
-from supersonic_tasks.stoke.compilers import Compilers
-from supersonic_tasks.stoke.engine import Engine
-from supersonic_tasks.stoke.export import Exporter
-from supersonic_tasks.stoke.kernel import Kernel
-from supersonic_tasks.stoke.loading import Loader
-from supersonic_tasks.stoke.march import require
-from supersonic_tasks.stoke.native import Native
-from supersonic_tasks.stoke.plan import Plan, advance, improved
+from supersonic_tasks.stoke import loader
+from supersonic_tasks.stoke.benchmarks import catalogue
+from supersonic_tasks.stoke.compile.compilers import Compilers
+from supersonic_tasks.stoke.engine.binding import Engine
+from supersonic_tasks.stoke.engine.settings import REBUILDS, SETTINGS
+from supersonic_tasks.stoke.export.exporter import Exporter
+from supersonic_tasks.stoke.loader import Loader
+from supersonic_tasks.stoke.measure.native import Native
 from supersonic_tasks.stoke.project import BASELINE, Project
-from supersonic_tasks.stoke.settings import REBUILDS, SETTINGS
+from supersonic_tasks.stoke.search import features, rewrite_cache, sites, values
+from supersonic_tasks.stoke.search.kernel import Kernel
+from supersonic_tasks.stoke.search.plan import Plan, advance, improved
+from supersonic_tasks.stoke.x86.march import require
 
 WALK = 30
 OBJECTIVES = ("both", "latency", "throughput")
@@ -89,8 +91,8 @@ class StokeTask(CachingTask[Kernel | Project]):
             target=self._target,
             features=features.NAMES,
             choice_features=sites.FEATURES,
-            suffixes=(*loading.SUFFIXES, FOLDERS),
-            benchmarks=(*sources.benchmarks(), *loading.harvested()),
+            suffixes=(*loader.SUFFIXES, FOLDERS),
+            benchmarks=(*catalogue.functions(), *catalogue.projects()),
             client=str(CLIENT),
             usage=USAGE,
         )
@@ -100,7 +102,7 @@ class StokeTask(CachingTask[Kernel | Project]):
             return loaded.opened()
         kernel = self.kernel(program)
         start, starts = Plan.start(kernel), []
-        if self._remembers and (known := remembered.recall(kernel, self._target)):
+        if self._remembers and (known := rewrite_cache.recall(kernel, self._target)):
             with locks.working():
                 starts = (
                     [improved(kernel, start, [known])]
@@ -108,7 +110,7 @@ class StokeTask(CachingTask[Kernel | Project]):
                     else []
                 )
         candidates = tuple(Candidate(each.text()) for each in (start, *starts))
-        name, digest = BASELINE if kernel.source.original else "the input", self.digest_of(loaded, program)
+        name, digest = BASELINE if kernel.source.originals else "the input", self.digest_of(loaded, program)
         return Opened(digest, name, self._estimate(start), candidates, features.observe(kernel, start))
 
     def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
@@ -165,7 +167,7 @@ class StokeTask(CachingTask[Kernel | Project]):
         except Failed as failure:
             return Exported(failure.measurement)
         if self._remembers and exporter.chosen and exported.interval[0] > 1:
-            remembered.remember(kernel, self._target, exporter.chosen)
+            rewrite_cache.remember(kernel, self._target, exporter.chosen)
         if isinstance(loaded, Project) and candidate:
             loaded.exported[program.part, candidate.plan] = exported, exporter.insertions
         return exported

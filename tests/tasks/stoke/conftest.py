@@ -1,31 +1,39 @@
+import functools
 from pathlib import Path
 
 import pytest
 
 from supersonic.protocol import Program
-from supersonic_tasks.stoke import reader
-from supersonic_tasks.stoke.export import Exporter
-from supersonic_tasks.stoke.lifter import lift
-from supersonic_tasks.stoke.native import Timings
+from supersonic_tasks.stoke.export.exporter import Exporter
+from supersonic_tasks.stoke.export.versions import LAYOUT_NOISE
+from supersonic_tasks.stoke.measure.native import Timings
 from supersonic_tasks.stoke.service import StokeTask
-from supersonic_tasks.stoke.versions import LAYOUT_NOISE
+from supersonic_tasks.stoke.x86 import reader
+from supersonic_tasks.stoke.x86.lifter import lift
 
 SETTINGS = {"proposals": "200000", "objective": "latency", "remember": "no"}
 """With the default objective, a timing decides whether a rewrite is exported at all."""
 
 
 @pytest.fixture(scope="session")
-def task():
-    return StokeTask(SETTINGS)
+def task_with():
+    """Gives the one task that has these settings."""
+    return functools.cache(
+        lambda **given: StokeTask(SETTINGS | {key.replace("_", "-"): each for key, each in given.items()})
+    )
 
 
 @pytest.fixture(scope="session")
-def load():
+def task(task_with):
+    return task_with()
+
+
+@pytest.fixture(scope="session")
+def load(task_with):
     """Opens text as a program, and gives the task, the program and its kernel."""
 
     def load(text, name="f.c", **settings):
-        task = StokeTask(SETTINGS | {key.replace("_", "-"): value for key, value in settings.items()})
-        program = Program(name, content=text.encode())
+        task, program = task_with(**settings), Program(name, content=text.encode())
         return task, program, task.kernel(program)
 
     return load
@@ -61,6 +69,12 @@ def untimed(monkeypatch):
 
     monkeypatch.setattr(Exporter, "_time", timed)
     return lost
+
+
+@pytest.fixture
+def one_level(monkeypatch):
+    """A header's callers are built at one level, where a test is not about all of them."""
+    monkeypatch.setattr("supersonic_tasks.stoke.export.header_check.LEVELS", ("-O2",))
 
 
 @pytest.fixture(scope="session")

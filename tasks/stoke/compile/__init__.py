@@ -1,0 +1,1 @@
+"""Runs the compilers, and reads what a source depends on."""

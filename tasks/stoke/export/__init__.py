@@ -1,0 +1,1 @@
+"""Turns a rewrite into checked artifacts."""

@@ -1,0 +1,1 @@
+"""Turns C, C++ or assembly into the code to beat."""

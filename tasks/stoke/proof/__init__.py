@@ -1,0 +1,1 @@
+"""Asks an SMT solver whether two graphs can differ."""

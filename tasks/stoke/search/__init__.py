@@ -1,0 +1,1 @@
+"""The state of a search, its checks, and what a client sees of it."""
