@@ -50,8 +50,9 @@ def prefix(directory: str | Path, writable: Iterable[Path], more: Iterable[Rule]
     mounts = [Path(line.split()[1]) for line in Path("/proc/self/mounts").read_text().splitlines()]
     # Tests and package managers write to these two. An overlay would hide what is mounted inside them.
     usual = {Path(os.path.realpath(each)) for each in ("/tmp", os.path.expanduser("~")) if os.path.isdir(each)}
-    rules = [("o", each, each) for each in usual if not any(each in mount.parents for mount in mounts)]
-    rules += [*(("w", each.resolve(), each.resolve()) for each in writable), *more]
+    kept = {each.resolve() for each in writable}
+    rules = [("o", each, each) for each in usual - kept if not any(each in mount.parents for mount in mounts)]
+    rules += [*(("w", each, each) for each in kept), *more]
     words = [str(word) for rule in sorted(rules, key=lambda rule: len(rule[2].parts)) for word in rule]
     return [str(native.program(_CONFINE)), method(), *words, "--", os.path.abspath(directory)]
 
