@@ -1,5 +1,7 @@
 """The `supersonic` command: exit statuses, and errors as one line."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import NoReturn
@@ -9,9 +11,13 @@ import click
 from supersonic.cli.commands import supersonic
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+OBJECTS_PER_COLLECTION = 50_000
+"""At Python's default of 700, collecting garbage is a good part of the time that large libraries take to import."""
 
 
 def main() -> NoReturn:
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # Else Python would look for garbage among all that torch and Ray made, only to exit.
     execute(supersonic, "supersonic")
 
 

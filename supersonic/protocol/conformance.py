@@ -191,9 +191,9 @@ class _ProgramChecks:
             unknown = ", ".join(measurement.costs.keys() - set(COSTS))
             _require(not unknown, f"costs are {', '.join(COSTS)}, and not {unknown}")
             _require(all(map(math.isfinite, measurement.sites.values())), "a site's part is infinite or not a number")
-            self._require_same(
-                measurement, self._connection.measure(self._program, candidate), "one plan measures two ways"
-            )
+            if not self.description.timed:  # A second timing would be compared with nothing.
+                again = self._connection.measure(self._program, candidate)
+                self._require_same(measurement, again, "one plan measures two ways")
 
     def threads(self) -> None:
         """Check that concurrent calls give the same measurements as sequential ones."""

@@ -3,6 +3,7 @@
 People share the report, so it shows neither the command line nor the value of any task option.
 """
 
+import functools
 import itertools
 import math
 from collections import Counter, defaultdict
@@ -39,14 +40,12 @@ def render(
     trials: Sequence[Trial],
     commands: Sequence[Json],
 ) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {"ratio": wording.ratio, "figure": wording.figure, "combination": wording.combination}
-    environment.filters["redacted"] = Redactor(options.values())  # Use it on every text that a task wrote.
     programs = result["programs"] if result else []
     done = [each for each in programs if "error" not in each]
     tuned = [each for each in trials if each.stage == "tune"]
     check_counts = Counter(each["check"] for each in done)
     context: dict[str, Any] = {
+        "redactor": Redactor(options.values()),
         "name": name,
         "task": task,
         "options": [f"--{each}" for each in options],
@@ -73,9 +72,18 @@ def render(
         "size": (charts.WIDTH, charts.HEIGHT),
     }
     try:
-        return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(context)
+        return _template().render(context)
     except jinja2.UndefinedError as error:
         raise LookupError(error.message) from None
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"ratio": wording.ratio, "figure": wording.figure, "combination": wording.combination}
+    # Use it on every text that a task wrote.
+    environment.filters["redacted"] = jinja2.pass_context(lambda context, text: context["redactor"](text))
+    return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
 
 
 def _curves(programs: Sequence[Json]) -> Chart | None:

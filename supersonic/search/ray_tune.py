@@ -5,6 +5,7 @@ Import this only once the launcher has set Ray's environment.
 
 import contextlib
 import functools
+import gc
 import io
 import uuid
 from collections.abc import Iterator, Mapping
@@ -30,6 +31,16 @@ def _worker(setup: Any) -> Worker:
     return Worker(ray.get(setup))
 
 
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Pause the collector, which finds nothing among the many objects that importing torch and RLlib makes."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 class _Trainable(tune.Trainable):
     """Each step is one slice of training. Only a result with a rung is compared with other trials'."""
 
@@ -44,7 +55,9 @@ class _Trainable(tune.Trainable):
         try:
             worker = _worker(self._setup)
             share = slices(worker.setup.steps, self._rungs)[work.trial.slices + self.iteration]
-            self._training = self._training or Training(worker, work.proposal, work.checkpoint)
+            if not self._training:
+                with _without_garbage_collection():
+                    self._training = Training(worker, work.proposal, work.checkpoint)
             report = self._training.advance(share, share in self._rungs)
         except Exception as error:
             report = Report.of_error(error, worker)
