@@ -1,6 +1,5 @@
 """Builds the artifacts of a schedule, checks them on all that the user's pipeline takes, and times the library."""
 
-import contextlib
 import re
 import statistics
 import tempfile
@@ -74,17 +73,21 @@ class Exporter:
 
     def _library(self, tuned: Schedule, program: Path) -> Schedule:
         """Make a schedule work at every size, and build and check its library. Return it, or raise `Failed`."""
-        *others, last = any_size.variants(tuned, self._functions, analysis.estimated(self._ports))
+        return self._first_correct(self._variants(tuned), program, [*self._bench.sizes, *self._bench.small])
 
-        def built(schedule: Schedule) -> Schedule:
+    def _variants(self, tuned: Schedule) -> list[Schedule]:
+        return any_size.variants(tuned, self._functions, analysis.estimated(self._ports))
+
+    def _first_correct(self, schedules: Sequence[Schedule], program: Path, sizes: Sequence[str]) -> Schedule:
+        schedule, *others = schedules
+        try:
             self._bench.build({"schedule": printer.python(schedule)}, program, library=True)
-            self._bench.check(program, [*self._bench.sizes, *self._bench.small])
-            return schedule
-
-        for schedule in others:
-            with contextlib.suppress(Failed):
-                return built(schedule)
-        return built(last)
+            self._bench.check(program, sizes)
+        except Failed:
+            if not others:
+                raise
+            return self._first_correct(others, program, sizes)
+        return schedule
 
     def _kept(self, program: Path) -> tuple[Schedule | None, str]:
         """Build the library of the fastest baseline that takes all that the user's does. Say which it is."""
@@ -113,9 +116,8 @@ class Exporter:
         bench = self._bench
         sizes = [each for each in (*bench.sizes, *bench.small) if each != ODD]  # It may need sizes that tiles divide.
         try:
-            if schedule:
-                bench.build({"schedule": printer.python(schedule)}, program)
-                bench.check(program, sizes)
+            # A split whose factor followed the image's size is read back as a constant, and then needs guarding.
+            schedule = schedule and self._first_correct([schedule, *self._variants(schedule)], program, sizes)
         except Failed:
             schedule = None
         bench.build({"file": ports.SCHEDULED}, program, library=True)

@@ -18,3 +18,12 @@ def test_the_users_schedule_is_a_baseline_and_can_be_edited(task, blur):
     exported = task.export(program, task.apply_at(program, own, "split*2", site))
     assert (exported.check, OWN in exported.figures) == ("tested", True)
     assert any("yo, yi, 32" in each for each in exported.changes)
+
+
+def test_a_kept_schedule_whose_split_follows_the_size_is_still_exported_as_source(task, blur, monkeypatch):
+    halves = 'return blur.split(y, y, hl.Var("yi"), (blur.output_buffer().height() + 1) // 2)'
+    program = scheduled(blur, halves)
+    job = task.job(program)
+    monkeypatch.setattr(job, "_baselines", [each for each in job.baselines if each.name == OWN])
+    source = next(each.content for each in task.export(program, None).artifacts if each.file.endswith("schedule.py"))
+    assert b"specialize(blur_extent_1 >= 120)" in source
