@@ -22,7 +22,7 @@ _UNREPEATABLE = re.compile(
     r"__(LINE|COUNTER|DATE|TIME|TIMESTAMP|INCLUDE_LEVEL|(BASE_)?FILE(_NAME)?)__|__has_(include|embed|feature).*"
 )
 _NO_MACRO = re.compile(r"__(has|is)_\w+|defined|and|or|not|__VA_ARGS__")
-_PASTED_NUMBER = re.compile(r"\b\d\w*(\s*##\s*\w+)+|\s*##\s*[uUlL]+\b")
+_PASTED = re.compile(r"(\w+)(?:\s*##\s*\w+)+")
 _SPECIFIERS = re.compile(r"(\s*(static|extern|_*inline_*|__attribute__ ?\(\(\s*_*(always_inline|unused)_*\s*\)\)))+")
 
 
@@ -105,7 +105,7 @@ class _Dependencies:
                 tests.append(f"defined({name}) && {name} + 0 == {macro.body}")
             elif not _SPECIFIERS.fullmatch(macro.body):
                 tests.append(f"defined({name})")
-                comparisons.append(_comparison(name, macro))
+                comparisons.append(_comparison(name, macro, [*self._macros, *self._setters]))
         return Guard(tuple(tests), tuple(comparisons))
 
     def _closure(self, own: list[Declaration]) -> tuple[list[Declaration], set[str]]:
@@ -200,10 +200,14 @@ def _names(text: str, need: int) -> Iterator[tuple[str, int]]:
         yield name, _DEFINED if defined else need
 
 
-def _comparison(name: str, macro: Macro) -> str:
-    body = _PASTED_NUMBER.sub(lambda found: re.sub(r"[\s#]", "", found[0]), macro.body).replace(
-        "__VA_ARGS__", "supersonic_rest"
-    )
+def _comparison(name: str, macro: Macro, macros: Collection[str]) -> str:
+    def pasted(found: re.Match[str]) -> str:
+        """Join what cannot make the name of one of the `macros`, on which the function would depend unseen."""
+        is_open = found[1] in NAME.findall(macro.parameters) and not re.search(r"##\s*[uUlL]+$", found[0])
+        may_be_macro = is_open or any(each.startswith(found[1]) and each != name for each in macros)
+        return found[0] if may_be_macro else re.sub(r"[\s#]", "", found[0])
+
+    body = _PASTED.sub(pasted, macro.body).replace("__VA_ARGS__", "supersonic_rest")
     if "#" in body or body.count("(") != body.count(")"):
         raise BadInput("it depends on a macro that cannot be compared, such as one that pastes names")
     parameters = re.sub(r"(?<=\w)\.\.\.", "", macro.parameters).replace("...", "supersonic_rest")

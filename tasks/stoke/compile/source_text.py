@@ -83,15 +83,18 @@ def blanked(source: bytes) -> bytes:
 
 
 def body_around(code: bytes, opening_line: int, line: int, column: int) -> tuple[int, int] | None:
-    """Return the offsets just inside the innermost braces around a place in `blanked` code, if they open on a line."""
+    """Return the offsets just inside the braces of the body that opens on a line of `blanked` code, around a place."""
     starts = [0, *(each.end() for each in re.finditer(b"\n", code)), len(code)]
     if max(line, opening_line) >= len(starts):
         return None
-    place, unclosed = starts[line - 1] + column - 1, []
-    for brace in re.compile(rb"[{}]").finditer(code, starts[opening_line - 1]):
-        if brace[0] == b"{":
-            unclosed.append(brace.end())
-        elif unclosed and (start := unclosed.pop()) <= place <= brace.start():
-            is_body = start <= starts[opening_line] and not _SCOPE_HEAD.search(code, starts[opening_line - 1], start)
-            return (start, brace.start()) if is_body else None
+    first, place = starts[opening_line - 1], starts[line - 1] + column - 1
+    for opening in re.compile(rb"\{").finditer(code, first, min(starts[opening_line], place)):
+        if _SCOPE_HEAD.search(code, first, opening.end()):
+            continue
+        depth = 1
+        for brace in re.compile(rb"[{}]").finditer(code, opening.end()):
+            if not (depth := depth + (1 if brace[0] == b"{" else -1)):
+                if place <= brace.start():
+                    return opening.end(), brace.start()
+                break
     return None

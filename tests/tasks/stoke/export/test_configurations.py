@@ -161,6 +161,12 @@ def test_a_function_that_no_guard_can_protect_is_skipped(task, tmp_path):
     assert {name: cause for name, cause in causes.items() if cause in reasons[name]} == causes
 
 
+def test_an_inner_block_and_a_paste_that_makes_no_macro_are_no_obstacle(task, tmp_path):
+    source = "#define STEP(name) step_##name\nstatic const int step_one = 77;\n"
+    source += "int f(int x) {\n{ int y = x * STEP(one);\nreturn y ^ y >> 3; }\n}\n"
+    assert [each.name for each in task.open(database(tmp_path, {"f.c": source}, "cc -c f.c")).parts] == ["f.c:3 f"]
+
+
 @pytest.mark.parametrize(
     "flags",
     ["-Wp,-DSEED=40", "-Xpreprocessor -DSEED=40", "--define-macro SEED=40", "--include=seed.h", "-march=nehalem"],
