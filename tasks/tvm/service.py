@@ -29,12 +29,15 @@ from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.common.machine.processor import Processor
 from supersonic_tasks.common.options import count
 from supersonic_tasks.common.process.execution import Failed
-from supersonic_tasks.tvm import edits, kernel_space, shapes, space, user_inputs
-from supersonic_tasks.tvm.bench import WorkerPool, time_taken
 from supersonic_tasks.tvm.benchmarks import catalogue
-from supersonic_tasks.tvm.model import SUFFIXES, Model, Operator
-from supersonic_tasks.tvm.network import Network, Settings
-from supersonic_tasks.tvm.script import Script
+from supersonic_tasks.tvm.export.recipe import Recipe
+from supersonic_tasks.tvm.kernels import kernel_space
+from supersonic_tasks.tvm.metaschedule import edits, space
+from supersonic_tasks.tvm.onnx.options import parse_shapes, read_inputs
+from supersonic_tasks.tvm.programs.model import SUFFIXES, Model, Operator
+from supersonic_tasks.tvm.programs.network import Network
+from supersonic_tasks.tvm.programs.script import Script
+from supersonic_tasks.tvm.worker.pool import WorkerPool, time_taken
 
 VERSIONS = {"apache-tvm": "0.27.0.post1", "apache-tvm-ffi": "0.1.14.post1", "onnx": "", "onnxruntime": ""}
 """The packages of the tvm extra, each with the exact version that is needed, or "" for any."""
@@ -44,7 +47,7 @@ USAGE = """Load the library with tvm.runtime.load_module, and set TVM_NUM_THREAD
 For an ONNX model, example.c calls it from C, and `python rebuild.pyz MODEL LIBRARY` builds and checks it again.
 For TVMScript, apply the database with relax.transform.MetaScheduleApplyDatabase(FOLDER)."""
 CLIENT = Path(__file__).with_name("client")
-_HASHED_MODULES = ("decisions", "space", "tiles", "demands", "kernel_space", "kernels/*")
+_HASHED_MODULES = ("metaschedule/decisions", "metaschedule/space", "metaschedule/tiles", "kernels/*")
 """The modules that turn a plan into a schedule, and choose the schedule that it is timed against. Their source is
 hashed into the toolchain's name, so any edit to them, even to a comment, invalidates stored measurements."""
 
@@ -74,8 +77,8 @@ class TvmTask(CachingTask[Model]):
         if threads > cores:
             raise BadInput(f"--threads {threads} is more than the {cores} cores here, and TVM runs one on each")
         own_kernels = choose("--kernels", self.settings["kernels"], ("own", "stock")) == "own"
-        user_inputs.read(self.settings["inputs"])
-        self._for_networks = Settings(shapes.parse(self.settings["shape"]), own_kernels, self.settings["inputs"])
+        read_inputs(self.settings["inputs"])
+        self._recipe = Recipe(threads, parse_shapes(self.settings["shape"]), own_kernels)
         files = (file for each in _HASHED_MODULES for file in sorted(Path(__file__).parent.glob(f"{each}.py")))
         sources = b"".join(each.read_bytes() for each in files)
         self._toolchain = f"tvm-{VERSIONS['apache-tvm']}-{threads}-{seconds}-{hashlib.sha256(sources).hexdigest()[:8]}"
@@ -157,9 +160,10 @@ class TvmTask(CachingTask[Model]):
             is_script = program.name.startswith(catalogue.AS_SCRIPTS)
         else:
             raise BadInput(f"{program.name}: no such benchmark")
-        if is_script and self._for_networks.inputs:
+        inputs = self.settings["inputs"]
+        if is_script and inputs:
             raise BadInput(f"--inputs is for ONNX models, and {program.name} is none")
-        return Script(program, self._pool) if is_script else Network(program, self._pool, self._for_networks)
+        return Script(program, self._pool) if is_script else Network(program, self._pool, self._recipe, inputs)
 
     def digest_of(self, loaded: Model, program: Program) -> str:
         return (_operator_of(loaded, program) or loaded).digest

@@ -72,6 +72,15 @@ class Graph:
     def normalise(self, x: Value) -> Value:
         return self.node("LayerNormalization", x, self.weights(x.shape[-1], fan_in=2), self.weights(x.shape[-1]))
 
+    def attention(self, x: Value, heads: int, scale: float) -> Value:
+        """Add self-attention, up to its last dense layer."""
+        _, tokens, width = x.shape
+        q, k, v = (self.reshape(self.dense(x, width), 1, tokens, heads, width // heads) for _ in range(3))
+        scores = self.matmul(self.transpose(q, 0, 2, 1, 3), self.transpose(k, 0, 2, 3, 1))
+        shares = self.node("Softmax", self.node("Mul", scores, self.constant(np.array(scale, np.float32))))
+        y = self.transpose(self.matmul(shares, self.transpose(v, 0, 2, 1, 3)), 0, 2, 1, 3)
+        return self.reshape(y, 1, tokens, width)
+
     def reshape(self, x: Value, *shape: int) -> Value:
         return self.node("Reshape", x, self.constant(np.array(shape)), shape=shape)
 

@@ -1,6 +1,5 @@
 """Five networks at batch size 1, from their papers' layer tables."""
 
-import numpy as np
 import onnx
 
 from supersonic_tasks.tvm.benchmarks.layers import Graph
@@ -58,10 +57,6 @@ def encoder(layers: int = 4, tokens: int = 128, width: int = 256, heads: int = 4
     x = g.node("Gather", g.weights(8192, width, fan_in=2), words, shape=(1, tokens, width))
     x = g.normalise(g.node("Add", x, g.weights(1, tokens, width, fan_in=2)))
     for _ in range(layers):
-        q, k, v = (g.reshape(g.dense(x, width), 1, tokens, heads, width // heads) for _ in range(3))
-        scores = g.matmul(g.transpose(q, 0, 2, 1, 3), g.transpose(k, 0, 2, 3, 1))
-        attention = g.node("Softmax", g.node("Mul", scores, g.constant(np.array((heads / width) ** 0.5, np.float32))))
-        y = g.transpose(g.matmul(attention, g.transpose(v, 0, 2, 1, 3)), 0, 2, 1, 3)
-        x = g.normalise(g.node("Add", g.dense(g.reshape(y, 1, tokens, width), width), x))
+        x = g.normalise(g.node("Add", g.dense(g.attention(x, heads, (heads / width) ** 0.5), width), x))
         x = g.normalise(g.node("Add", g.dense(g.dense(x, 4 * width, relu=True), width), x))
     return g.model(x)

@@ -4,11 +4,10 @@ import math
 import random
 from pathlib import Path
 
-import numpy as np
 import onnx
 
-from supersonic_tasks.tvm import graphs
 from supersonic_tasks.tvm.benchmarks.layers import Graph, Value
+from supersonic_tasks.tvm.onnx import graphs
 
 WIDTHS = (40, 72, 80, 104, 160, 224, 320, 448, 640)
 """No test network has a layer of one of these widths."""
@@ -58,8 +57,5 @@ def _block(g: Graph, rng: random.Random, x: Value, level: int, stride: int) -> V
 def _transformer(g: Graph, rng: random.Random) -> Value:
     tokens, width, heads = rng.choice((16, 50, 96, 197)), rng.choice(WIDTHS[5:]), rng.choice((4, 8))
     x = g.normalise(g.input(1, tokens, width))
-    q, k, v = (g.reshape(g.dense(x, width), 1, tokens, heads, width // heads) for _ in range(3))
-    scores = g.matmul(g.transpose(q, 0, 2, 1, 3), g.transpose(k, 0, 2, 3, 1))
-    attention = g.node("Softmax", g.node("Mul", scores, g.constant(np.array(0.1, np.float32))))
-    y = g.reshape(g.transpose(g.matmul(attention, g.transpose(v, 0, 2, 1, 3)), 0, 2, 1, 3), 1, tokens, width)
+    y = g.attention(x, heads, 0.1)
     return g.node("Add", g.dense(g.node("Erf", g.dense(y, 4 * width)), width), x)

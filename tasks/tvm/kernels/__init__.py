@@ -1,1 +1,1 @@
-"""Our own kernels for the float32 operators of a network. They need only TVM and NumPy, as they are exported too."""
+"""Our own kernels for the float32 operators of a network, and their schedules."""

@@ -6,10 +6,10 @@ from typing import Any
 
 from tvm import tirx
 
-from supersonic_tasks.tvm.kernels import multiplying
+from supersonic_tasks.tvm.kernels import contraction
 from supersonic_tasks.tvm.kernels.code import Memory, offset, splat
+from supersonic_tasks.tvm.kernels.contraction import Axis, Contraction, multiply
 from supersonic_tasks.tvm.kernels.elementwise import Output
-from supersonic_tasks.tvm.kernels.multiplying import Axis, Contraction, multiply
 from supersonic_tasks.tvm.kernels.operations import Convolution, Product, strides_of
 from supersonic_tasks.tvm.kernels.schedule import Schedule, widest
 
@@ -20,12 +20,12 @@ def product(operation: Product, schedule: Schedule, inputs: Sequence[Memory], ou
     (left, right), batch, matrices = inputs, operation.batch, (0,) * len(operation.batch)
     if operation.right:
         code, matrices = left.code, strides_of(batch)
-        size = multiplying.packed_size(operation.depth, operation.columns, schedule)
+        size = contraction.packed_size(operation.depth, operation.columns, schedule)
         source, right = right, code.scratch(math.prod(batch) * size)
         axes = Axis(operation.depth, operation.right[-2]), Axis(operation.columns, operation.right[-1])
-        with code.grid((*batch, multiplying.panels(operation.columns, schedule)), schedule.parallel) as (*at, panel):
+        with code.grid((*batch, contraction.panels(operation.columns, schedule)), schedule.parallel) as (*at, panel):
             matrix, target = source.after(offset(at, operation.right[:-2])), right.after(offset(at, matrices) * size)
-            multiplying.pack(matrix, target, *axes, panel, schedule)
+            contraction.pack(matrix, target, *axes, panel, schedule)
     shape = Contraction(
         tuple(map(Axis, batch, operation.left, operation.output, matrices)),
         (_ONCE, Axis(operation.height, operation.left[-2], operation.output[-2])),

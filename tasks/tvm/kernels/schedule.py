@@ -1,5 +1,7 @@
 """A schedule says how a kernel computes its operation."""
 
+import functools
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -54,3 +56,9 @@ def covering(size: int, tile: int) -> int:
 def widest(size: int, lanes: int) -> int:
     """Return the widest vector, of at most `lanes` values, that fits in a size."""
     return min(lanes, 1 << (size.bit_length() - 1))
+
+
+@functools.cache
+def divisors(number: int) -> tuple[int, ...]:
+    low = [each for each in range(1, math.isqrt(number) + 1) if not number % each]
+    return tuple(sorted({*low, *(number // each for each in low)}))

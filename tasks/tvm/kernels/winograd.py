@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 from tvm import tirx
 
-from supersonic_tasks.tvm.kernels import multiplying
+from supersonic_tasks.tvm.kernels import contraction
 from supersonic_tasks.tvm.kernels.code import LINE, Code, Memory, splat, unravel
+from supersonic_tasks.tvm.kernels.contraction import Axis, Contraction, multiply
 from supersonic_tasks.tvm.kernels.elementwise import Output
-from supersonic_tasks.tvm.kernels.multiplying import Axis, Contraction, multiply
 from supersonic_tasks.tvm.kernels.operations import Convolution
 from supersonic_tasks.tvm.kernels.products import channels_of, inside
 from supersonic_tasks.tvm.kernels.schedule import Schedule, covering, widest
@@ -51,7 +51,7 @@ def packed(weights: NDArray[Any], schedule: Schedule) -> NDArray[np.float32]:
     _, taps, _, channels, filters = weights.shape
     transform = matrices(schedule.winograd, taps)[1]
     points = np.kron(transform, transform).astype(np.float32) @ weights.reshape(taps * taps, -1)
-    return np.append(multiplying.packed(points.reshape(-1, channels, filters), schedule), weights)
+    return np.append(contraction.packed(points.reshape(-1, channels, filters), schedule), weights)
 
 
 def convolve(operation: Convolution, schedule: Schedule, inputs: Sequence[Memory], output: Output) -> None:
@@ -64,7 +64,7 @@ def convolve(operation: Convolution, schedule: Schedule, inputs: Sequence[Memory
     # Odd numbers of cache lines between rows and between points keep them from falling into the same sets of a cache.
     rows = [(covering(each, LINE) | 1) * LINE for each in (operation.channels, operation.filters)]
     points = [(count | 1) * each for each in rows]
-    plain = weights.after(side * side * multiplying.packed_size(operation.channels, operation.filters, schedule))
+    plain = weights.after(side * side * contraction.packed_size(operation.channels, operation.filters, schedule))
     directly = functools.partial(_sum, operation, image, plain, schedule.lanes)
     with code.loop(schedule.blocks, schedule.parallel) as block:
         before, after = (code.scratch(side * side * each) for each in points)

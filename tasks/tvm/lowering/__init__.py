@@ -1,1 +1,1 @@
-"""Rewrites an imported graph to call our kernels. It needs only TVM and NumPy, as it is exported too."""
+"""Turns a program into TIR functions, with calls to our kernels where they fit."""

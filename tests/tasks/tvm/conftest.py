@@ -5,9 +5,11 @@ import onnx
 import pytest
 
 from supersonic_tasks.tvm.benchmarks.layers import Graph
+from supersonic_tasks.tvm.measure.runtimes import import_tvm
 from supersonic_tasks.tvm.service import TvmTask
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests load ONNX Runtime themselves.
+import_tvm()
 
 
 @pytest.fixture(scope="session")

@@ -6,14 +6,15 @@ from unittest import mock
 
 import numpy as np
 import onnx
-import onnxruntime
-import tvm
 from onnx import helper, numpy_helper
 
+from supersonic.protocol import Program
 from supersonic_tasks.common.machine.host import Host
-from supersonic_tasks.tvm import building, harness, importing
-from supersonic_tasks.tvm.kernel_space import KernelSpace
-from supersonic_tasks.tvm.lowering import extremes, scheduling
+from supersonic_tasks.tvm.export import libraries
+from supersonic_tasks.tvm.kernels.kernel_space import KernelSpace
+from supersonic_tasks.tvm.lowering import modules
+from supersonic_tasks.tvm.measure import runtimes
+from supersonic_tasks.tvm.onnx import importer
 
 
 def model_of(calls, inputs, weights=None, before="", version=21):
@@ -31,23 +32,27 @@ def model_of(calls, inputs, weights=None, before="", version=21):
     return model
 
 
+def saved(model, folder):
+    onnx.save(model, folder / "model.onnx")
+    return Program("model.onnx", str(folder / "model.onnx"))
+
+
 def loaded(file):
     """Return a function from a library's inputs, by name, to its outputs."""
-    main = tvm.relax.VirtualMachine(tvm.runtime.load_module(str(file)), tvm.cpu())["main"]
+    infer = runtimes.library(str(file))
 
     def run(inputs):
         with mock.patch.dict(os.environ, TVM_BIND_THREADS="0"):  # The other tests keep all the cores.
-            return [each.copy() for each in harness.arrays(main(*map(tvm.runtime.tensor, inputs.values())))]
+            return [each.copy() for each in infer(inputs.values())]
 
     return run
 
 
 def export(model, file, own_kernels=True, choose=lambda space: space.start):
-    target = importing.host(1)
-    module = importing.fused(importing.converted(model), target, own_kernels)
-    if own_kernels:
-        module = scheduling.scheduled(module, lambda each: choose(KernelSpace(each, Host.here(1), cold=False)))
-    building.export(extremes.keeping_nan(module), target, own_kernels, str(file))
+    target = modules.host(1)
+    module = modules.fused(importer.converted(model), target, own_kernels)
+    schedule_of = (lambda each: choose(KernelSpace(each, Host.here(1), cold=False))) if own_kernels else None
+    libraries.export_model(module, target, schedule_of, str(file))
 
 
 def compiled(model, *arguments, **options):
@@ -58,11 +63,8 @@ def compiled(model, *arguments, **options):
 
 def reference(model):
     """Return the same kind of function, which ONNX Runtime computes."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-    session = onnxruntime.InferenceSession(source, options)
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+    session = runtimes.session(source, 1, "ORT_DISABLE_ALL")
     return lambda inputs: session.run(None, inputs)
 
 

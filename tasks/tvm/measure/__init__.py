@@ -1,0 +1,1 @@
+"""Runs compiled code, compares its outputs and times it."""

@@ -1,0 +1,1 @@
+"""The schedules that MetaSchedule's rules give an operator, and the actions that edit them."""

@@ -1,0 +1,157 @@
+"""An ONNX model. ONNX Runtime is both its baseline and the reference for its outputs."""
+
+import contextlib
+import statistics
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from supersonic.protocol import Artifact, BadInput, Exported, Measurement, Program
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing import estimates
+from supersonic_tasks.tvm.export import artifacts
+from supersonic_tasks.tvm.export.recipe import Recipe
+from supersonic_tasks.tvm.kernels.schedule import Schedule
+from supersonic_tasks.tvm.measure import outputs, timer
+from supersonic_tasks.tvm.measure.timer import Timer
+from supersonic_tasks.tvm.programs import kernel
+from supersonic_tasks.tvm.programs.model import LAYOUT_NOISE, Model, Plans
+from supersonic_tasks.tvm.worker.pool import WorkerPool
+
+REPAIRED = "model"
+"""The name of the folder, and of the artifact, that holds a model whose nodes were changed."""
+
+
+class Differs(Failed):
+    """A library does not give ONNX Runtime's outputs for the inputs in `case`."""
+
+    def __init__(self, difference: str, case: Path) -> None:
+        super().__init__("wrong-output", difference)
+        self.case = case
+
+
+class Network(Model):
+    baseline_name = "ONNX Runtime"
+
+    def __init__(self, program: Program, pool: WorkerPool, recipe: Recipe, inputs: str) -> None:
+        """`recipe` has what the user's options say, and `inputs` is the path of their archive, if any."""
+        super().__init__(program, pool, recipe)
+        self._original, self._inputs = self._source, inputs
+        self._is_file, self.remarks = self._source.endswith(".onnx"), list[str]()
+        if self._is_file:
+            self._repair()
+        self._load()
+        self._lock, self._baseline = threading.Lock(), 0.0
+        self._fastest: Exported | None = None
+
+    def baseline(self) -> float:
+        """A user's file is also built once here, so that it is not refused only after the search."""
+        with self._lock:
+            if not self._baseline:
+                expected = self._ask("expect", self._original, inputs=self._inputs, folder=str(self._folder))
+                self._runtime_model, self._cases = expected["model"], list(map(Path, expected["cases"]))
+                try:
+                    if self._is_file:
+                        self._require_agreement()
+                    with self._runtime() as runtime:
+                        self._baseline = statistics.median(timer.in_turn([runtime], 3)[0])
+                except Failed as failure:
+                    raise BadInput(f"{self.name} does not build or run: {failure}") from None
+            return self._baseline
+
+    def export(self, plans: Plans | None) -> Exported:
+        """The baseline's result has the fastest library so far, for a user who wants one all the same."""
+        self.baseline()
+        if plans is None:
+            best = self._fastest or self.export(self.with_starts({}))
+            assert best.baseline
+            ours, theirs = best.measurement.value, best.baseline.value
+            verdict = "is faster" if theirs < ours else "is as fast, within noise"
+            lead = f"ONNX Runtime {verdict}: it takes {theirs:.3g} ms, and the exported library {ours:.3g} ms"
+            message = "; ".join(filter(None, [lead, best.measurement.message]))
+            return replace(best, measurement=Measurement(theirs, message=message), interval=())
+        exported = self._within_tolerance(plans)
+        if not self._fastest or exported.interval > self._fastest.interval:
+            self._fastest = exported
+        return exported
+
+    def _repair(self) -> None:
+        checked = self._ask("repair", self._source, inputs=self._inputs, folder=str(self._folder / REPAIRED))
+        self._source = checked["source"]
+        self._recipe = replace(self._recipe, shapes=checked["shapes"], repaired=list(checked["repaired"]))
+        if checked["converted_from"]:
+            self.remarks.append(f"converted from operator set {checked['converted_from']}")
+        if checked["repaired"]:
+            self.remarks.append(f"mended to agree with ONNX Runtime: {', '.join(checked['repaired'].values())}"[:400])
+
+    def _require_agreement(self) -> None:
+        try:
+            with self._checked({}, {each.name: each.space.start for each in self.kernels}):
+                return
+        except Differs as failure:
+            node = self._ask("trace", self._source, case=str(failure.case))["node"]
+            place = f", from its {node} on" if node else ""
+            cause = f"TVM computes it otherwise than ONNX Runtime{place}: {failure}"
+            raise BadInput(f"{self.name} is refused: {cause}") from None
+
+    def _within_tolerance(self, plans: Plans) -> Exported:
+        """Winograd's rounding errors add up over a network. If they grow too large, give up its largest tiles."""
+        schedules = {
+            each.name: kernel.schedule_of(plans[each.name]) if each.name in plans else each.space.start
+            for each in self.kernels
+        }
+        remark = ""
+        while True:
+            try:
+                return self._exported(plans, schedules, remark)
+            except Differs:
+                if not (largest := max((each.winograd for each in schedules.values()), default=0)):
+                    raise
+            affected = (each for each in self.kernels if schedules[each.name].winograd == largest)
+            schedules |= {each.name: each.fastest_below(largest) for each in affected}
+            remark = f"Winograd tiles of {largest} or more were given up, as the outputs missed the tolerance"
+
+    def _exported(self, plans: Plans, schedules: Mapping[str, Schedule], remark: str) -> Exported:
+        with self._checked(plans, schedules) as (library, ours), self._runtime() as runtime:
+            theirs_times, our_times = timer.in_turn([runtime, ours], estimates.BLOCKS)
+            files = self._artifacts(library)
+        compared = estimates.compare(theirs_times, our_times, LAYOUT_NOISE)
+        examples = outputs.stored(self._cases[0] / outputs.INPUTS)
+        files += artifacts.files(self._recipe_with(schedules), library.name, examples)
+        for each in sorted(self._folder.glob(f"{REPAIRED}/*")):
+            files.append(Artifact(REPAIRED, f"{REPAIRED}/{each.name}", each.read_bytes()))
+        message = "; ".join(filter(None, [*self.remarks, remark, self._left_untuned(plans)]))
+        return Exported(
+            Measurement(compared.value, message=message),
+            "tested",
+            tuple(files),
+            compared.interval,
+            Measurement(compared.baseline),
+            figures={"library ms": compared.value},
+            changes=(*(f"{name}: {each}" for name, each in schedules.items()), *self._changes(plans)),
+        )
+
+    @contextlib.contextmanager
+    def _checked(self, plans: Plans, schedules: Mapping[str, Schedule]) -> Iterator[tuple[Path, Timer]]:
+        """Build the library and run every case in an ordinary process, which stays ready to time it."""
+        with tempfile.TemporaryDirectory() as scratch:
+            library = self._build(plans, self._recipe_with(schedules), Path(scratch))
+            found = {case: Path(scratch, f"{case.name}.npz") for case in self._cases}
+            archives = [file for case in found for file in (case / outputs.INPUTS, found[case])]
+            with timer.started(str(library), self._pool.host.threads, archives) as ours:
+                for case, file in found.items():
+                    if difference := outputs.from_onnx_runtime(outputs.stored(file), case, self._recipe.floats):
+                        raise Differs(difference, case)
+                yield library, ours
+
+    @contextlib.contextmanager
+    def _runtime(self) -> Iterator[Timer]:
+        with tempfile.TemporaryDirectory() as scratch:
+            archives = self._cases[0] / outputs.INPUTS, Path(scratch, "outputs.npz")
+            with timer.started(self._runtime_model, self._pool.host.threads, archives) as theirs:
+                yield theirs
+
+    def _recipe_with(self, schedules: Mapping[str, Schedule]) -> Recipe:
+        return replace(self._recipe, schedules={name: str(each) for name, each in schedules.items()})

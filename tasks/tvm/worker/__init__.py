@@ -1,0 +1,1 @@
+"""The processes that keep TVM loaded, and their jobs."""
