@@ -76,8 +76,8 @@ def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> N
 def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
     """Read a file, and refuse one of more than `limit` bytes without reading it."""
     with open(path, "rb") as file:
-        # A pipe or a device has no size until it is read.
-        if os.fstat(file.fileno()).st_size > limit or len(content := file.read(limit + 1)) > limit:
+        size = os.fstat(file.fileno()).st_size or limit  # A pipe or a device has no size until it is read.
+        if size > limit or len(content := file.read(size + 1)) > limit:
             raise BadInput(f"{path} is too large: such a file may have up to {limit >> 20:,} MiB")
     return content
 
