@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -6,14 +7,21 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
+import supersonic
+from supersonic.cli.main import OBJECTS_PER_COLLECTION
 from supersonic.environment.evaluator import Evaluator
 from supersonic.protocol.connection import TaskSpec
 from tests import locks
+from tests.support import SMALL
 
 ROOT = Path(__file__).parent.parent
 ISOLATED = ["unshare", "--map-root-user", "--net", "--mount", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 LONGEST = ("test_notebook", "test_faults", "test_install", "test_evaluation", "test_search", "test_algorithms")
+
+
+gc.set_threshold(OBJECTS_PER_COLLECTION)
 
 
 def pytest_collection_modifyitems(items):
@@ -37,6 +45,7 @@ def _installed_plugin(tmp_path_factory):
         patch.setenv("SUPERSONIC_CACHE", str(tmp_path_factory.mktemp("cache")))
         # No test needs a quiet machine, and the processes of one test run would else take turns at timed tasks.
         patch.setenv("SUPERSONIC_LOCKS", str(tmp_path_factory.mktemp("locks")))
+        patch.setenv("RAY_worker_niceness", "0")  # Else a trial would starve beside the other process's tests.
         yield
 
 
@@ -75,3 +84,16 @@ def unseen_locks(tmp_path_factory):
 def evaluator(_installed_plugin):
     with Evaluator(TaskSpec("locks")) as evaluator:
         yield evaluator
+
+
+@pytest.fixture(scope="session")
+def searched(_installed_plugin, training_locks, tmp_path_factory):
+    """The folder of one search, which all processes of a test run share. Copy it to change it."""
+    shared = tmp_path_factory.getbasetemp()
+    out = (shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "searched"
+    with FileLock(f"{out}.lock"):
+        if not out.exists():
+            space = ["Features", "Actionhistory"], ["func", "tanh"], ["QLearning"]
+            policy = supersonic.SuperOptimizer(*space, datapath=training_locks)
+            supersonic.search("locks", out=out, policy=policy, strategy="grid", **SMALL)
+    return out

@@ -1,5 +1,6 @@
 """Tiny tasks with a known optimum, which only a client that learns can reach. A program is a file with a number."""
 
+import copy
 import functools
 import hashlib
 import random
@@ -115,16 +116,18 @@ class CartPole(Puzzle):
         return Measurement(1 + _played(seed(program), candidate.plan)[1])
 
 
-@functools.lru_cache(64)
+@functools.lru_cache(1 << 14)
 def _played(number, plan):
+    """What is seen after a plan, how long the pole stood, whether it has fallen, and the environment."""
     from gymnasium.envs.classic_control import CartPoleEnv
 
-    env, steps, fallen = CartPoleEnv(), 0, False
-    seen, _ = env.reset(seed=number)
-    for action in plan.split():
-        seen, _, fallen, _, _ = env.step(int(action))
-        steps += not fallen
-    return tuple(map(float, seen)), steps, fallen
+    if not plan:
+        env = CartPoleEnv()
+        return tuple(map(float, env.reset(seed=number)[0])), 0, False, env
+    earlier, _, action = plan.rpartition(" ")
+    _, steps, _, before = _played(number, earlier)
+    seen, _, fallen, _, _ = (env := copy.copy(before)).step(int(action))
+    return tuple(map(float, seen)), steps + (not fallen), fallen, env
 
 
 class Switches(Puzzle):

@@ -18,12 +18,16 @@ SMALL = {
     **{r"horizon=\d+": "horizon=10", '"ninja"': '"ninja/graphviz.cc"', '"PPO", "QLearning"': '"QLearning"'},
 }
 """Cuts down the notebook's own calls. The original's keep their arguments."""
-NO_PEERS = """
+PRELUDE = """
 import dataclasses, AE.live
+from supersonic.commands import demo as verb
+verb.SPACE, verb.STEPS = (["Actionhistory"], ["func"], ["QLearning"]), 200
+for name, case in verb.CASES.items():
+    verb.CASES[name] = dataclasses.replace(case, least=3, more=0, survey=30, validation=1)
 for task in "halide", "tvm":
     AE.live.PACES[task] = dataclasses.replace(AE.live.PACES[task], methods=("client",))
 """
-"""These take minutes to start, and the evaluation's smoke test runs them."""
+"""Cuts down `demo_run`, and drops the peers that take minutes to start. The evaluation's smoke test runs those."""
 
 
 def outputs(notebook):
@@ -58,7 +62,7 @@ def test_it_runs_at_a_small_scale(tmp_path, monkeypatch):
     notebook = nbformat.read(folder / NAME, 4)
     for cell, (pattern, small) in itertools.product(notebook.cells, SMALL.items()):
         cell.source = re.sub(pattern, small, cell.source)
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(NO_PEERS))
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(PRELUDE))
     nbclient.execute(notebook, cwd=folder, timeout=900)
     assert len(shown(notebook, "image/png")) == 8
     tables = shown(notebook, "text/html")

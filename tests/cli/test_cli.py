@@ -5,13 +5,14 @@ import sys
 
 import pytest
 
-from tests.support import cli
+from tests.support import cli, cli_here, succeeded
 
 GOOD = "int square(int x) { return x * x + 1; }\n"
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "good.c").write_text(GOOD)
     (tmp_path / "[red]bad.c").write_text("int f(void) { return missing; }\n")
     (tmp_path / "notes.txt").write_text("words")
@@ -22,8 +23,8 @@ def folder(tmp_path):
     return tmp_path
 
 
-def imported_by(*arguments, cwd=None):
-    done = cli(*arguments, cwd=cwd, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+def imported_by(*arguments):
+    done = cli(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     lines = done.stderr.splitlines()
     done.stderr = "\n".join(line for line in lines if not line.startswith("import time:"))
     return done, {line.rpartition("|")[2].strip() for line in lines if line.startswith("import time:")}
@@ -60,17 +61,23 @@ def imported_by(*arguments, cwd=None):
         ("deploy llvm good.c --cflag x", "--cflags"),
     ],
 )
-def test_bad_input_is_one_line_and_status_2_before_ray(arguments, message, folder):
-    done, modules = imported_by(*arguments.split(), "--out", "out", cwd=folder)
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 0), done.stderr
+def test_bad_input_is_one_line_and_status_2_before_ray(arguments, message, folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)  # Importing it fails.
+    done = cli_here(*arguments.split(), "--out", "out")
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
     assert message in done.stderr
-    assert "ray" not in modules
     assert not (folder / "out").exists()
+
+
+def test_the_command_refuses_bad_input_before_it_imports_ray(folder):
+    done, modules = imported_by("run", "llvm", "good.c", "--out", "out")
+    assert (done.returncode, done.stdout, done.stderr.count("\n"), "ray" in modules) == (2, "", 0, False)
+    assert "3 folds need at least 3" in done.stderr
 
 
 @pytest.mark.parametrize("command", ["run", "search", "deploy"])
 def test_another_run_is_not_overwritten(command, folder):
-    done = cli(command, "llvm", "good.c", "--out", "taken", cwd=folder)
+    done = cli_here(command, "llvm", "good.c", "--out", "taken")
     assert done.returncode == 2
     assert "already holds a run" in done.stderr
     assert [file.read_text() for file in (folder / "taken").iterdir()] == ["mine"]
@@ -78,12 +85,12 @@ def test_another_run_is_not_overwritten(command, folder):
 
 @pytest.mark.parametrize("command", ["status", "tune"])
 def test_a_folder_without_a_run_is_named(command, folder):
-    done = cli(command, "empty", cwd=folder)
+    done = cli_here(command, "empty")
     assert (done.returncode, done.stderr) == (2, "supersonic: empty holds no run: run.json is missing\n")
 
 
 def test_one_bad_program_fails_alone(folder):
-    done = cli("deploy", "llvm", ".", "--out", "out", "--evals", "3", cwd=folder)
+    done = cli_here("deploy", "llvm", ".", "--out", "out", "--evals", "3")
     assert done.returncode == 1
     assert "[red]bad.c failed" in done.stderr
     assert "ships with the task" in done.stdout
@@ -94,7 +101,7 @@ def test_one_bad_program_fails_alone(folder):
 
 def test_deploy_prints_json_and_needs_neither_ray_nor_torch(folder):
     arguments = "deploy", "--cflags", "-DX", "LLVM", "good.c", "--out", "out", "--json", "--evals", "3"
-    done, modules = imported_by(*arguments, cwd=folder)
+    done, modules = imported_by(*arguments)
     assert json.loads(done.stdout) == json.loads((folder / "out/result.json").read_text())
     assert "numpy" in modules
     assert not modules & {"ray", "torch", "gensim", "scipy"}
@@ -104,12 +111,12 @@ def test_help_is_light_and_shows_a_tasks_options():
     done, modules = imported_by("--help")
     assert "deploy" in done.stdout
     assert not modules & {"numpy", "grpc", "rich"}
-    assert "--cflags" in cli("deploy", "llvm", "--help").stdout
+    assert "--cflags" in succeeded("deploy", "llvm", "--help")
 
 
 def test_list():
-    assert len(json.loads(cli("list", "--json").stdout)["algorithms"]) == 15
-    assert "action_sets: edit append" in cli("list", "llvm").stdout
+    assert len(json.loads(succeeded("list", "--json"))["algorithms"]) == 15
+    assert "action_sets: edit append" in succeeded("list", "llvm")
 
 
 def test_a_file_in_the_users_folder_does_not_shadow_a_module(folder):

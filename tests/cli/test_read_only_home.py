@@ -12,7 +12,7 @@ from supersonic.protocol import access
 from supersonic_tasks.common.machine.home import provided
 from tests.conftest import ROOT
 from tests.protocol.test_serving import TOKEN, name_at, served
-from tests.support import COMMAND, cli
+from tests.support import COMMAND, cli, cli_here, succeeded
 
 RELEASED = ROOT / "tests/storage/formats/2"
 DEPLOY = ["deploy", "locks", RELEASED / "unseen", "--method", "random", "--evals", "2", "--out", "out"]
@@ -30,7 +30,7 @@ def _home_that_is_a_file(tmp_path, monkeypatch):
 
 
 def refusal(*arguments):
-    done = cli(*arguments, timeout=60)
+    done = cli(*arguments, timeout=60) if arguments[0] == "serve" else cli_here(*arguments)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1), done.stderr
     return done.stderr
 
@@ -39,7 +39,7 @@ def test_the_store(monkeypatch):
     assert "set SUPERSONIC_CACHE" in refusal(*DEPLOY)
     assert "set SUPERSONIC_CACHE" in refusal("clean")
     monkeypatch.setenv("SUPERSONIC_CACHE", "cache")
-    assert cli(*DEPLOY).returncode == 0
+    succeeded(*DEPLOY)
 
 
 def test_a_store_that_is_there_on_a_read_only_mount(isolated, monkeypatch):
@@ -55,7 +55,7 @@ def test_what_tasks_keep_and_promoted_clients(monkeypatch):
     with pytest.raises(BadInput, match="set SUPERSONIC_HOME"):
         provided("built/tool", lambda _: pytest.fail("there is nowhere to build it"))
     monkeypatch.setenv("SUPERSONIC_CACHE", "cache")
-    assert cli(*DEPLOY[:3], "--client", RELEASED / "run/client", "--evals", 2, "--out", "run").returncode == 0
+    succeeded(*DEPLOY[:3], "--client", RELEASED / "run/client", "--evals", 2, "--out", "run")
     shutil.copytree(RELEASED / "run/client", "run/client")
     assert "set SUPERSONIC_HOME" in refusal("promote", "run", RELEASED / "unseen")
 

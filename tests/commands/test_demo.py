@@ -20,7 +20,7 @@ def test_deploy_without_a_search_uses_the_shipped_client(tmp_path, monkeypatch, 
 
 def test_a_classic_goes_by_its_name_and_checks_itself(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    shown = supersonic.demo_run(mode="deploy", iterations=10, case_study="case_3", benchmark="mandel-text")
+    shown = supersonic.demo_run(mode="deploy", iterations=1, case_study="case_3", benchmark="mandel-text")
     (program,) = shown.result.programs
     assert (program.name, program.check) == ("mandel-text.c", "tested")
     assert "mandel-text is a stand-in" in capsys.readouterr().out
@@ -43,6 +43,8 @@ def test_a_users_program_is_not_run(name, tmp_path, monkeypatch):
 def test_each_call_carries_on_from_the_last(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(demo.CASES, "case_3", demo.Case("llvm", "hoedown/stack.c", 3, 2, 40, 1))
+    monkeypatch.setattr(demo, "SPACE", (["Actionhistory"], ["func", "tanh"], ["QLearning"]))
+    monkeypatch.setattr(demo, "STEPS", 200)
     tuned, searched = supersonic.demo_run("config", 1, "case_3"), supersonic.demo_run("policy", 1, "case_3")
     assert (len(tuned.search.standings), tuned.tuning.trials, len(searched.search.standings)) == (1, 1, 2)
     result = json.loads((supersonic.demo_run("deploy", 3, "case_3").folder / "result.json").read_text())

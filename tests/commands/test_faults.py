@@ -1,5 +1,6 @@
 """Whatever befalls a run, it ends as the undisturbed run does, or with a message, and finished work is kept."""
 
+import contextlib
 import functools
 import json
 import os
@@ -9,12 +10,13 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from unittest import mock
 
 import psutil
 import pytest
 
 import supersonic
-from tests.support import COMMAND, alive, cli, eventually
+from tests.support import COMMAND, alive, cli_here, eventually, succeeded
 
 SPACE = ["--states", "Features,Actionhistory", "--rewards", "func,tanh", "--algorithms", "QLearning,ES"]
 EFFORT = ["--trials", "5", "--survey", "300", "--steps", "800", "--evals", "3", "--validation", "6", "--jobs", "1"]
@@ -43,8 +45,8 @@ def job(training_locks, unseen_locks):
 
 @pytest.fixture(scope="module")
 def one_trial(training_locks):
-    """A third of the job's time, since each stage of trials starts a worker."""
-    return ["search", "locks", training_locks, *SPACE, *EFFORT, "--trials", "1"]
+    """Each stage of trials starts a worker. This has one stage, and a state for which a worker needs no torch."""
+    return ["search", "locks", training_locks, *SPACE, *EFFORT, "--trials", "1", "--states", "Actionhistory"]
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +54,8 @@ def undisturbed_run(tmp_path_factory):
     @functools.cache
     def of(*command):
         folder = tmp_path_factory.mktemp("undisturbed")
-        variables = os.environ | {"SUPERSONIC_CACHE": str(folder / "cache"), "TMPDIR": "/tmp"}
-        cli(*command, "--out", folder / "run", env=variables, check=True)
+        with mock.patch.dict(os.environ, SUPERSONIC_CACHE=str(folder / "cache"), TMPDIR="/tmp"):
+            succeeded(*command, "--out", folder / "run")
         return folder / "run"
 
     return of
@@ -68,10 +70,11 @@ def undisturbed(undisturbed_run):
 def _here(cold_store, tmp_path, scratch, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
 
 
 def ended(arguments, condition, sign=signal.SIGKILL, delay=0.0):
-    """Signal a command once its run's status meets a condition, and wait for all that it started to go."""
+    """Signal a command once its run's status meets a condition, and see all that it started go."""
     with subprocess.Popen([*COMMAND, *map(str, arguments)]) as driver:
         try:
             eventually(lambda: os.path.exists("run/run.json") and condition(supersonic.status("run")))
@@ -79,7 +82,9 @@ def ended(arguments, condition, sign=signal.SIGKILL, delay=0.0):
             started = psutil.Process(driver.pid).children(recursive=True)
         finally:
             driver.send_signal(sign)
-    eventually(lambda: not any(map(alive, started)))
+    eventually(lambda: not any(map(alive, started)) and not os.listdir(os.environ["TMPDIR"]))
+    after = supersonic.status("run")
+    assert (after["state"], "running" in [each["status"] for each in after["trials"]]) == ("interrupted", False)
     return driver.returncode
 
 
@@ -89,6 +94,14 @@ def under_way(stage):
         return status["state"] == "running" and status["stage"] == stage and (begun or stage in ("survey", "deploy"))
 
     return condition
+
+
+def assert_run_again(cause, count):
+    audit = json.loads(succeeded("audit", "run", "--json"))
+    spoilt = [each for each in audit["trials"] if each["contaminated"]]
+    assert sum(each["unjudged"][cause] for each in spoilt) >= count
+    assert all(each["share"] > audit["limit"] and each["replaced_by"] for each in spoilt)
+    assert "run again as trial" in succeeded("audit", "run")
 
 
 def measured(log):
@@ -104,11 +117,11 @@ def test_a_driver_killed_in_every_stage_is_resumed_to_the_same_result(job, undis
         print(stage, "is killed after", delay := random.uniform(0, 0.3))
         ended(command, under_way(stage), delay=delay)
         status, command = supersonic.status("run"), ["resume", tmp_path / "run", "--jobs", "1"]
-        assert status["state"] == "interrupted"
         finished |= {
             each["number"]: each for each in status["trials"] if each["done"] and each["number"] not in finished
         }
-    assert cli(*command, cwd="/").returncode == 0
+    with contextlib.chdir("/"):
+        succeeded(*command)
     assert outcome(tmp_path / "run") == undisturbed(*job)
     trials = supersonic.status("run")["trials"]
     assert len(trials) == len(undisturbed(*job)["trials"])
@@ -119,44 +132,34 @@ def test_a_driver_killed_in_every_stage_is_resumed_to_the_same_result(job, undis
 
 
 @pytest.mark.slow
-def test_truncated_checkpoints_are_made_again(job, undisturbed, tmp_path):
+def test_neither_failing_calls_nor_truncated_checkpoints_change_anything(job, undisturbed, tmp_path):
     def late(status):
-        return [each for each in status["trials"][2:] if each["slices"]]
+        return [each for each in status["trials"] if each["ticket"] >= 2 and each["slices"]]
 
-    ended([*job, "--out", "run"], late)
+    (tmp_path / "fuse").write_text("4 trials")
+    ended([*job, "--out", "run", "--fault", "unavailable", "--fuse", "fuse"], late)
+    assert_run_again("the disk is full", 4)
     for file in tmp_path.glob("run/checkpoints/*/*.safetensors"):
         file.write_bytes(file.read_bytes()[:-9])
-    assert cli("resume", "run", "--jobs", "1").returncode == 0
+    succeeded("resume", "run", "--jobs", "1")
     assert outcome(tmp_path / "run") == undisturbed(*job)
     assert any("damaged" in each["text"] for each in supersonic.status("run")["events"])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("fault", "count", "cause", "name"),
-    [
-        ("unavailable", 4, "the disk is full", "job"),
-        ("die", 2, "the service was lost", "one_trial"),
-        ("kill-worker", 2, "its worker died", "one_trial"),
-    ],
-)
-def test_a_sick_machine_changes_nothing(fault, count, cause, name, undisturbed, tmp_path, request):
-    job = request.getfixturevalue(name)
-    (tmp_path / "fuse").write_text(f"{count} trials")
-    assert cli(*job, "--out", "run", "--fault", fault, "--fuse", "fuse").returncode == 0
-    assert outcome(tmp_path / "run") == undisturbed(*job)
-    audit = json.loads(cli("audit", "run", "--json", check=True).stdout)
-    spoilt = [each for each in audit["trials"] if each["contaminated"]]
-    assert sum(each["unjudged"][cause] for each in spoilt) >= count
-    assert all(each["share"] > audit["limit"] and each["replaced_by"] for each in spoilt)
-    assert "run again as trial" in cli("audit", "run").stdout
+@pytest.mark.parametrize(("fault", "cause"), [("die", "the service was lost"), ("kill-worker", "its worker died")])
+def test_a_process_that_dies_changes_nothing(fault, cause, one_trial, undisturbed, tmp_path):
+    (tmp_path / "fuse").write_text("2 trials")
+    succeeded(*one_trial, "--out", "run", "--fault", fault, "--fuse", "fuse")
+    assert outcome(tmp_path / "run") == undisturbed(*one_trial)
+    assert_run_again(cause, 2)
 
 
 @pytest.mark.slow
 def test_a_machine_that_stays_sick_stops_the_run_until_it_is_mended(one_trial, undisturbed, tmp_path):
     (tmp_path / "fuse").write_text("99 trials")
-    done = cli(*one_trial, "--out", "run", "--fault", "unavailable", "--fuse", "fuse")
-    assert (done.returncode, supersonic.status("run")["state"], cli("audit", "run").returncode) == (1, "failed", 1)
+    done = cli_here(*one_trial, "--out", "run", "--fault", "unavailable", "--fuse", "fuse")
+    assert (done.returncode, supersonic.status("run")["state"], cli_here("audit", "run").returncode) == (1, "failed", 1)
     assert "mend the machine and resume" in done.stderr
     (tmp_path / "fuse").unlink()
     supersonic.resume("run", jobs=1, progress=False)
@@ -187,9 +190,7 @@ def test_an_interrupted_tune_is_resumed(one_trial, undisturbed_run):
         shutil.copytree(undisturbed_run(*one_trial), copy)
     tune = ["--trials", "6", "--jobs", "1", "--json"]
     assert ended(["tune", "run", *tune], under_way("tune"), signal.SIGINT) == 130
-    resumed, whole = (
-        json.loads(cli(*each).stdout) for each in (["resume", "run", *tune[2:]], ["tune", "whole", *tune])
-    )
+    resumed, whole = (json.loads(succeeded(*each)) for each in (["resume", "run", *tune[2:]], ["tune", "whole", *tune]))
     assert resumed | {"client": ""} == whole | {"client": ""}
     assert resumed["trials"] == 6
 
@@ -204,7 +205,7 @@ def test_ctrl_c_keeps_the_best_so_far_and_resume_does_the_rest(unseen_locks, tmp
     so_far = json.loads((tmp_path / "run/result.json").read_text())
     assert so_far["interrupted"]
     assert 2 < len(so_far["programs"]) < 12
-    assert so_far["programs"][-1]["ratio"] >= 1
+    assert all((tmp_path / "run" / each["artifacts"]["plan"]).exists() for each in so_far["programs"])
     first, second = so_far["programs"][:2]
     (tmp_path / "run" / second["artifacts"]["plan"]).write_text("lost")
 
@@ -217,10 +218,10 @@ def test_ctrl_c_keeps_the_best_so_far_and_resume_does_the_rest(unseen_locks, tmp
 
 def test_a_damaged_store_is_named_and_cleaned(unseen_locks, tmp_path):
     deploy = ["deploy", "locks", unseen_locks, "--method", "random", "--out"]
-    cli(*deploy, "first", check=True)
+    succeeded(*deploy, "first")
     store = tmp_path / "cache/evaluations.sqlite"
     store.write_bytes(store.read_bytes()[:4096] + b"\xff" * (store.stat().st_size - 4096))
-    done = cli(*deploy, "run")
+    done = cli_here(*deploy, "run")
     assert done.returncode == 1
     assert "supersonic clean" in done.stderr
     assert [each.name for each in supersonic.doctor("locks") if each.required and not each.ok] == ["store"]

@@ -11,7 +11,7 @@ from supersonic.protocol import NothingToTune
 from tests import locks
 from tests.deploy.test_deploy import CLIENT
 from tests.locks import WELDED
-from tests.support import SMALL, cli
+from tests.support import SMALL, cli_here
 
 OPEN = "it is open already"
 
@@ -29,7 +29,7 @@ def write(name, *lines):
 
 def deployed(*arguments):
     """The result, all that was printed, and the report."""
-    done = cli("deploy", "locks", *arguments, "--method", "random", "--out", "out")
+    done = cli_here("deploy", "locks", *arguments, "--method", "random", "--out", "out")
     assert done.returncode == 0, done.stderr
     result = json.loads(Path("out/result.json").read_text())
     return result, done.stdout + done.stderr, Path("out/report.html").read_text()
@@ -67,8 +67,8 @@ def test_a_search_leaves_out_what_it_cannot_tune(capfd):
     locks.write_programs("src", 12)
     write("project0/empty.lock", "red open")
     write("project1/welded.lock", "red welded")
-    policy = supersonic.SuperOptimizer(["Features"], ["func"], ["QLearning"], folds=2)
-    supersonic.search("locks", "src", out="run", policy=policy, jobs=1, **SMALL | {"progress": True, "steps": 200})
+    policy = supersonic.SuperOptimizer(["Actionhistory"], ["func"], ["QLearning"], folds=2)
+    supersonic.search("locks", "src", out="run", policy=policy, **SMALL | {"progress": True, "steps": 200})
     said = capfd.readouterr().err
     assert f"empty.lock is skipped: {OPEN}" in said
     assert f"welded.lock is skipped: {WELDED}" in said

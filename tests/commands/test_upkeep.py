@@ -20,15 +20,7 @@ from supersonic.protocol.process import private_folder, remove_abandoned
 from supersonic.storage import limits
 from supersonic.storage.store import Store
 from tests.conftest import ROOT
-from tests.support import SMALL, cli
-
-
-@pytest.fixture(scope="module")
-def searched(training_locks, tmp_path_factory):
-    out = tmp_path_factory.mktemp("searched") / "run"
-    policy = SuperOptimizer(["Features"], ["func", "tanh"], ["QLearning", "PPO"], folds=2)
-    supersonic.search("locks", training_locks, out=out, policy=policy, **SMALL)
-    return out
+from tests.support import cli_here, succeeded
 
 
 @pytest.fixture
@@ -44,7 +36,7 @@ def retold(run, **settings):
 
 
 def test_doctor_passes_for_llvm():
-    done = cli("doctor", "--json")
+    done = cli_here("doctor", "--json")
     checks = json.loads(done.stdout)["checks"]
     assert done.returncode == 0
     assert Counter(each["name"].split(":")[0] for each in checks if each["ok"]) >= Counter(
@@ -52,7 +44,6 @@ def test_doctor_passes_for_llvm():
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "variables", "failed"),
     [
@@ -61,8 +52,11 @@ def test_doctor_passes_for_llvm():
         (["locks"], {limits.STORE: "plenty"}, "configuration"),
     ],
 )
-def test_doctor_names_what_is_wrong(arguments, variables, failed, tmp_path):
-    done = cli("doctor", *arguments, env=os.environ | variables, cwd=tmp_path)
+def test_doctor_names_what_is_wrong(arguments, variables, failed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    done = cli_here("doctor", *arguments)
     assert done.returncode == 1
     assert [line.split()[0] for line in done.stdout.splitlines() if "FAILED" in line] == [failed]
 
@@ -84,7 +78,7 @@ def test_the_checks_are_recorded_with_provenance(unseen_locks, tmp_path, monkeyp
         subprocess.run([*git, *command.split()], check=True)
     records = []
     for out, seed in ("a", 3), ("b", 3), ("c", 4):
-        cli("deploy", "locks", unseen_locks, "--out", out, "--method", "random", "--seed", seed, check=True)
+        succeeded("deploy", "locks", unseen_locks, "--out", out, "--method", "random", "--seed", seed, "--evals", 2)
         records += json.loads((tmp_path / out / "doctor.json").read_text())["commands"]
         (tmp_path / "file").write_text("two")
     a, b, c = (each["provenance"] for each in records)
@@ -128,13 +122,13 @@ def test_verify_finds_an_edit_and_a_damaged_file(run):
     def failed():
         return [each.name for each in supersonic.verify(run) if not each.ok]
 
-    assert (failed(), cli("verify", run / "client").returncode) == ([], 0)
+    assert (failed(), cli_here("verify", run / "client").returncode) == ([], 0)
     manifest = json.loads((run / "client/client.json").read_text())
     (run / "client/client.json").write_text(json.dumps(manifest | {"starts": [["jam"]]}))
     assert failed() == ["client.json"]
     (weights,) = run.glob("client/weights-*")
     weights.write_bytes(weights.read_bytes()[:-1])
-    assert (failed(), cli("verify", run).returncode) == ([weights.name, "client.json", "loads"], 1)
+    assert (failed(), cli_here("verify", run).returncode) == ([weights.name, "client.json", "loads"], 1)
     with pytest.raises(BadInput, match="failed"):
         supersonic.promote(run)
 
@@ -147,12 +141,12 @@ def test_a_shipped_client_verifies(client):
 def test_a_promoted_client_is_the_default_of_its_target_alone(run, unseen_locks, tmp_path):
     decision = supersonic.promote(run, unseen_locks, progress=False)
     assert (decision.promoted, decision.against, decision.programs) == (True, "baseline", 12)
-    done = cli("deploy", "locks", unseen_locks, "--out", tmp_path / "out")
+    done = cli_here("deploy", "locks", unseen_locks, "--out", tmp_path / "out")
     assert "the one that you promoted" in done.stdout
     with pytest.raises(BadInput, match="no client ships"):
         supersonic.deploy("locks", unseen_locks, out=tmp_path / "other", target="another")
 
-    again = cli("promote", run, unseen_locks)
+    again = cli_here("promote", run, unseen_locks)
     assert (again.returncode, "no gain beyond noise" in again.stdout) == (1, True)
     assert [each["kind"] for each in supersonic.status(run)["events"][-2:]] == ["promoted", "not promoted"]
     assert json.loads((run / "promotions/2/promotion.json").read_text())["against"] == "promoted"
@@ -180,7 +174,7 @@ def test_the_store_drops_its_oldest_at_its_limit_and_clean_empties_it(cold_store
     assert (store.measurement(keys[0]), store.measurement(keys[-1])) == (None, Measurement(1))
     assert supersonic.clean("150kB")["after"] < 200_000
     assert store.measurement(keys[-1])
-    assert cli("clean").returncode == 0
+    assert cli_here("clean").returncode == 0
     assert not store.measurement(keys[-1])
 
 

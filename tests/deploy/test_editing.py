@@ -1,7 +1,8 @@
 import math
-import tracemalloc
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -140,14 +141,16 @@ def test_timed_results_teach_a_model_that_knows_nothing_of_the_features(field_cl
     assert taught > 2 * share_of_the_optimum(field_client, tmp_path, method="prior", **options)
 
 
+def peak_memory():
+    return int(re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]) << 10
+
+
 @pytest.mark.slow
 def test_a_hundred_thousand_choices_are_ranked_and_more_than_the_limit_are_refused(field_client, tmp_path):
-    tracemalloc.start()
-    try:
-        assert share_of_the_optimum(field_client, tmp_path, evals=2, plots=100_000) > 0.05
-        assert tracemalloc.get_traced_memory()[1] < 600 << 20
-    finally:
-        tracemalloc.stop()
+    Path("/proc/self/clear_refs").write_text("5")  # This resets the peak.
+    before = peak_memory()
+    assert share_of_the_optimum(field_client, tmp_path, evals=2, plots=100_000) > 0.05
+    assert peak_memory() - before < 600 << 20
     options = {"client": field_client, "plots": 200_001, "progress": False}
     (refused,) = supersonic.deploy("field", tmp_path / "99.txt", out=tmp_path / "many", **options).programs
     assert "more choices at one position than the limit of 200,000" in refused.error

@@ -17,9 +17,9 @@ from tests.conftest import ROOT
 pytestmark = pytest.mark.slow
 
 
-def samples(seed):
+def samples(seed, count=2000):
     """A wandering signal, of 8, 16 or 32 bits."""
-    return np.random.default_rng(seed).integers(-20, 21, 8000).cumsum().astype(f"i{2 ** (seed % 3)}").tobytes()
+    return np.random.default_rng(seed).integers(-20, 21, count).cumsum().astype(f"i{2 ** (seed % 3)}").tobytes()
 
 
 def test_the_python_task_goes_through_search_tune_and_deploy(tmp_path, monkeypatch):
@@ -36,8 +36,9 @@ def test_the_python_task_goes_through_search_tune_and_deploy(tmp_path, monkeypat
 
     assert all(each.ok for each in supersonic.check_task("xz", "images/0.bin"))
     policy = supersonic.SuperOptimizer(["Features"], ["relative_measure"], ["QLearning"])
-    supersonic.search("xz", "images", policy=policy, out="run", survey=300, steps=1000, evals=6, progress=False)
-    supersonic.tune("run", trials=1, progress=False)
+    effort = {"survey": 150, "steps": 300, "validation": 3, "evals": 6, "jobs": 1, "progress": False}
+    supersonic.search("xz", "images", policy=policy, out="run", **effort)
+    supersonic.tune("run", trials=1, jobs=1, progress=False)
     (result,) = supersonic.deploy("xz", "new.bin", client="run", evals=6, out="packed", progress=False).programs
     packed = (tmp_path / "packed" / result.artifacts["xz"]).read_bytes()
     assert lzma.decompress(packed) == data
@@ -51,7 +52,7 @@ def test_the_javascript_task_passes_the_check_and_deploys(tmp_path_factory, monk
     subprocess.run(["npm", "install", "--silent", "--no-audit", "--ignore-scripts"], cwd=folder, check=True)
     monkeypatch.setenv("SUPERSONIC_TOKEN", "a-token-of-enough-letters")
     monkeypatch.chdir(folder)
-    (folder / "signal.bin").write_bytes(samples(1))
+    (folder / "signal.bin").write_bytes(data := samples(1, 8000))
     command = ["node", "service.js", ROOT / "supersonic/protocol/task.proto", f"unix:{folder}/s"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as service:
         try:
@@ -61,4 +62,4 @@ def test_the_javascript_task_passes_the_check_and_deploys(tmp_path_factory, monk
         finally:
             service.terminate()
     assert result.ratio > 1
-    assert gzip.decompress((folder / "out" / result.artifacts["gzip"]).read_bytes()) == samples(1)
+    assert gzip.decompress((folder / "out" / result.artifacts["gzip"]).read_bytes()) == data

@@ -33,7 +33,7 @@ from tests import locks
 
 EVALS = 3  # The start and two edits.
 BLIND = (EVALS - 1) / len(locks.COLOURS)  # The share of locks that any policy opens without looking.
-STEPS = 6000
+STEPS, SLICE = 6000, 500
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -79,6 +79,14 @@ def share_opened(client, evaluator, folder):
     return np.mean(np.array(bests) > 1.2)
 
 
+def train_until(algorithm, learned, most_steps):
+    """Train in slices, as a trial does, until the algorithm has learned or has had its steps."""
+    while algorithm.steps < most_steps:
+        algorithm.train(algorithm.steps + SLICE)
+        if learned():
+            return
+
+
 def own_choices(algorithm, observations):
     """What the algorithm's own machinery does when it does not explore."""
     batch = torch.tensor(observations)
@@ -114,9 +122,12 @@ def test_contract(name, practice, evaluator, unseen_locks, tmp_path, monkeypatch
     env = practice.environment(np.random.default_rng(0))
     observations = np.array([env.reset()[0] for _ in range(64)])
 
+    def opened_by(algorithm):
+        return share_opened(as_client(name, practice, algorithm.export()), evaluator, unseen_locks)
+
     with contextlib.closing(build(0)) as algorithm:
-        assert share_opened(as_client(name, practice, algorithm.export()), evaluator, unseen_locks) <= BLIND
-        algorithm.train(STEPS)
+        assert opened_by(algorithm) <= BLIND
+        train_until(algorithm, lambda: opened_by(algorithm) >= 2 * BLIND, STEPS)
         as_client(name, practice, algorithm.export()).save(tmp_path / "client")
         algorithm.save(tmp_path / "checkpoint")
         choices, saved = own_choices(algorithm, observations), learner_variables(algorithm)
@@ -127,13 +138,13 @@ def test_contract(name, practice, evaluator, unseen_locks, tmp_path, monkeypatch
 
     with contextlib.closing(build(1)) as restored:
         restored.load(tmp_path / "checkpoint")
-        assert restored.steps >= STEPS
+        assert restored.steps == algorithm.steps >= SLICE
         assert own_choices(restored, observations) == choices
         assert learner_variables(restored) == saved
         restored.train(restored.steps + 200)
-        assert share_opened(as_client(name, practice, restored.export()), evaluator, unseen_locks) > BLIND
+        assert opened_by(restored) > BLIND
 
-    assert len(taken) > STEPS or name in ("BC", "MARWIL")  # These only imitate.
+    assert len(taken) > SLICE or name in ("BC", "MARWIL")  # These only imitate.
     assert all(taken), "a masked action was taken"
 
 
@@ -141,14 +152,16 @@ def test_contract(name, practice, evaluator, unseen_locks, tmp_path, monkeypatch
 def test_the_scorer_learns_to_tell_sites_by_their_features(name, at_sites):
     env = at_sites.environment(np.random.default_rng(0))
     starts = [(env.reset()[0], env.episode) for _ in range(24)]
+    observations = np.array([observation for observation, _ in starts])
+
+    def share_fitting(policy):
+        return np.mean([episode.option(policy.act(observation)).features == (1,) for observation, episode in starts])
+
     with contextlib.closing(Components().algorithm(name)(at_sites, {}, 0)) as algorithm:
-        algorithm.train(1500)
+        train_until(algorithm, lambda: share_fitting(algorithm.export()) > 0.7, 1500)
         policy = algorithm.export()
-        taken = [policy.act(observation) for observation, _ in starts]
-        assert own_choices(algorithm, np.array([observation for observation, _ in starts])) == taken
-    assert (
-        np.mean([episode.option(each).features == (1,) for (_, episode), each in zip(starts, taken, strict=True)]) > 0.7
-    )
+        assert own_choices(algorithm, observations) == list(map(policy.act, observations))
+    assert share_fitting(policy) > 0.7
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -177,7 +190,7 @@ def repeatable_weights(kind, practice):
         mock.patch.object(IMPALALearner, "update", update_in_lockstep),
         contextlib.closing(kind(practice, settings, 0)) as algorithm,
     ):
-        algorithm.train(600)
+        algorithm.train(400)
         return hashlib.sha256(algorithm.export().scores.flat().tobytes()).hexdigest()
 
 

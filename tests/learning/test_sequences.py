@@ -9,7 +9,7 @@ from tests import puzzles
 def searched(task, tmp_path, algorithms, **effort):
     policy = supersonic.SuperOptimizer(["Features"], ["relative_measure", "weight"], algorithms, folds=2)
     training = puzzles.write_programs(tmp_path / "training", range(12))
-    board = supersonic.search(task, training, out=tmp_path / "run", policy=policy, progress=False, **effort)
+    board = supersonic.search(task, training, out=tmp_path / "run", policy=policy, jobs=1, progress=False, **effort)
     unseen = puzzles.write_programs(tmp_path / "unseen", range(100, 104))
     options = {"client": tmp_path / "run", "evals": effort.get("evals"), "progress": False}
     return board, supersonic.deploy(task, unseen, out=tmp_path / "out", **options)

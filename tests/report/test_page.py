@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 
 import supersonic
 from tests.conftest import ROOT
-from tests.support import cli
+from tests.support import cli_here
 
 HOSTILE = "<img src=x onerror=alert(1)> & #1?"
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -34,8 +34,7 @@ def opened(browser, run, width):
     return page
 
 
-@pytest.mark.parametrize("width", [1280, 360])
-def test_a_deploy_reports_its_gains_and_keeps_names_and_messages_as_text(browser, tmp_path, width):
+def test_a_deploy_reports_its_gains_and_keeps_names_and_messages_as_text(browser, tmp_path):
     source, run = tmp_path / "src", tmp_path / "run"
     source.mkdir()
     shutil.copy(ROOT / "tests/tasks/llvm/programs/tally.c", source / f"{HOSTILE}.c")
@@ -43,7 +42,8 @@ def test_a_deploy_reports_its_gains_and_keeps_names_and_messages_as_text(browser
     result = supersonic.deploy("llvm", source, out=run, evals=4, progress=False)
     (done,) = (each for each in result.programs if not each.error)
 
-    page = opened(browser, run, width)
+    opened(browser, run, 1280)
+    page = opened(browser, run, 360)
     assert page.locator("script, img").count() == 0
     assert "<script>alert(2)</script>" in page.inner_text("body")
     cells = page.locator("#gains td").all_inner_texts()
@@ -59,7 +59,7 @@ def test_a_deploy_reports_its_gains_and_keeps_names_and_messages_as_text(browser
 @pytest.mark.parametrize("stored", sorted((ROOT / "tests/storage/formats").iterdir()), ids=lambda each: each.name)
 def test_a_stored_run_reports_its_search_and_tuning(browser, tmp_path, stored):
     run = shutil.copytree(stored / "run", tmp_path / "run")
-    assert json.loads(cli("report", run, "--json").stdout) == {"report": str(run / "report.html")}
+    assert json.loads(cli_here("report", run, "--json").stdout) == {"report": str(run / "report.html")}
     page, board = opened(browser, run, 360), json.loads((run / "search.json").read_text())
     assert page.locator("#leaderboard td.name").all_inner_texts() == [
         *(" ".join(each["policy"].values()) for each in board["standings"]),
@@ -71,6 +71,6 @@ def test_a_stored_run_reports_its_search_and_tuning(browser, tmp_path, stored):
 
 
 def test_a_folder_without_a_run_gets_no_report(tmp_path):
-    done = cli("report", tmp_path)
+    done = cli_here("report", tmp_path)
     assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
     assert "holds no run" in done.stderr

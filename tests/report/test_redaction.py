@@ -15,7 +15,7 @@ from supersonic.protocol import Observation
 from supersonic.storage.redaction import HIDDEN, Redactor
 from tests import locks
 from tests.deploy.test_deploy import CLIENT
-from tests.support import SMALL, cli
+from tests.support import SMALL, succeeded
 
 SPELLINGS = [
     "-DKEY=hunter2",
@@ -88,10 +88,10 @@ def test_a_run_keeps_the_values_and_its_report_and_clients_do_not(tmp_path, monk
         program.write_text(program.read_text().replace("lock", "hunter2"))  # As if a macro were expanded.
     locks.write_programs("unseen", 6, first=600)
     sizes = [f"--{name}={value}" for name, value in SMALL.items() if name != "progress"]
-    space = ["--states", "Word2vec", "--rewards", "func", "--algorithms", "QLearning", "--folds", 2, "--jobs", 1]
+    space = ["--states", "Word2vec", "--rewards", "func", "--algorithms", "QLearning", "--folds", 2]
     options = ["--remark", "cc -D KEY=hunter2 cannot find hunter2", "--version", " -DKEY=hunter2"]
-    cli("search", "locks", "training", "--out", "run", *sizes, *space, *options, check=True)
-    cli("deploy", "locks", "unseen/project100", "--client", "run", "--out", "out", *options, check=True)
+    succeeded("search", "locks", "training", "--out", "run", *sizes, *space, *options)
+    succeeded("deploy", "locks", "unseen/project100", "--client", "run", "--out", "out", *options)
     assert supersonic.promote("run", "unseen/project100", evals=20, progress=False).promoted
 
     reports = [Path("run/report.html"), Path("out/report.html")]

@@ -1,17 +1,17 @@
-"""Ray stays on loopback, behind a token, out of the home folder, and ends with its driver."""
+"""Ray stays on loopback, behind a token, and out of the home folder."""
 
+import contextlib
 import os
 import re
-import signal
+import sqlite3
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 import supersonic
 from tests.conftest import ROOT
-from tests.support import COMMAND, STRACE, addresses, alive, eventually
+from tests.support import COMMAND, STRACE, addresses
 
 SEARCH = ["--survey", "300", "--steps", "300", "--evals", "3", "--validation", "2", "--states", "Features"]
 WITH_TOKEN = """
@@ -41,6 +41,8 @@ def test_a_whole_run_tries_no_outside_address_and_leaves_nothing(isolated, train
     subprocess.run([*isolated, *STRACE, trace, *COMMAND, *run], env=variables, check=True)
 
     assert {each["status"] for each in supersonic.status(tmp_path / "run")["trials"]} <= {"finished", "stopped"}
+    with contextlib.closing(sqlite3.connect(tmp_path / "run/run.sqlite")) as db:
+        assert all("losses/" in each for (each,) in db.execute("SELECT figures FROM snapshots WHERE trial >= 0"))
     lines = trace.read_text().splitlines()
     seen = addresses("\n".join(lines))
     assert seen, "the trace shows no network use at all, so it watched nothing"
@@ -53,24 +55,6 @@ def test_ray_wants_the_token_even_if_it_was_imported_first(isolated):
     printed = subprocess.check_output([*isolated, sys.executable, "-c", WITH_TOKEN], text=True).split()
     assert printed[0].startswith("127.0.0.1:")
     assert printed[1:] == ["True", "False", "False"]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("sign", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
-def test_an_ended_search_leaves_no_process_or_folder(sign, status, isolated, training_locks, tmp_path, scratch):
-    out = tmp_path / "run"
-    search = ["search", "locks", training_locks, "--out", out, *SEARCH, "--algorithms", "ES", "--steps", "10000000"]
-    with subprocess.Popen([*isolated, *COMMAND, *search], env=os.environ | {"TMPDIR": str(scratch)}) as driver:
-        try:
-            eventually(lambda: (out / "run.json").exists() and supersonic.status(out)["trials"])
-            assert supersonic.status(out)["state"] == "running"
-            started = psutil.Process(driver.pid).children(recursive=True)
-        finally:
-            driver.send_signal(sign)
-    assert driver.returncode == status
-    eventually(lambda: not any(map(alive, started)) and not list(scratch.iterdir()))
-    after = supersonic.status(out)
-    assert (after["state"], {each["status"] for each in after["trials"]}) == ("interrupted", {"stopped"})
 
 
 def test_only_the_launcher_starts_ray():

@@ -41,20 +41,12 @@ class Dying(supersonic.Algorithm):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-@pytest.fixture(scope="module")
-def searched(training_locks, tmp_path_factory):
-    out = tmp_path_factory.mktemp("searched") / "run"
-    policy = SuperOptimizer(["Features", "Actionhistory"], ["func", "tanh"], ["QLearning"], datapath=training_locks)
-    return out, supersonic.search("locks", out=out, policy=policy, strategy="grid", jobs=1, **SMALL)
-
-
 def test_the_search_finds_the_state_that_matters(searched):
-    out, board = searched
-    assert board.winner["StatList"] == "Features"
-    effects = {each.name: each for each in board.effects}
-    assert effects["Features"].effect > 1.04 > 1 > effects["Actionhistory"].effect
-    assert json.loads((out / "search.json").read_text())["winner"] == board.winner
-    status = supersonic.status(out)
+    board = json.loads((searched / "search.json").read_text())
+    assert board["winner"]["StatList"] == "Features"
+    effects = {each["name"]: each["effect"] for each in board["effects"]}
+    assert effects["Features"] > 1.04 > 1 > effects["Actionhistory"]
+    status = supersonic.status(searched)
     assert status["state"] == "finished"
     assert status["evaluations"] == sum(stage["evaluations"] for stage in status["stages"].values())
     first = [each["status"] for each in status["trials"] if each["stage"] == "search"]
@@ -64,7 +56,7 @@ def test_the_search_finds_the_state_that_matters(searched):
 
 
 def test_no_fold_learns_from_the_programs_that_score_it(searched):
-    survey = Survey.load(searched[0])
+    survey = Survey.load(searched)
     experience = survey.experience["keys"]
     for fold in survey.folds:
         known = experience.only(fold.training).programs
@@ -74,14 +66,15 @@ def test_no_fold_learns_from_the_programs_that_score_it(searched):
 
 
 def test_what_search_chose_is_tuned_and_what_tune_saved_is_deployed(searched, unseen_locks, training_locks, tmp_path):
-    out = shutil.copytree(searched[0], tmp_path / "run")
+    out = shutil.copytree(searched, tmp_path / "run")
+    winner = json.loads((out / "search.json").read_text())["winner"]
     manifest = json.loads((out / "client/client.json").read_text())
     manifest["provenance"]["validation"] = 1.0  # So that some tuned client is sure to replace it.
     (out / "client/client.json").write_text(json.dumps(manifest))
 
-    tuning = supersonic.tune(out, trials=8, progress=False)
+    tuning = supersonic.tune(out, trials=8, jobs=1, progress=False)
     trials = [each for each in supersonic.status(out)["trials"] if each["stage"] == "tune"]
-    assert [each["policy"] for each in trials] == [searched[1].winner] * 8
+    assert [each["policy"] for each in trials] == [winner] * 8
     assert len({each["settings"]["learning_rate"] for each in trials}) == 8
     assert tuning.score == max(each["score"] for each in trials)
     assert Client.load(out / "client").settings in [
@@ -90,7 +83,7 @@ def test_what_search_chose_is_tuned_and_what_tune_saved_is_deployed(searched, un
 
     programs = [unseen_locks, training_locks / "project0/red.lock"]
     result = supersonic.deploy("locks", programs, out=tmp_path / "out", client=out / "client", evals=3, progress=False)
-    assert result.client["policy"] == searched[1].winner
+    assert result.client["policy"] == winner
     assert result.geomean > 1.15
     assert [each.seen for each in result.programs] == [False] * 12 + [True]
 
@@ -98,27 +91,27 @@ def test_what_search_chose_is_tuned_and_what_tune_saved_is_deployed(searched, un
 @pytest.mark.slow
 def test_a_spent_budget_still_ends_with_a_client_and_starts_nothing_more(training_locks, unseen_locks, tmp_path):
     policy = SuperOptimizer(["Features"], ["func", "tan", "tanh"], ["QLearning", "ES", "ARS"])
-    result = supersonic.run(
-        "locks", training_locks, out=tmp_path, test=unseen_locks, policy=policy, budget=0.01, **SMALL
-    )
+    options = SMALL | {"jobs": 2, "budget": 0.01}
+    result = supersonic.run("locks", training_locks, out=tmp_path, test=unseen_locks, policy=policy, **options)
     trials = supersonic.status(tmp_path)["trials"]
     assert {each["stage"] for each in trials} == {"search"}
     assert len(trials) < 9
-    assert result.geomean >= 1
+    assert (result.client["folder"], result.geomean > 1) == (str(tmp_path / "client"), True)
 
 
 @pytest.mark.slow
 def test_failing_trials_are_recorded_and_the_search_goes_on(training_locks, tmp_path):
     (tmp_path / "no-model").mkdir()
     algorithms = [Diverging, Raising, Dying, "QLearning"]
-    policy = SuperOptimizer(["Bert", "Features"], ["func"], algorithms, bert_model=tmp_path / "no-model")
+    policy = SuperOptimizer(["Actionhistory", "Bert"], ["func"], algorithms, bert_model=tmp_path / "no-model")
     board = supersonic.search("locks", training_locks, out=tmp_path / "run", policy=policy, strategy="grid", **SMALL)
-    assert (board.winner["StatList"], board.winner["AlgList"]) == ("Features", "QLearning")
+    assert (board.winner["StatList"], board.winner["AlgList"]) == ("Actionhistory", "QLearning")
     errors = {(each["policy"]["StatList"], each["policy"]["AlgList"]): each["error"] for each in board.failures}
+    assert json.loads((tmp_path / "run/search.json").read_text())["winner"] == board.winner
     assert len(errors) == 7
-    assert "diverged" in errors["Features", "Diverging"]
-    assert "on purpose" in errors["Features", "Raising"]
-    assert "worker died" in errors["Features", "Dying"]
+    assert "diverged" in errors["Actionhistory", "Diverging"]
+    assert "on purpose" in errors["Actionhistory", "Raising"]
+    assert "worker died" in errors["Actionhistory", "Dying"]
     assert "--bert-model" in errors["Bert", "QLearning"]
 
 

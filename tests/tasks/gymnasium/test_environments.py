@@ -6,7 +6,7 @@ import pytest
 import supersonic
 from supersonic.protocol import Candidate, Program
 from supersonic_tasks.gymnasium.service import GymnasiumTask
-from tests.support import cli
+from tests.support import cli_here
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "FrozenLake-v1", "Acrobot-v1"])
@@ -15,7 +15,9 @@ def test_an_environment_is_a_sound_task(name):
 
 
 def test_the_exported_episode_earns_its_return_in_gymnasium(tmp_path):
-    done = cli("deploy", "CartPole-v1", "seed-220", "--method", "random", "--horizon", 40, "--out", tmp_path, "--json")
+    done = cli_here(
+        "deploy", "CartPole-v1", "seed-220", "--method", "random", "--horizon", 40, "--out", tmp_path, "--json"
+    )
     (result,) = json.loads(done.stdout)["programs"]
     episode = json.loads((tmp_path / result["artifacts"]["episode"]).read_text())
     env = gymnasium.make(episode["env"])
@@ -38,7 +40,7 @@ def test_where_steps_cost_reward_only_a_finished_episode_scores():
     ("name", "cause"), [("Pendulum-v1", "has continuous actions"), ("Nowhere-v0", "cannot be made")]
 )
 def test_what_cannot_be_searched_is_named(name, cause, tmp_path):
-    done = cli("search", name, "--out", tmp_path / "run")
+    done = cli_here("search", name, "--out", tmp_path / "run")
     assert (done.returncode, cause in done.stderr) == (2, True)
 
 
