@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from AE import records
+from AE.storage import records
 from tests.conftest import ROOT
 from tests.support import eventually
 

@@ -93,7 +93,8 @@ def environment(tmp_path_factory):
 def test_a_pages_commands_run(page, environment, tmp_path):
     folder = shutil.copytree(ROOT / "examples/programs", tmp_path / "programs")
     cmake = shutil.which("cmake") or conda_prefix("cmake", ["cmake"]) / "bin/cmake"
-    path = environment / "bin", os.environ["PATH"], Path(toolchain.find("").clang).parent, Path(cmake).parent
+    clang = Path(toolchain.find("").clang).resolve()  # Debian's clang-19 leads to a folder that has a plain `clang`.
+    path = environment / "bin", os.environ["PATH"], clang.parent, Path(cmake).parent
     call(folder, "sh", "-ec", BRIEFLY + "".join(SCRIPTS[page]), PATH=os.pathsep.join(map(str, path)))
 
     results = {file.parent: json.loads(file.read_text()) for file in folder.glob("*/result.json")}

@@ -13,7 +13,7 @@ from tests.conftest import ROOT
 
 NAME = "artifact_evaluation.ipynb"
 SMALL = {
-    **{r"survey=\d+": "survey=60", r"validation=\d+": "validation=1", r"steps=\d+": "steps=200"},
+    **{r"survey=\d+": "survey=60, trials=1, jobs=1", r"validation=\d+": "validation=1", r"steps=\d+": "steps=200"},
     **{r"evals=\d\d": "evals=3", r"trials=\d+": "trials=1", r"iterations=\d\b": "iterations=1"},
     **{r"horizon=\d+": "horizon=10", '"ninja"': '"ninja/graphviz.cc"', '"PPO", "QLearning"': '"QLearning"'},
 }
