@@ -22,14 +22,14 @@ class Actions:
         self._flags: dict[str, tuple[str, ...]] = {f"switch:{flag}": (flag,) for flag in offer.flags}
         self._flags |= {f"bundle:{name}": tuple(flags) for name, flags in offer.bundles.items()}
         self._flags = {name: flags for name, flags in self._flags.items() if taken.isdisjoint(map(knob, flags))}
-        self._known = {flag for flags in self._flags.values() for flag in flags}
+        self.flags = {flag for flags in self._flags.values() for flag in flags}
         self.levels = tuple(offer.levels)
         self.set = ActionSet("flags", (*(f"level:{level}" for level in self.levels), *self._flags, RESET))
 
     def knows(self, plan: str) -> bool:
         """Return whether the plan holds only known words. They reach a shell, so nothing else may be in a plan."""
         level, *flags = plan.split(" ")
-        return level in self.levels and self._known.issuperset(flags)
+        return level in self.levels and self.flags.issuperset(flags)
 
     def mask(self, plan: str, start: str, forbidden: Collection[str] = ()) -> list[bool]:
         """Return whether each action changes the plan and leaves it free of the program's `forbidden` flags."""

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,18 +40,6 @@ class Offer:
     """Maps each `-O` level to the flags that would change nothing at that level."""
     flags: Sequence[str]
     bundles: Mapping[str, Sequence[str]]
-
-
-def disassemblers(compiler: Compiler) -> Iterator[str]:
-    """Yield the objdump programs to try: the compiler's own, then LLVM's.
-
-    A build may use other compilers too, and LLVM's objdump knows all their targets.
-    """
-    name = "llvm-objdump" if compiler.family == "clang" else "objdump"
-    own = execution.run([*compiler.command, f"-print-prog-name={name}"], Limits(60)).stdout.decode().strip()
-    if shutil.which(own):
-        yield own
-    yield toolchain.find("").objdump
 
 
 def as_arguments(flags: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ import math
 import re
 
 from supersonic.protocol import Observation
-from supersonic_tasks.flags.builds import TEXT_LIMIT
+from supersonic_tasks.flags.builders import TEXT_LIMIT
 
 _CONSTRUCTS = {
     "loops": r"\b(?:for|while)\b",

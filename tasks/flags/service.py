@@ -26,10 +26,10 @@ from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.common.options import words
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.common.timing.executable import require_slot
-from supersonic_tasks.flags import builds, compiler, features, table
+from supersonic_tasks.flags import builders, compiler, features, table
 from supersonic_tasks.flags.actions import Actions
-from supersonic_tasks.flags.builds import Builder, Commands, FileBuilder, TreeBuilder
-from supersonic_tasks.flags.jobs import Job, SizeJob, SpeedJob
+from supersonic_tasks.flags.builders import Builder, Commands, FileBuilder, TreeBuilder
+from supersonic_tasks.flags.objectives import Job, Setup, SizeJob, SpeedJob
 
 HERE = Program(".", split="test")
 """The current folder, which `--build` builds if no program is named."""
@@ -47,7 +47,7 @@ class FlagsTask(CachingTask[Job]):
         Option("march", "The instruction set, for the baseline and every candidate."),
         Option("build", "A shell command with a {flags} slot. It runs in a copy of the program's folder."),
         Option("run", "A shell command that runs the build, or a source file's {program}, and prints its results."),
-        Option("binary", "The file of --build whose size counts. Default: all that it links."),
+        Option("binary", "A file of --build whose size counts. Default: all that it links.", repeats=True),
     )
 
     def __init__(self, settings: Mapping[str, str] | None = None) -> None:
@@ -64,13 +64,14 @@ class FlagsTask(CachingTask[Job]):
         self._compiler = compiler.find(self.settings["cc"], self._build)
         offer = compiler.offer(self._compiler, self._objective, [*self._flags, *self._fixed])
         self._actions = Actions(offer, user_flags)
+        self._setup = Setup(self._compiler, user_flags, self._fixed, (*self._actions.levels, *self._actions.flags))
 
     def _require_consistent_options(self) -> None:
         if not self._build:
             require_slot(self._run)
             if self.settings["binary"]:
                 raise BadInput("--binary names a file that --build writes, and there is no --build")
-        elif builds.FLAGS not in self._build:
+        elif builders.FLAGS not in self._build:
             raise BadInput("--build needs {flags} where the flags go, as in: make CFLAGS='{flags}'")
         elif self._flags or self._link_flags:
             raise BadInput("with --build, put your own flags in its command, and not in --cflags or --ldflags")
@@ -93,7 +94,7 @@ class FlagsTask(CachingTask[Job]):
             toolchain=f"{self._compiler.fingerprint}-{self._objective}-{promises.VERSION}",
             target=" ".join([self._compiler.family, self._compiler.machine, *self._fixed]),
             features=features.NAMES,
-            suffixes=(FOLDERS,) if self._build else builds.SUFFIXES,
+            suffixes=(FOLDERS,) if self._build else builders.SUFFIXES,
             benchmarks=benchmarks,
             timed=timed,
             usage="Put the line of flags.txt in your build, or give it to the compiler as @flags.txt.",
@@ -134,15 +135,15 @@ class FlagsTask(CachingTask[Job]):
     def load(self, program: Program) -> Job:
         builder = functools.partial(self._builder, program)
         if self._objective == "speed":
-            return SpeedJob(program.name, builder, self._compiler, self._fixed)
-        return SizeJob(program.name, builder, self._compiler, self._fixed, self._actions.levels, bool(self._run))
+            return SpeedJob(program.name, builder, self._setup)
+        return SizeJob(program.name, builder, self._setup, bool(self._run))
 
-    def _builder(self, program: Program, scratch: Path) -> Builder:
+    def _builder(self, program: Program) -> Builder:
         if not self._build:
-            source = sources.locate(program, (*self._flags, *table.fast_math(self._flags)), builds.SUFFIXES)
+            source = sources.locate(program, (*self._flags, *table.fast_math(self._flags)), builders.SUFFIXES)
             return FileBuilder(self._compiler.command, source, self._link_flags, self._run)
         if not (program.path or program.name == HERE.name):
             raise BadInput(f"{program.name}: with --build, a program is a file or a folder of the service's machine")
         cc = shlex.join(self._compiler.command) if self.settings["cc"] else ""
         asked = Commands(self._build, self._run, self.settings["binary"], cc)
-        return TreeBuilder(*builds.root_of(program.path or "."), asked, scratch)
+        return TreeBuilder(*builders.root_of(program.path or "."), asked)

@@ -4,8 +4,14 @@ import functools
 import pkgutil
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+from supersonic_tasks.common.binary import assembly
+from supersonic_tasks.common.builds.commands import level_of
+
+INLINING = "inlin|ipa-|^-O"
+"""Matches the flags that decide what is inlined or specialised."""
 
 
 @functools.cache
@@ -40,6 +46,30 @@ def knobs_set_by(user_flags: Iterable[str]) -> set[str]:
     return taken | {other for each in taken for other in table()["settles"].get(each, ())}
 
 
+def forbidden(flags: Collection[str], user_flags: Iterable[str], assembly_text: str, fuses: bool) -> dict[str, str]:
+    """Map each of the flags that a program must not have to the reason.
+
+    `assembly_text` is its inline assembly, and `fuses` says whether its baseline has fused multiplications.
+    """
+    rules = {}
+    if assembly.uses_frame_register(assembly_text):
+        rules["no-omit-frame-pointer"] = "its assembly may use the frame pointer's register"
+    if assembly.uses_stack(assembly_text):
+        rules[f"{INLINING}|sibling|shrink-wrap"] = "its assembly uses the stack"
+    if fuses:
+        rules["expensive-optimizations"] = "that would change how an a * b + c rounds"
+    taken = knobs_set_by(user_flags)
+    reasons = {flag: reason for flag in flags for pattern, reason in rules.items() if re.search(pattern, flag)}
+    return reasons | {flag: "a flag of its own decides that" for flag in flags if knob(flag) in taken}
+
+
+def contracts(family: str, user_flags: Sequence[str]) -> bool:
+    """Return whether the optimiser decides which multiplications to fuse, though the user did not ask for fast math."""
+    modes = [word.partition("=")[2] for word in user_flags if word.startswith("-ffp-contract=")]
+    loose = {"-ffast-math", "-funsafe-math-optimizations"}.intersection(user_flags) or level_of(user_flags) == "-Ofast"
+    return not loose and (modes[-1] != "off" if modes else family == "gcc")
+
+
 def target_flags(user_flags: Sequence[str]) -> list[str]:
     """Return those of the user's flags that choose a target."""
     return [
@@ -54,8 +84,7 @@ def fast_math(user_flags: Sequence[str]) -> list[str]:
 
     The user's own floating-point flags are repeated after `-ffast-math`, since they may undo a part of it.
     """
-    levels = [at for at, word in enumerate(user_flags) if word.startswith("-O")]
-    if not levels or user_flags[levels[-1]] != "-Ofast":
+    if level_of(user_flags) != "-Ofast":
         return []
     about_math = r"-f[a-z-]*(math|signed-zeros|honor|fp-|approx|signaling|cx-|complex|excess|denormal)[\w=,-]*"
     return ["-ffast-math", *(word for word in user_flags if re.fullmatch(about_math, word, re.ASCII))]

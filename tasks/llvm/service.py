@@ -1,15 +1,13 @@
 """The `llvm` task: it minimises object bytes against `clang -Oz`, or run time against `clang -O3`."""
 
-import contextlib
 import hashlib
-import json
+import os
+import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from supersonic.protocol import (
     ActionSet,
-    Artifact,
     BadInput,
     Candidate,
     Choice,
@@ -27,24 +25,25 @@ from supersonic_tasks.common.binary import promises
 from supersonic_tasks.common.builds import commands, toolchain
 from supersonic_tasks.common.caching_task import CachingTask
 from supersonic_tasks.common.corpus import sources
-from supersonic_tasks.common.options import count, words
-from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.options import count, paths, words
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.common.timing.executable import require_slot
-from supersonic_tasks.llvm import catalogue, closing, extended, features, inlining, recipe
-from supersonic_tasks.llvm.actions import Actions
-from supersonic_tasks.llvm.behaviour import Behaviour
-from supersonic_tasks.llvm.driver import OBJECT
-from supersonic_tasks.llvm.edits import INLINE
+from supersonic_tasks.llvm.benchmarks import closed_modules, whole_programs
+from supersonic_tasks.llvm.edits import catalogue
+from supersonic_tasks.llvm.edits.actions import Actions
+from supersonic_tasks.llvm.edits.edit import INLINE
+from supersonic_tasks.llvm.files.checked_unit import CheckedUnit
+from supersonic_tasks.llvm.files.timed_unit import TimedUnit
 from supersonic_tasks.llvm.gcc import flags as gcc_flags
-from supersonic_tasks.llvm.linking import Linker
-from supersonic_tasks.llvm.links.units import LinkedProject
-from supersonic_tasks.llvm.links.whole import WholeProgram
-from supersonic_tasks.llvm.loaded import LoadedUnit
-from supersonic_tasks.llvm.project import Project
-from supersonic_tasks.llvm.speed import Speed
-from supersonic_tasks.llvm.unit import Command, Compiler, Unit
-from supersonic_tasks.llvm.wholes import Wholes
+from supersonic_tasks.llvm.launcher import recipes
+from supersonic_tasks.llvm.launcher.recipes import Recipes
+from supersonic_tasks.llvm.linked import linked_build
+from supersonic_tasks.llvm.linked.build import Commands
+from supersonic_tasks.llvm.projects.project import Project
+from supersonic_tasks.llvm.units import features, inline_choices, stock_commands
+from supersonic_tasks.llvm.units.clang_unit import ClangUnit
+from supersonic_tasks.llvm.units.compiler import Command, Compiler
+from supersonic_tasks.llvm.units.tunable import Tunable
 
 SUFFIXES = (".c", *sources.CXX, ".ll", ".bc")
 LEVELS = {"size": "-Oz", "speed": "-O3"}
@@ -61,10 +60,9 @@ With CMake, name it in CMAKE_C_COMPILER_LAUNCHER and CMAKE_C_LINKER_LAUNCHER, or
 """
 HERE = Program(".", split="test")
 """The current folder, which `--build` builds if no program is named."""
-UNKNOWN_EDIT = Measurement(outcome="invalid", message="the plan holds an unknown edit")
 
 
-class LlvmTask(CachingTask[LoadedUnit]):
+class LlvmTask(CachingTask[Tunable]):
     """Tunes LLVM's passes and options for a source file, a `compile_commands.json`, or the file that a build links."""
 
     options = (
@@ -78,7 +76,7 @@ class LlvmTask(CachingTask[LoadedUnit]):
             "A shell command that tests {object}, {program} or --binary; or builds and tests a database.",
         ),
         Option("build", "A shell command that builds the folder with clang or gcc. It runs in a copy."),
-        Option("binary", "The file that --build links. Its bytes are what is minimised."),
+        Option("binary", "A file that --build links. Its bytes are what is minimised.", repeats=True),
         Option("recipes", "An earlier recipes.json of the same project, to start from."),
         Option("target", "The target triple, such as thumbv7em-none-eabi. Default: the flags' own, or this machine."),
         Option("corpus", "The built-in benchmarks: files, or all, which adds whole programs and gcc's.", "files"),
@@ -106,7 +104,14 @@ class LlvmTask(CachingTask[LoadedUnit]):
         self._compiler = Compiler(found, self._actions, LEVELS[objective], seconds)
         if self.settings["build"] and self._timed:
             raise BadInput("--build is tuned for size. For its speed, give it to the flags task")
-        self._wholes = Wholes(self.settings, self._compiler, self._flags, lambda part: self.loaded(part).unit)
+        self._commands = Commands(*(self.settings[name] for name in ("build", "binary", "check", "run")))
+        _require_consistent(self._commands, bool(self._flags or self._link_flags))
+        try:
+            self._earlier = recipes.read(self.settings["recipes"]) if self.settings["recipes"] else Recipes("", {})
+        except (OSError, ValueError) as error:
+            raise BadInput(f"--recipes {self.settings['recipes']} cannot be used: {error}") from None
+        self._wholes: dict[str, Tunable] = {}
+        self._wholes_lock = threading.Lock()
 
     def describe(self) -> Description:
         # A plan only names the passes that it adds, so stored measurements also depend on what the names mean.
@@ -115,7 +120,7 @@ class LlvmTask(CachingTask[LoadedUnit]):
         semantics = hashlib.sha256(definitions.encode()).hexdigest()[:8]
         benchmarks = sources.workloads() if self._timed else sources.benchmarks()
         if self._extended and not self._timed:
-            benchmarks = extended.benchmarks()
+            benchmarks = whole_programs.benchmarks()
         return Description(
             name="llvm",
             metric="ms" if self._timed else "bytes",
@@ -123,7 +128,7 @@ class LlvmTask(CachingTask[LoadedUnit]):
             toolchain=f"{self._toolchain.fingerprint}-{semantics}",
             target=" ".join(each for each in self._flags if each.startswith(("--target=", "-march=", "-mcpu="))),
             features=features.NAMES,
-            choice_features=inlining.FEATURES,
+            choice_features=inline_choices.FEATURES,
             suffixes=(FOLDERS,) if self.settings["build"] else SUFFIXES,
             benchmarks=(HERE,) if self.settings["build"] else benchmarks,
             timed=self._timed,
@@ -133,150 +138,98 @@ class LlvmTask(CachingTask[LoadedUnit]):
         )
 
     def open(self, program: Program) -> Opened:
-        if project := self._project(program):
-            return project.opened
-        loaded = self.loaded(program)
-        unit, runner = loaded.unit, loaded.runner
-        plans = [loaded.earlier_plan] if loaded.settled else dict.fromkeys(["", loaded.earlier_plan])
-        digest = self.digest_of(loaded, program)
-        baseline = _baseline(unit, runner) if isinstance(unit, Unit) else unit.measurement
-        return Opened(digest, unit.baseline_name, baseline, tuple(map(Candidate, plans)), unit.observation)
+        return self.loaded(program).opened()
 
     def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
-        if self._project(program) or self.loaded(program).settled:
+        if (loaded := self.loaded(program)).settled:
             return [False] * len(action_set.actions)
-        return self._actions.mask(candidate.plan, action_set, self.loaded(program).unit.excluded)
+        return self._actions.mask(candidate.plan, action_set, loaded.excluded)
 
     def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
         return Candidate(self._actions.apply(candidate.plan, action))
 
     def choices(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[Choice]:
-        if self._project(program) or INLINE not in action_set.actions or self.loaded(program).settled:
+        if INLINE not in action_set.actions or self.loaded(program).settled:
             return ()
         taken = set(candidate.plan.split())
-        _, choices = self.loaded(program).unit.view(candidate.plan)
-        return [each for each in choices if "@".join(each.key) not in taken]
+        return [each for each in self._view(program, candidate)[1] if "@".join(each.key) not in taken]
 
     def apply_at(self, program: Program, candidate: Candidate, action: str, site: str) -> Candidate:
-        if action != INLINE or self._project(program) or not self.loaded(program).unit.may_inline(site):
+        if action != INLINE or site not in self.loaded(program).callees:
             return candidate
         return Candidate(self._actions.apply(candidate.plan, f"{INLINE}@{site}"))
 
     def observe(self, program: Program, candidate: Candidate) -> Observation | None:
-        if self._project(program):
-            return None
-        unit = self.loaded(program).unit
-        with self._working():
-            return unit.view(candidate.plan)[0]
+        return self._view(program, candidate)[0]
 
     def measure(self, program: Program, candidate: Candidate) -> Measurement:
-        if self._project(program):
-            return self.export(program, candidate).measurement
-        if not self._actions.knows(candidate.plan):
-            return UNKNOWN_EDIT
-        unit, runner, *_ = self.loaded(program)
-        if not isinstance(unit, Unit):
-            return unit.measure(candidate.plan)
-        if unit.mismatch and not candidate.plan:
-            return _baseline(unit, runner)
-        if isinstance(runner, Speed):
-            return runner.measure(candidate.plan)
-        return unit.measure(candidate.plan)
+        try:
+            return self._knowing(program, candidate).measure(candidate.plan)
+        except Failed as failure:
+            return failure.measurement
 
     def export(self, program: Program, candidate: Candidate | None) -> Exported:
-        if project := self._project(program):
-            chosen = json.loads(candidate.plan) if candidate else {}
-            if not all(self._actions.knows(plan or "") for plan in chosen.values()):
-                return Exported(UNKNOWN_EDIT)
-            return project.export(chosen)
-        unit, runner, *_ = self.loaded(program)
-        if candidate and not self._actions.knows(candidate.plan):
-            return Exported(UNKNOWN_EDIT)
-        if not isinstance(unit, Unit):
-            return unit.export(candidate.plan if candidate else None)
-        # None exports the baseline, which also serves as the empty plan of a unit that cannot be tuned.
-        plan = candidate.plan if candidate and (candidate.plan or not unit.mismatch) else None
-        exported = self._exported(unit, runner, plan)
-        if not (plan and isinstance(runner, Speed) and min(exported.interval, default=1) > 1):
-            return exported
-        shorter = runner.shortened(plan)
-        return exported if shorter == plan else self._exported(unit, runner, shorter)
-
-    def _exported(self, unit: Unit, runner: Behaviour | Speed | None, plan: str | None) -> Exported:
-        """Rebuild a plan with the stock commands, and check the result."""
         try:
-            with self._working():
-                made, text = unit.rebuild(plan)
+            return self._knowing(program, candidate).export(candidate.plan if candidate else None)
         except Failed as failure:
             return Exported(failure.measurement)
-        names = recipe.file_names(unit.job)
-        artifacts = (
-            Artifact("object", names[OBJECT], made.object),
-            Artifact("recipe", "recipe.json", text),
-            *(
-                Artifact(option.strip("-"), names[option], made.files[option])
-                for option in made.files
-                if option != OBJECT
-            ),
-        )
-        if plan is None:
-            return Exported(_baseline(unit, runner), artifacts=artifacts)
-        if not (measurement := unit.evaluate(made)).ok:
-            return Exported(measurement)
-        if isinstance(runner, Speed):
-            return replace(runner.final(made.object), artifacts=artifacts, changes=tuple(plan.split()))
-        if runner and (difference := runner.difference(made.object)):
-            return Exported(Measurement(outcome="wrong-output", message=difference))
-        if runner:
-            untested_reason = runner.untested_reason
-        elif self.settings["check"]:
-            untested_reason = "--check does not run it"
-        else:
-            untested_reason = "no --check was given"
-        check = "unchecked" if untested_reason else "tested"
-        return Exported(replace(measurement, message=untested_reason), check, artifacts, changes=tuple(plan.split()))
 
     def cache_key(self, program: Program) -> Program:
         return Program(program.part or program.name, program.path, program.content, part=program.part)
 
-    def digest_of(self, loaded: LoadedUnit, program: Program) -> str:
-        return loaded.runner.digest if isinstance(loaded.runner, Speed) else loaded.unit.digest
+    def digest_of(self, loaded: Tunable, program: Program) -> str:
+        return loaded.digest
 
-    def load(self, program: Program) -> LoadedUnit:
-        if program.part or self.settings["build"]:
-            return self._wholes.load(program)
-        if other := extended.load(program, self._compiler):
-            return LoadedUnit(other, None)
+    def load(self, program: Program) -> Tunable:
+        if program.part or self._commands.build or program.path.endswith(".json"):
+            whole = self._whole(program.path)
+            loaded = whole.part(program.part) if program.part else whole
+            loaded.resume(self._earlier, self._actions)
+            return loaded
+        if other := whole_programs.load(program, self._compiler):
+            return other
         source = sources.locate(program, self._flags, SUFFIXES)
         if sources.is_closed(program):
-            source = closing.closed(program.name, source, self._toolchain, self._flags)
+            source = closed_modules.closed(program.name, source, self._toolchain, self._flags)
         flags = *self._toolchain.flags, *commands.expanded(source.flags, source.directory)
-        files = "-c", source.file, "-o", f"{recipe.stem(source.file)}.o"
-        command = Command((self._toolchain.clang, *flags, *files), source.directory, flags)
-        with self._working():
-            unit = Unit(program.name, command, self._compiler)
-        linker = Linker(unit, command, self._link_flags)
+        files = "-c", source.file, "-o", f"{stock_commands.stem(source.file)}.o"
+        unit = program.name, Command((self._toolchain.clang, *flags, *files), source.directory, flags), self._compiler
         if self._timed:
-            return LoadedUnit(unit, Speed(linker, self.settings["run"]))
-        if self.settings["check"]:
-            return LoadedUnit(unit, Behaviour(linker, self.settings["check"]))
-        return LoadedUnit(unit, None)
+            return TimedUnit(*unit, self._link_flags, self._commands.run)
+        return CheckedUnit(*unit, self._link_flags, self._commands.check) if self._commands.check else ClangUnit(*unit)
 
-    def _working(self) -> contextlib.AbstractContextManager[None]:
-        """Return the context for work that must not overlap a timing."""
-        return locks.working() if self._timed else contextlib.nullcontext()
-
-    def _project(self, program: Program) -> Project | LinkedProject | None:
-        """Return the project that a program stands for, if it is a whole whose units are its parts."""
-        if program.part or not (self.settings["build"] or program.path.endswith(".json")):
-            return None
+    def _whole(self, path: str) -> Tunable:
+        """Read a database, or run a build, once."""
         if self._timed:
             raise BadInput("a whole project is tuned for size. For its speed, give its build to the flags task")
-        whole = self._wholes.at(program.path)
-        return None if isinstance(whole, WholeProgram) else whole
+        with self._wholes_lock:
+            if path not in self._wholes and self._commands.build:
+                self._wholes[path] = linked_build.opened(path, self._commands, self._compiler)
+            elif path not in self._wholes:
+                self._wholes[path] = Project(Path(path), self._compiler, self._flags, self._commands.check)
+            return self._wholes[path]
+
+    def _knowing(self, program: Program, candidate: Candidate | None) -> Tunable:
+        """Return the loaded program. Raise `Failed` if the candidate has an edit that is not known."""
+        loaded = self.loaded(program)
+        if candidate and not self._actions.knows(loaded.names_in(candidate.plan)):
+            raise Failed("invalid", "the plan holds an unknown edit")
+        return loaded
+
+    def _view(self, program: Program, candidate: Candidate) -> tuple[Observation | None, Sequence[Choice]]:
+        try:
+            return self.loaded(program).view(candidate.plan)
+        except Failed:
+            return None, ()
 
 
-def _baseline(unit: Unit, runner: Behaviour | Speed | None) -> Measurement:
-    size = unit.baseline.file.size
-    measurement = runner.baseline if isinstance(runner, Speed) else Measurement(size, costs={"size": size})
-    return replace(measurement, message=f"it is not tuned: {unit.mismatch}") if unit.mismatch else measurement
+def _require_consistent(asked: Commands, has_flags: bool) -> None:
+    if bool(asked.build) != bool(asked.binary):
+        raise BadInput("--build and --binary go together: the command, and the file that it links")
+    if asked.build and has_flags:
+        raise BadInput("with --build, put your own flags in its command, and not in --cflags, --ldflags or --target")
+    if "{flags}" in asked.build:
+        raise BadInput("--build needs no {flags} here: give the command as you run it, with your own flags")
+    for binary in paths(asked.binary, lambda _: False):
+        if os.path.isabs(binary) or ".." in Path(binary).parts:
+            raise BadInput(f"--binary {binary} must be a path inside the folder, since the build runs in a copy")

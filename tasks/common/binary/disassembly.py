@@ -16,6 +16,7 @@ OPTIONS = ("--disassemble", "--reloc", "--no-show-raw-insn")
 BRANCH = "a conditional branch"
 BARE_RETURN, BARE_INDIRECT = "a return that bypasses the thunk", "an indirect branch that bypasses the thunk"
 BARRIER, NO_BARRIER = "a speculation barrier", "a return or indirect jump without its speculation barrier"
+INDIRECT_CALL, INDIRECT_JUMP = "an indirect call", "an indirect jump"
 LANDING_PAD, SIGNED_RETURN = "its landing pad", "the protection of its return address"
 INTERRUPT_RETURN = "its return from an interrupt"
 
@@ -25,6 +26,8 @@ _X86 = {
     BRANCH: r"(?:bnd )?(?:j(?!mp)[a-z]+|loop[a-z]*)\b",
     BARE_RETURN: r"(?:repz? )?ret[lq]?\b",
     BARE_INDIRECT: r"(?:notrack )?(?:jmp|call)[lq]? \*",
+    INDIRECT_CALL: r"(?:notrack )?call[lq]? \*(?!.*%rip)",
+    INDIRECT_JUMP: r"(?:notrack )?jmp[lq]? \*(?!.*%rip)",
     BARRIER: rf"(?:{_X86_LEAVE})\nint3",
     NO_BARRIER: rf"(?:{_X86_LEAVE})\n(?!int3)",
     LANDING_PAD: r"\Aendbr",
@@ -36,6 +39,8 @@ _PATTERNS = {
     objects.ARM: {
         BRANCH: rf"(?:(?:b|bl|bx|blx){_ARM_IF}|cbn?z|tb[bh]|le|wls)\b"
         rf"|(?:pop|ldm\w*|ldr|mov){_ARM_IF}\S* (?:pc,|.*pc\}})",
+        INDIRECT_CALL: r"blx (?:r\d|ip|lr)",
+        INDIRECT_JUMP: r"bx (?!lr)",
         BARRIER: rf"(?:{_ARM_LEAVE})\n(?:dsb|sb)\b",
         NO_BARRIER: rf"(?:{_ARM_LEAVE})\n(?!dsb|sb\b)",
         LANDING_PAD: r"\A(?:bti|pacbti|hint\S* #(?:0xf|0xd|15|13)\b)",
@@ -45,6 +50,8 @@ _PATTERNS = {
     objects.AARCH64: {
         BRANCH: r"bc?\.\w+|[ct]bn?z\b",
         BARE_INDIRECT: r"blr ",
+        INDIRECT_CALL: r"blr ",
+        INDIRECT_JUMP: r"br ",
         BARRIER: r"(?:ret|br ).*\n(?:dsb|sb)\b",
         NO_BARRIER: r"(?:ret|br ).*\n(?!dsb|sb\b)",
         LANDING_PAD: r"\A(?:bti|paci[ab]sp)",
@@ -54,6 +61,8 @@ _PATTERNS = {
     objects.WASM: {BRANCH: r"(?:br_if|br_table|if)\b"},
     objects.RISCV: {
         BRANCH: r"(?:c\.)?b(?:eq|ne|lt|ge|gt|le)[uz]?\b",
+        INDIRECT_CALL: r"(?:c\.)?jalr [as]\d+$",
+        INDIRECT_JUMP: r"(?:c\.)?jr [ast]\d+$",
         LANDING_PAD: r"\A(?:lpad|auipc zero)",
         SIGNED_RETURN: r"(?:c\.)?sspush|addi gp, ?gp",
         INTERRUPT_RETURN: r"(?:[msu]|mn)ret",
@@ -70,6 +79,11 @@ _INSTRUCTION = re.compile(r"^ *([0-9a-f]+): *\t(.*)", re.M)
 _RELOCATION = re.compile(r"^\t+ *[0-9a-f]+: +R_\w+\s+(\S+?)([+-](?:0x)?[0-9a-f]+)?$", re.M)
 # If a relocation follows, the printed target is only a placeholder that the linker will replace.
 _TARGET = re.compile(r"<([^>+\n]+)>.*\n(?!\t+ *[0-9a-f]+: +R_)")
+# A call or jump, with its operands and any relocation. RISC-V has the relocation on an `auipc` before it.
+_TRANSFER = re.compile(r"^ *[0-9a-f]+: *\t(call|[bj]|auipc)(\S*)(.*)\n(\t+ *[0-9a-f]+: +R_.*)?", re.M)
+_CALL = re.compile(r"call[lq]?|bl|blx|jal|jalr|auipc")
+_FUSED = re.compile(r"^v?fn?m(?:add|sub|l[as]|[as]\.)", re.M)
+_MULTIPLY = re.compile(r"^(?:v?mul[sp][sdh]\b|fn?mul|vn?(?:mul|ml[as])\S*\.f)", re.M)
 _BLANKS = re.compile(r"[ \t]+")
 
 
@@ -82,6 +96,13 @@ class Function:
     """The kinds of instruction that it has, as this module's constants, such as `BRANCH`."""
     references: Counter[str]
     """How often it refers to each function or global symbol. Local data goes by the name of its section."""
+    calls: frozenset[str]
+    """The functions that it calls by name and that return to it, which may include itself."""
+    jumps: frozenset[str]
+    """The functions that it jumps to the start of."""
+    fused: int
+    """How many of its floating-point multiplications are fused with an addition, and so round once."""
+    unfused: int
 
 
 def functions(file: Object, listing: str) -> dict[str, Function]:
@@ -112,8 +133,23 @@ def functions(file: Object, listing: str) -> dict[str, Function]:
             references.update(names.resolve(target, addend))
         for own in (symbol.name, symbol.section.name, "*ABS*"):
             del references[own]
-        found[symbol.name] = Function(symbol.section.name, traits, references)
+        calls, jumps = _transfers(text, names, file.linked)
+        products = len(_FUSED.findall(code)), len(_MULTIPLY.findall(code))
+        found[symbol.name] = Function(symbol.section.name, traits, references, calls, jumps, *products)
     return found
+
+
+def _transfers(text: str, names: "_Names", linked: bool) -> tuple[frozenset[str], frozenset[str]]:
+    """Return the functions that a function's listing calls, and those that it jumps to."""
+    calls, jumps = set[str](), set[str]()
+    for start, rest, operands, relocation in _TRANSFER.findall(text):
+        mnemonic = start + rest
+        if (mnemonic == "auipc" and "CALL" not in relocation) or (mnemonic in ("jalr", "jr") and not linked):
+            continue
+        returns = _CALL.fullmatch(mnemonic) and "t1," not in operands
+        for target, addend in _RELOCATION.findall(relocation) or re.findall(r"<([^>+@]+)()(?:@plt)?>", operands):
+            (calls if returns else jumps).update(names.resolve(target, addend))
+    return frozenset(calls), frozenset(jumps)
 
 
 class _Names:

@@ -99,6 +99,16 @@ class Object:
         return hashlib.sha256(repr(self.loaded).encode()).hexdigest()[:16]
 
     @property
+    def code_digest(self) -> str:
+        """A hash of its instructions, which does not follow its data. A version stamp or `-g` does not change it.
+
+        In a linked file the instructions hold the data's addresses, so there only each function's size counts.
+        """
+        functions = sorted((each.name, each.size) for each in self.symbols if each.function and each.defined)
+        code = [self.bytes_of(each) for each in self.table if each.executable and not self.linked]
+        return hashlib.sha256(repr((functions, sorted(self.needed), code)).encode()).hexdigest()[:16]
+
+    @property
     def address_format(self) -> str:
         """The `struct` format of an address."""
         return "Q" if _layout(self.content)[0] else "I"

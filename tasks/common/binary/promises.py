@@ -1,28 +1,28 @@
 """Checks that a candidate's machine code keeps the guarantees, or "promises", of the baseline's.
 
 These are properties that no test of the program's output shows: where its code lies, how it is relocated, how it is
-hardened, and which functions run without branching. Each check errs on the side of refusing.
+hardened, which functions run without branching or in bounded stack, and how they round. Each check errs on the side of
+refusing.
 """
 
 import functools
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from supersonic_tasks.common.binary import disassembly
+from supersonic_tasks.common.binary import call_graph, disassembly
 from supersonic_tasks.common.binary.disassembly import Function
 from supersonic_tasks.common.binary.objects import Object
-from supersonic_tasks.common.process import execution
-from supersonic_tasks.common.process.execution import Failed, Limits
 
-VERSION = 1
+VERSION = 2
 """Part of each task's `toolchain`. Raise it when a check changes, since stored verdicts may then no longer hold."""
 
 _OUTLINED = re.compile(r"OUTLINED_FUNCTION_.*")
 _USUAL_SECTION = re.compile(r"\.([ls]?(text|rodata|data|bss)|tdata|tbss|eh_frame|gcc_except_table|ARM\.ex(idx|tab))")
 _USUAL_CODE = re.compile(r"\.l?text(\.(unlikely|startup|hot|exit|split)\b)?\.?")
+_LIBRARY = re.compile(r"(?:__wrap_(?=.)|(?=mem|st[rp]|b(?:cmp|copy|zero)$|calloc$))(.*)")
+"""Matches a function that a compiler may call for a loop, or a wrapper of any function. The group is the one called."""
 _CANARY = "its stack canary"
 _RETURN_THUNK, _INDIRECT_THUNK = "a return thunk", "an indirect thunk"
 _BY_REFERENCE = {
@@ -50,17 +50,6 @@ class Code:
     def of(cls, file: Object, listing: str) -> "Code":
         return cls(file, disassembly.functions(file, listing))
 
-    @classmethod
-    def disassembled(cls, file: Object, objdump: str) -> "Code":
-        """Run an objdump on the file. Raise `Failed` if it cannot read it."""
-        with tempfile.NamedTemporaryFile() as copy:
-            copy.write(file.content)
-            copy.flush()
-            done = execution.run([objdump, *disassembly.OPTIONS, copy.name], Limits(), variables={"LC_ALL": "C"})
-        if (outcome := done.outcome()) != "ok":
-            raise Failed(outcome, done.message)
-        return cls.of(file, done.stdout.decode(errors="replace"))
-
     @functools.cached_property
     def traits(self) -> Mapping[str, frozenset[str]]:
         """Each function's kinds of instruction, with the protections that show in what it calls."""
@@ -86,6 +75,12 @@ class Code:
         names |= {name.removesuffix(".cold") for name in names}
         return {name: each.section for name, each in self.functions.items() if not usual(each.section)}
 
+    @functools.cached_property
+    def recursive(self) -> set[str]:
+        """The functions whose stack grows as they reach themselves again. A tail call makes it no deeper."""
+        transfers = {name: each.calls | each.jumps for name, each in self.functions.items()}
+        return call_graph.recursive(transfers, {name: each.calls for name, each in self.functions.items()})
+
     def with_pieces(self, name: str, shared: Collection[str]) -> set[str]:
         """Return a function and all that it reaches through functions that are not in `shared`.
 
@@ -106,25 +101,43 @@ class Code:
         return total
 
 
-def broken(baseline: Code, candidate: Code, whole: Collection[str] = ()) -> str:
-    """Describe one promise that the candidate breaks, or return "" if it keeps them all.
+@dataclass(frozen=True)
+class Promises:
+    """What a baseline's code promises, and so each candidate must keep."""
 
-    `whole` names the interrupt handlers and naked functions that cannot be recognised by their instructions.
-    """
-    return next(reasons(baseline, candidate, whole), "")
+    baseline: Code
+    handlers: Collection[str] = ()
+    """The interrupt handlers and naked functions that cannot be recognised by their instructions."""
+    contracts: bool = False
+    """Whether the optimiser decides which multiplications to fuse, though the user did not ask for fast math."""
+    own: Code | None = None
+    """The user's own build, if the baseline has another `-O` level."""
+    wrapped: Collection[str] = ()
+    """The functions whose calls the linker redirects, and that must therefore stay calls."""
 
+    def broken_by(self, candidate: Code) -> str:
+        """Describe one promise that a candidate breaks, or return "" if it keeps them all."""
+        return next(self.reasons(candidate), "")
 
-def reasons(baseline: Code, candidate: Code, whole: Collection[str] = ()) -> Iterator[str]:
-    """Yield a description of every promise that the candidate breaks."""
-    yield from _check_file(baseline, candidate)
-    yield from displaced(baseline, candidate, whole)
-    yield from _check_functions(baseline, candidate)
+    def reasons(self, candidate: Code) -> Iterator[str]:
+        """Yield a description of every promise that a candidate breaks."""
+        yield from _check_file(self.baseline, candidate)
+        yield from _check_hardening(self.baseline, candidate)
+        yield from self._check_behaviour(self.baseline, candidate)
+        if self.own:
+            yield from self._check_behaviour(self.own, candidate)
 
+    def lost_by_level(self) -> list[str]:
+        """Describe each promise of the user's own build that the baseline already breaks."""
+        return list(self._check_behaviour(self.own, self.baseline)) if self.own else []
 
-def displaced(baseline: Code, candidate: Code, whole: Collection[str]) -> Iterator[str]:
-    """Yield only the broken promises about where code lies: in named sections and in handlers."""
-    yield from _check_sections(baseline, candidate)
-    yield from _check_handlers(baseline, candidate, whole)
+    def _check_behaviour(self, before: Code, after: Code) -> Iterator[str]:
+        yield from _check_sections(before, after)
+        yield from _check_handlers(before, after, self.handlers)
+        yield from _check_functions(before, after, self.contracts)
+        for name in before.functions.keys() & self.wrapped:
+            if after.references(after.functions)[name] < before.references(before.functions)[name]:
+                yield f"{name} was inlined, and the linker must wrap it"
 
 
 def _check_file(baseline: Code, candidate: Code) -> Iterator[str]:
@@ -166,8 +179,7 @@ def _shared(baseline: Code, candidate: Code) -> set[str]:
     return {name for name in baseline.functions.keys() & candidate.functions.keys() if not _OUTLINED.match(name)}
 
 
-def _check_functions(baseline: Code, candidate: Code) -> Iterator[str]:
-    """Check that each function keeps its hardening, and that a branch-free one stays so."""
+def _check_hardening(baseline: Code, candidate: Code) -> Iterator[str]:
     shared = _shared(baseline, candidate)
     present = frozenset[str]().union(*baseline.traits.values())
     ruled_out = {exposure for protection, exposure in _RULED_OUT_BY.items() if protection in present}
@@ -182,11 +194,33 @@ def _check_functions(baseline: Code, candidate: Code) -> Iterator[str]:
             yield f"{name} has lost {disassembly.LANDING_PAD}"
         for trait in sorted((after - before) & ruled_out):
             yield f"{name} has gained {trait}"
+
+
+def _check_functions(baseline: Code, candidate: Code, contracts: bool) -> Iterator[str]:
+    """Check that no function gains its first branch or a recursion, or rounds in another way."""
+    shared = _shared(baseline, candidate)
+    for name in sorted(shared):
+        pieces = baseline.with_pieces(name, shared)
+        before = [baseline.functions[each] for each in pieces]
+        after = [candidate.functions[each] for each in candidate.with_pieces(name, shared)]
+        old, new = baseline.functions[name].traits, candidate.functions[name].traits
         # A branch-free function may be meant to run in constant time.
-        if disassembly.BRANCH not in baseline.traits[name]:
-            gained = candidate.traits[name] if disassembly.BRANCH in before else after
-            if disassembly.BRANCH in gained:
-                yield f"{name} has gained {disassembly.BRANCH}, and had none"
+        seen = [candidate.functions[name]] if any(disassembly.BRANCH in each.traits for each in before) else after
+        if disassembly.BRANCH not in old and any(disassembly.BRANCH in each.traits for each in seen):
+            yield f"{name} has gained {disassembly.BRANCH}, and had none"
+        if name in candidate.recursive and pieces.isdisjoint(baseline.recursive):
+            yield f"{name} now calls itself, and its stack may overflow"
+        if disassembly.INDIRECT_JUMP in old - new and disassembly.INDIRECT_CALL in new - old:
+            yield f"{name} has lost an indirect tail call, and its stack may overflow"
+        if (library := _LIBRARY.match(name)) and _enters(after, library[1]) and not _enters(before, library[1]):
+            yield f"{name} now calls {library[1]}, which it implements"
+        products = {(sum(each.fused for each in side), sum(each.unfused for each in side)) for side in (before, after)}
+        if contracts and len(products) > 1 and all(map(any, zip(*products, strict=True))):
+            yield f"{name} fuses other multiplications with additions, and so rounds differently"
+
+
+def _enters(functions: Iterable[Function], name: str) -> bool:
+    return any(name in each.calls or name in each.jumps for each in functions)
 
 
 def _check_handlers(baseline: Code, candidate: Code, whole: Collection[str]) -> Iterator[str]:

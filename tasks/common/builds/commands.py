@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 WRAPPERS = ("ccache", "sccache", "distcc", "icecc", "supersonic-cc")
 PRECOMPILES = "it precompiles a header"
@@ -24,6 +25,23 @@ def with_flags(words: Sequence[str], *flags: str) -> list[str]:
     """Add flags after all the others, but before any `--`, where they would be taken for files."""
     end = words.index("--") if "--" in words else len(words)
     return [*words[:end], *flags, *words[end:]]
+
+
+def level_of(words: Sequence[str]) -> str:
+    """Return the last `-O` flag, or "" if there is none."""
+    levels = [word for before, word in pairwise(["", *words]) if word.startswith("-O") and before != "-Xlinker"]
+    return levels[-1] if levels else ""
+
+
+def output_of(words: Sequence[str]) -> str:
+    """Return the file that `-o` names, or "" if there is none."""
+    named = ""
+    for before, word in pairwise(["", *words]):
+        if before in ("-o", "--output"):
+            named = word
+        elif word.startswith(("-o", "--output=")):
+            named = word.removeprefix("-o").removeprefix("--output=")
+    return named
 
 
 def without_output(command: Sequence[str]) -> list[str]:

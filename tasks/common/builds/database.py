@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from supersonic.protocol import BadInput
 from supersonic_tasks.common.builds import commands
 from supersonic_tasks.common.builds.commands import PRECOMPILES, Unsupported
 
+LARGEST_BYTES = 512 << 20
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".H")
 
 
@@ -47,30 +48,33 @@ class Database:
 
 
 def read(file: Path) -> Database:
+    if file.stat().st_size > LARGEST_BYTES:
+        raise BadInput(f"{file.name} is larger than the limit of {LARGEST_BYTES >> 20} MB")
     try:
         rows = json.loads(file.read_bytes())
+    except RecursionError:
+        raise BadInput(f"{file.name} is nested too deeply to be a compilation database") from None
     except ValueError as error:
         raise BadInput(f"{file.name} is not JSON: {error}") from None
     if not (isinstance(rows, list) and rows):
         raise BadInput(f"{file.name} is no compilation database: that is a list of commands, and not empty")
-    return _database(rows, file.absolute().parent, lambda entries: _root(file, entries))
-
-
-def of(rows: list[Any], root: Path) -> Database:
-    """Make a database of rows as the file has them, for a project whose root is known."""
-    return _database(rows, root, lambda _: root)
-
-
-def _database(rows: list[Any], folder: Path, root_of: Callable[[list[Entry]], Path]) -> Database:
     found: list[Entry] = []
     unreadable: dict[str, str] = {}
     for number, row in enumerate(rows, 1):
         label = row.get("file") if isinstance(row, dict) else None
         try:
-            found.append(_entry(row, folder))
+            found.append(_entry(row, file.absolute().parent))
         except Unsupported as reason:
             unreadable[label if isinstance(label, str) else f"entry {number}"] = str(reason)
-    root, entries, skipped = root_of(found), dict[str, Entry](), dict(unreadable)
+    # A tool that watches a build also lists the inner call by which clang's driver runs the compiler proper.
+    driven = {each.source for each in found if each.words[:1] != ("-cc1",)}
+    found = [each for each in found if each.words[:1] != ("-cc1",) or each.source not in driven]
+    return of(found, _root(file, found), unreadable)
+
+
+def of(found: Sequence[Entry], root: Path, unreadable: Mapping[str, str]) -> Database:
+    """Make the database of a project whose commands and root are known."""
+    entries, skipped = dict[str, Entry](), dict(unreadable)
     for entry in found:
         if "-emit-pch" in entry.words or any(each.endswith(("c-header", "c++-header")) for each in entry.words):
             skipped[str(entry.source)] = PRECOMPILES

@@ -16,3 +16,15 @@ def shortened(edits: Sequence[str], as_good: Callable[[list[str]], bool]) -> lis
         except Failed:
             continue
     return kept
+
+
+def smallest(edits: Sequence[str], size: Callable[[list[str]], float]) -> list[str]:
+    """Drop, in turn, each edit without which the plan's `size` is no larger."""
+    least = size(list(edits))
+
+    def as_small(fewer: list[str]) -> bool:
+        nonlocal least
+        least = min(least, found := size(fewer))
+        return found == least
+
+    return shortened(edits, as_small)

@@ -75,7 +75,7 @@ def finished(command: Sequence[str | Path], limits: Limits, variables: Mapping[s
     return done
 
 
-def _scratch(owner: object) -> Path:
+def scratch(owner: object) -> Path:
     """Return a folder that is removed when its owner is no longer referred to."""
     folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)  # It also removes what a build made read-only.
     weakref.finalize(owner, folder.cleanup)
@@ -86,7 +86,7 @@ class Snapshot:
     """A user's folder as it is now, from which fresh copies are made."""
 
     def __init__(self, root: Path, unwanted: Callable[[Path], bool] = lambda _: False) -> None:
-        self.root, self.tree = root.resolve(), _scratch(self) / "tree"
+        self.root, self.tree = root.resolve(), scratch(self) / "tree"
         moved = method() != MOUNTS  # CMake refuses a cache that was made in another folder.
         self.shared = trees.copy(
             self.root, self.tree, lambda path: unwanted(path) or (moved and path.name == trees.CMAKE_CACHE)
@@ -101,7 +101,7 @@ class Copy:
     """A private copy of a snapshot, in which commands run. It is removed when it is no longer referred to."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self.root, self.folder = snapshot.root, _scratch(self)
+        self.root, self.folder = snapshot.root, scratch(self)
         """Commands may write to all of `folder`, which holds the tree."""
         self.tree = self.folder / "tree" / (self.root.name or "root")
         self.seen = self.root if method() == MOUNTS else self.tree
@@ -143,7 +143,7 @@ class Copy:
         """Return these variables with those that a confined command needs."""
         given = {"PATH": os.environ.get("PATH", os.defpath), **(variables or {})}
         path = os.pathsep.join([str(self._wrappers), given["PATH"]])
-        return {**given, "PATH": path, "TMPDIR": str(self.folder / "tmp"), "CCACHE_DISABLE": "1"}
+        return {**given, "PATH": path, "TMPDIR": str(self.folder / "tmp"), "CCACHE_DISABLE": "1", "CCACHE_PREFIX": ""}
 
     def run(
         self,

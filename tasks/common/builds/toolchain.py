@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,6 +86,13 @@ def beside(opt: str, tool: str, number: str) -> str:
     if found := next(filter(None, map(shutil.which, (*paths, *names))), None):
         return os.path.abspath(found)
     raise BadInput(f"no `{tool}` beside {opt} or on PATH; install llvm-{major}")
+
+
+def objdump_of(compiler: Sequence[str]) -> str:
+    """Return a gcc's or clang's own objdump, which knows every instruction that it can emit, or "" if it has none."""
+    name = "llvm-objdump" if version(compiler[0], "clang")[1] else "objdump"
+    named = execution.run([*compiler, f"-print-prog-name={name}"], Limits(60)).stdout
+    return shutil.which(os.fsdecode(named).strip()) or ""
 
 
 def version(tool: str, product: str) -> tuple[str, str]:

@@ -13,6 +13,8 @@ LARGEST_LINKED_BYTES = 256 << 20
 """A folder outside the tree that a link leads to is copied if it holds at most this much."""
 PROBE_FOLDERS = {"CMakeFiles", "meson-private"}
 """The folders in which build systems link programs of their own, to test the compiler."""
+ANCIENT = 1
+"""The time that is given to the binaries in a copy."""
 CMAKE_CACHE = "CMakeCache.txt"
 _OUTPUT_MARKS = (CMAKE_CACHE, "meson-private", "run.sqlite")
 _SOURCE_MARKS = ("CMakeLists.txt", "meson.build")
@@ -90,4 +92,4 @@ def _copy_file(source: Path, target: Path) -> None:
     target.chmod(target.stat().st_mode | stat.S_IWUSR)
     with target.open("rb") as stream:
         if stream.read(4) in _BINARIES:
-            os.utime(target, (1, 1))
+            os.utime(target, (ANCIENT, ANCIENT))

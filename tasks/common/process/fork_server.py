@@ -6,39 +6,20 @@ simply runs as a process.
 """
 
 import contextlib
-import hashlib
 import os
 import queue
 import struct
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from supersonic.protocol import MachineFault
-from supersonic_tasks.common.machine.home import provided
 from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.execution import Finished, Limits
 
-_SOURCE = Path(__file__).with_name("forkserver.c")
+SHIM_SOURCE = Path(__file__).with_name("forkserver.c")
 _SETUP_FAILED = 125
-
-
-def build_shim(compiler: Sequence[str]) -> Path | None:
-    """Build the fork server, as `build_library` does."""
-    return build_library(compiler, _SOURCE)
-
-
-def build_library(compiler: Sequence[str], source: Path) -> Path | None:
-    """Build a library to preload, once, with a C compiler for this machine. Return None if that compiler cannot."""
-
-    def build(folder: Path) -> None:
-        command = [*compiler, "-O1", "-shared", "-fPIC", str(source), "-ldl", "-o", f"{source.stem}.so"]
-        execution.run(command, Limits(), folder).outcome()
-
-    key = hashlib.sha256(source.read_bytes() + repr(compiler).encode()).hexdigest()[:16]
-    library = provided(f"built/{source.stem}-{key}", build) / f"{source.stem}.so"
-    return library if library.exists() else None
 
 
 class WarmTool:
@@ -47,8 +28,9 @@ class WarmTool:
     There is one server for each thread that runs the tool at the same time. They end with this process.
     """
 
-    def __init__(self, path: str, shim: Path | None) -> None:
-        self.path = path
+    def __init__(self, path: str, shim: Path | None, prefix: Callable[[str | Path], list[str]] = lambda _: []) -> None:
+        """`shim` is built from `SHIM_SOURCE`. `prefix` gives the words that confine a command in a folder."""
+        self.path, self._prefix = path, prefix
         with open(path, "rb") as file:
             self._shim = shim if file.read(4) == b"\x7fELF" else None
         self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
@@ -64,7 +46,8 @@ class WarmTool:
         except queue.Empty:
             server = self._start()
         if server is None:
-            done = execution.run([self.path, *arguments], limits, directory)
+            prefix = self._prefix(directory)
+            done = execution.run([*prefix, self.path, *arguments], limits, None if prefix else directory)
             return Finished(done.status, b"", done.stdout + done.stderr)
         assert server.stdin and server.stdout  # noqa: PT018
         with tempfile.NamedTemporaryFile() as log:
@@ -89,13 +72,13 @@ class WarmTool:
         # The shim is passed by descriptor, because LD_PRELOAD splits a path at its spaces. If it does not load, the
         # tool prints its version and exits, without the server's greeting.
         with open(self._shim, "rb") as shim:
+            loading = f"LD_PRELOAD=/proc/self/fd/{shim.fileno()} LD_BIND_NOW=1"
             server = subprocess.Popen(
-                [self.path, "--version"],
+                [*self._prefix("/"), "sh", "-c", f'{loading} exec "$0" --version', self.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[shim.fileno()],
-                env=os.environ | {"LD_PRELOAD": f"/proc/self/fd/{shim.fileno()}", "LD_BIND_NOW": "1"},
             )
         assert server.stdout
         if server.stdout.read(4) == b"warm":

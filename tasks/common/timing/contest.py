@@ -39,15 +39,15 @@ class Contest:
             with locks.alone():
                 runs = [baseline.run(BASELINE_SECONDS) for _ in range(BASELINE_RUNS)]
         except Failed as failure:
-            raise BadInput(f"the baseline of {name} does not run to exit status 0: {failure}") from None
+            raise BadInput(f"the baseline of {name} does not run to exit status 0, as {failure}") from None
         if len({each.checksum for each in runs}) > 1:
             raise BadInput(
                 f"the output of {name} differs from run to run, so no build can be checked. Fix its seeds, and "
                 "print times on standard error, or filter them out in --run"
             )
         self._baseline, self._reference_run = baseline, min(runs, key=lambda each: each.milliseconds)
-        # The program's input files are not known, so its output stands for them in the digest.
-        self.digest = hashlib.sha256(identity.encode() + self._reference_run.checksum).hexdigest()
+        # Neither its input files nor all that it links are known, so its output and its own bytes stand for them.
+        self.digest = hashlib.sha256(identity.encode() + self._reference_run.checksum + baseline.digest).hexdigest()
         self._seconds = math.ceil(1 + 3 * self._reference_run.milliseconds / 1000)
         self._rounds = min(15, math.ceil(GLANCE / 2 / self._reference_run.milliseconds))
         self._best_ratio = 1.0
@@ -59,7 +59,7 @@ class Contest:
 
     @functools.cached_property
     def baseline(self) -> Measurement:
-        milliseconds = estimates.anchor(self.digest + self._baseline.digest.hex(), self._reference_run.milliseconds)
+        milliseconds = estimates.anchor(self.digest, self._reference_run.milliseconds)
         return _measurement(milliseconds, self._reference_run.memory, self._baseline.size)
 
     def check(self, built: Executable) -> Run:

@@ -1,10 +1,8 @@
 """A built program, and one timed run of it."""
 
-import functools
 import hashlib
 import re
 import shlex
-import shutil
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,8 +10,8 @@ from pathlib import Path
 from typing import Self
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.common.builds import toolchain
-from supersonic_tasks.common.machine.home import provided
+from supersonic_tasks.common.builds import native
+from supersonic_tasks.common.builds.sealed import Copy
 from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.execution import Failed, Limits
 
@@ -47,6 +45,8 @@ class Executable:
     """A hash that is equal for identical builds. Empty if it is not known."""
     files: tuple[Path, ...]
     """The ELF files that the build wrote."""
+    copy: Copy | None = None
+    """The copy of the user's tree that it was built in, if any. It is then confined to that."""
 
     @classmethod
     def of(cls, file: Path, run: str, size: int) -> Self:
@@ -60,10 +60,11 @@ class Executable:
 
     def run(self, seconds: int) -> Run:
         """Run it once, within `seconds` of processor time. Raise `Failed` unless it exits with status 0."""
-        with tempfile.NamedTemporaryFile() as report:
-            done = execution.run([_stopwatch(), report.name, *self.command], Limits(seconds, 1 << 46), self.directory)
+        with tempfile.NamedTemporaryFile(dir=self.copy.folder if self.copy else None) as report:
+            command = [str(native.program(_STOPWATCH)), report.name, *self.command]
+            done = (self.copy or execution).run(command, Limits(seconds, 1 << 46), self.directory)
             if (outcome := done.outcome()) != "ok":
-                raise Failed("wrong-output" if outcome == "invalid" else outcome, done.message)
+                raise Failed("wrong-output" if outcome == "invalid" else outcome, f"--run fails: {done.message}")
             nanoseconds, kilobytes = map(int, report.read().split())
         printed = done.stdout.replace(bytes(self.folder), b"")  # Every build has another folder, and may print it.
         checksum = hashlib.sha256(printed).digest() if printed else b""
@@ -79,19 +80,3 @@ def require_slot(run: str) -> None:
     """Raise `BadInput` if a `--run` command lacks the `{program}` slot."""
     if run and PROGRAM not in run:
         raise BadInput(f"--run needs {PROGRAM} where the built program goes, as in '{PROGRAM} input.txt'")
-
-
-@functools.cache
-def _stopwatch() -> Path:
-    def build(folder: Path) -> None:
-        if shutil.which("cc"):
-            compiler = ["cc"]
-        else:
-            found = toolchain.find("")
-            compiler = [found.clang, *found.flags]
-        if (
-            done := execution.run([*compiler, "-O1", _STOPWATCH, "-o", "stopwatch"], Limits(), folder)
-        ).outcome() != "ok":
-            raise BadInput(f"timing needs a C compiler for this machine, and {compiler[0]} fails: {done.message}")
-
-    return provided(f"built/stopwatch-{hashlib.sha256(_STOPWATCH.read_bytes()).hexdigest()[:16]}", build) / "stopwatch"

@@ -1,1 +1,1 @@
-"""Tunes a build of gcc's with gcc: a plan is a set of its flags, for one unit or for a whole LTO program."""
+"""Applies edits with gcc, where they are flags, and checks what comes of them."""

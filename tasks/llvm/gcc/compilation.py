@@ -10,19 +10,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.binary import assembly, objects
 from supersonic_tasks.common.binary.objects import Object
-from supersonic_tasks.common.binary.registers import uses_frame_register
 from supersonic_tasks.common.builds import commands
 from supersonic_tasks.common.builds.commands import PRECOMPILES, Unsupported
-from supersonic_tasks.llvm import driver
-from supersonic_tasks.llvm.driver import NOT_C, NoObject
+from supersonic_tasks.llvm.driver import jobs
+from supersonic_tasks.llvm.driver.jobs import NOT_C, NoObject, Runner
 from supersonic_tasks.llvm.gcc import flags
-from supersonic_tasks.llvm.steps import Run
 
 _NAMES_A_FILE = ("-include", "-imacros", "-MD", "-MMD", "-MF", "-MT", "-MQ", "-o", "-dumpbase")
 _WRITES_ELSEWHERE = re.compile(r"-aux-info.*|-(fdump|fopt-info|fprofile-note|save-temps=cwd|dumpdir|dumpbase).*")
 _FOLLOWS_THE_OBJECT = re.compile(r"-f(dump|opt-info)[^=]*")
+_BEARS_ON_CODE = re.compile(
+    r"-(?!f(no-)?(diagnostics|message|debug|dwarf|var-tracking|record|stack-usage|\w+-prefix-map))([fmO]|-param|std|Wa,).*"
+)
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
 NO_PRECOMPILED_WARNING = "-Wno-invalid-pch"
 """A header that was precompiled with other flags is read as text, which is no fault."""
 
@@ -45,7 +47,7 @@ class Compilation:
     level: str
     """The last `-O` flag, or "" if there is none."""
     lto: bool
-    run: Run
+    run: Runner
 
     def with_flags(self, more: Sequence[str]) -> list[str]:
         """Return the command at the baseline's level, with more flags."""
@@ -62,17 +64,25 @@ class Compilation:
     @functools.cached_property
     def text(self) -> str:
         """The preprocessed source."""
-        return self._made(self.with_flags(["-E", "-P"]))[0].decode(errors="replace")
+        return self._made(self.with_flags(["-E", "-P", "-g0"]))[0].decode(errors="replace")
 
     @functools.cached_property
-    def uses_frame_register(self) -> bool:
-        return uses_frame_register(self.text)
+    def assembly(self) -> str:
+        return assembly.in_source(self.text)
 
     def digest(self, root: str, more: Sequence[str]) -> str:
         """Return a digest of the source and all the flags. It ignores where the project lies."""
         words = [each.replace(root, "") for each in self.command[1:] if not each.startswith("-fmacro-prefix-map=")]
-        version = self.run([self.command[0], "--version"], self.directory).message.partition("\n")[0].partition(" ")[2]
-        return hashlib.sha256(ascii((version, words, list(more), self.text)).encode()).hexdigest()[:16]
+        return _digest(self._version, words, list(more), self.text)
+
+    def code_digest(self, more: Sequence[str]) -> str:
+        """Return a digest of only the source and flags that bear on the instructions."""
+        words = [each for each in self.command if _BEARS_ON_CODE.fullmatch(each)]
+        return _digest(self._version, words, list(more), _without_strings(self.text))
+
+    @functools.cached_property
+    def _version(self) -> str:
+        return self.run([self.command[0], "--version"], self.directory).message.partition("\n")[0].partition(" ")[2]
 
     def _made(self, command: Sequence[str]) -> tuple[bytes, str]:
         with tempfile.TemporaryDirectory() as folder:
@@ -81,18 +91,16 @@ class Compilation:
             moved = ["-o", str(output), "-Xpreprocessor", "-MD", "-Xpreprocessor", f"{output}.d"]
             if any(re.search(r"^(-Wa(,.*)?,)?-a\w*=", each) for each in words):
                 moved += ["-Xassembler", f"-al={output}.lst"]
-            done = self.run(commands.with_flags(words, *moved), self.directory)
-            if done.status:
-                raise done.failure()
-            return output.read_bytes(), done.stderr.decode(errors="replace")
+            printed = self.run.printed(commands.with_flags(words, *moved), self.directory)
+            return output.read_bytes(), printed
 
 
-def ask(command: Sequence[str], directory: str, run: Run) -> Compilation:
+def ask(command: Sequence[str], directory: str, run: Runner) -> Compilation:
     """Return the command as a compilation. Raise `Unsupported` if it is none, or is not gcc's."""
-    jobs = driver.jobs(command, directory)
-    if any(each[1:2] == ["-cc1"] for each in jobs):
+    found = jobs.ask(command, directory, run)
+    if any(each[1:2] == ["-cc1"] for each in found):
         raise Unsupported("it was tuned for gcc, and this is clang")
-    by_program = [(os.path.basename(each[0]), each) for each in jobs]
+    by_program = [(os.path.basename(each[0]), each) for each in found]
     compilers = [job for name, job in by_program if name in ("cc1", "cc1plus") and "-lang-asm" not in job]
     assemblers = [job for name, job in by_program if re.fullmatch(r"(.*-)?as", name)]
     if any(word.startswith("--output-pch") for job in compilers for word in job):
@@ -108,11 +116,11 @@ def ask(command: Sequence[str], directory: str, run: Run) -> Compilation:
     sources = [
         word
         for before, word in itertools.pairwise(job)
-        if word in words and before not in _NAMES_A_FILE and os.path.isfile(os.path.join(directory, word))
+        if word in words and before not in _NAMES_A_FILE and os.path.isfile(run.local(directory, word))
     ]
     if not sources:
         raise NoObject(NOT_C)
-    level = next((each for each in reversed(job) if re.fullmatch(r"-O\w*", each)), "")
+    level = commands.level_of(job)
     lto = any(re.fullmatch(r"-flto(=.*)?", each) for each in job)
     return Compilation(words, directory, sources[0], assemblers[0][assemblers[0].index("-o") + 1], level, lto, run)
 
@@ -120,3 +128,18 @@ def ask(command: Sequence[str], directory: str, run: Run) -> Compilation:
 def warnings_in(printed: str) -> frozenset[str]:
     """Return the warnings among what gcc printed, without the names of its temporary files."""
     return frozenset(re.findall(r": warning: (.*)", printed))
+
+
+def link_digest(file: Object, source_text: str) -> str:
+    """Return the `code_digest` of a linked file with symbols, and of any sources that its link compiled."""
+    return _digest(file.code_digest, _without_strings(source_text))
+
+
+def _without_strings(source: str) -> str:
+    """Empty the string literals that are data, such as a version stamp. Those of assembly and attributes stay."""
+    kept = rf"""\b(?:_*asm_*|__attribute__)\b(?:{_STRING}|[^;{{"])*|#pragma.*|'(?:[^'\\\n]|\\.)'"""
+    return re.sub(rf"({kept})|{_STRING}", lambda found: found[1] or '""', source)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

@@ -223,3 +223,35 @@ def test_a_candidate_keeps_the_baselines_promises(folder, options):
 def test_a_result_is_tested_only_if_its_code_ran(folder, run, label):
     task = FlagsTask({"objective": "size", "build": MAKE, "run": run})
     assert task.export(Program("."), Candidate("-Os -fno-tree-pre")).check == label
+
+
+@pytest.mark.parametrize("options", [{"march": "x86-64-v3"}, {"build": "gcc -mfma {flags} -c main.c"}])
+def test_floating_point_rounds_as_in_the_baseline(folder, options):
+    Path("main.c").write_text(TALLY.parents[1].joinpath("faults/fused.c").read_text())
+    task, subject = FlagsTask({"objective": "size", **options}), Program("main.c", "main.c")
+    assert (
+        "would change how an a * b + c rounds"
+        in task.measure(subject, Candidate("-Os -fno-expensive-optimizations")).message
+    )
+    assert "rounds differently" in task.measure(subject, Candidate("-O1")).message
+
+
+def test_a_freestanding_function_is_not_made_to_call_itself(folder):
+    Path("main.c").write_text(
+        "unsigned long strlen(const char *s) { unsigned long n = 0; while (s[n]) n++; return n; }"
+        "void send(const char *); void say(const char *s) { send(s); }"
+    )
+    Path("Makefile").write_text("override CFLAGS += -ffreestanding\n")
+    subject, plan = Program("main.c", "main.c"), Candidate("-Os -ftree-loop-distribute-patterns")
+    assert not FlagsTask({"objective": "size", "cflags": "-ffreestanding"}).measure(subject, plan).ok
+    hidden = FlagsTask({"objective": "size", "build": f"{MAKE} main.o"})
+    assert "strlen now calls strlen" in hidden.measure(subject, plan).message
+
+
+def test_each_binary_counts(folder):
+    build = "gcc {flags} main.c -lm -o 'my one' && cp 'my one' two"
+    sizes = [
+        FlagsTask({"objective": "size", "build": build, "binary": each}).open(Program(".")).baseline.value
+        for each in ("my one", "my one two")
+    ]
+    assert sizes[1] == 2 * sizes[0]

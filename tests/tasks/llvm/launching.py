@@ -6,7 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from supersonic.deploy import artifacts
+from supersonic.protocol import Candidate, Program
 from supersonic_tasks.common.builds import toolchain
+from supersonic_tasks.llvm.service import LlvmTask
 
 LAUNCHER = str(Path(sys.executable).with_name("supersonic-cc"))
 
@@ -37,3 +40,12 @@ def printed(*inputs):
     """Link and run."""
     clang(*inputs, "-o", "program")
     return subprocess.check_output(["./program"], text=True).split()
+
+
+def exported_build(folder, build, plan, binary="app", **settings):
+    """Export a plan, or a plan for each part, into `out`. Returns its `recipes.json`."""
+    task = LlvmTask({"build": build, "binary": binary, **settings})
+    exported = task.export(Program(folder, folder), Candidate(plan if isinstance(plan, str) else json.dumps(plan)))
+    assert (exported.measurement.outcome, exported.refused) == ("ok", {}), exported.measurement.message
+    artifacts.write(exported.artifacts, Path("out"), ".")
+    return json.loads(Path("out/recipes.json").read_text())

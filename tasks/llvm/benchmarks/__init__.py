@@ -1,0 +1,1 @@
+"""The built-in benchmarks that are more than a source file."""

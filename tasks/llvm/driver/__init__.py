@@ -1,0 +1,1 @@
+"""Asks a compiler's driver what a command means."""

@@ -1,0 +1,1 @@
+"""The edits of LLVM's pipeline, and the actions that make them."""

@@ -1,0 +1,1 @@
+"""`supersonic-cc`, which applies recipes in a user's own build."""

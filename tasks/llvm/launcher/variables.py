@@ -1,0 +1,20 @@
+"""The environment variables that `supersonic-cc` reads."""
+
+import os
+import time
+
+RECIPES = "SUPERSONIC_RECIPES"
+"""Names the `recipes.json` to use."""
+REPLAYED = "SUPERSONIC_REPLAYED"
+"""Names a log, to which each recipe that is applied is appended."""
+STRICT = "SUPERSONIC_STRICT"
+"""If it is set, and not to 0, a recipe that cannot be applied in full fails the command."""
+PROBES = "SUPERSONIC_PROBES"
+"""Deploy sets it to a folder of marker files, to ask for units that record whether they run."""
+TRAPS = "SUPERSONIC_TRAPS"
+"""Deploy sets it to the name of a link, to ask for a file that crashes if it runs."""
+
+
+def local_epoch() -> str:
+    """Return the `SOURCE_DATE_EPOCH` that stops a compiler's clock at the present time. It reads that as UTC."""
+    return os.environ.get("SOURCE_DATE_EPOCH") or str(int(time.time()) + time.localtime().tm_gmtoff)

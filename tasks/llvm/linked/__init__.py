@@ -1,0 +1,1 @@
+"""Tunes the files that a user's --build links."""

@@ -1,0 +1,1 @@
+"""Tunes the units of a compilation database."""

@@ -1,0 +1,1 @@
+"""What the service needs of a program, and one translation unit as such a program."""
