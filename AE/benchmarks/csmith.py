@@ -25,9 +25,11 @@ from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.execution import Limits
 from supersonic_tasks.flags import actions as flag_actions
 from supersonic_tasks.flags import compiler
-from supersonic_tasks.llvm import actions, catalogue, driver, recipe
-from supersonic_tasks.llvm.steps import Steps
-from supersonic_tasks.llvm.unit import Compiler
+from supersonic_tasks.llvm.clang import cc1
+from supersonic_tasks.llvm.clang.steps import Steps
+from supersonic_tasks.llvm.edits import actions, catalogue
+from supersonic_tasks.llvm.units import stock_commands
+from supersonic_tasks.llvm.units.compiler import Compiler
 
 CFLAGS = ("-w", "-I/usr/include/csmith")
 EDITS = 12
@@ -58,11 +60,11 @@ def llvm(objective: str, level: str) -> Family:
     shared = Compiler(tools, table, level, 60)
 
     def steps(plan: Sequence[str], folder: str) -> list[list[str]]:
-        job = driver.ask([tools.clang, *tools.flags, *CFLAGS, level, "-c", "source.c"], folder)
-        three = Steps(job, shared.tools, Path(folder))
+        job = cc1.ask([tools.clang, *tools.flags, *CFLAGS, level, "-c", "source.c"], folder, shared.warm)
+        three = Steps(job, shared.tools(shared.warm), Path(folder))
         settings = table.settings("\n".join(each for each in plan if each in table.edits), three.pipeline)
         link = [tools.clang, *tools.flags, "source.o", "-o", "program"]
-        return [*(["sh", "-c", line] for line in recipe.script(three, settings)), link]
+        return [*(["sh", "-c", line] for line in stock_commands.script(three, settings)), link]
 
     names = [name for name, edit in table.edits.items() if edit.knob]
     return Family(level, steps, lambda rng: functools.reduce(table.apply, rng.sample(names, EDITS), "").split())

@@ -20,11 +20,12 @@ from supersonic_tasks.common.binary import objects
 from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.common.process.execution import Failed
-from supersonic_tasks.llvm import catalogue, driver
-from supersonic_tasks.llvm.actions import Actions
-from supersonic_tasks.llvm.baseline import STILL_CLOCK
-from supersonic_tasks.llvm.steps import Steps
-from supersonic_tasks.llvm.unit import Compiler
+from supersonic_tasks.llvm.clang import cc1
+from supersonic_tasks.llvm.clang.baseline import STILL_CLOCK
+from supersonic_tasks.llvm.clang.steps import Steps
+from supersonic_tasks.llvm.edits import catalogue
+from supersonic_tasks.llvm.edits.actions import Actions
+from supersonic_tasks.llvm.units.compiler import Compiler
 
 
 def linux(triple: str) -> list[str]:
@@ -48,10 +49,12 @@ def verdict(compiler: Compiler, flags: list[str], program: Program) -> str:
         stock = Path(folder, "unit.o")
         clock = [word for each in STILL_CLOCK for word in ("-Xclang", each)]
         words = [tools.clang, *tools.flags, *flags, *source.flags, *clock, "-Oz", "-c", source.file, "-o", str(stock)]
-        if compiler.run(words, source.directory).status:
+        if compiler.warm(words, source.directory).status:
             return "does not compile"
         try:
-            made = Steps(driver.ask(words, source.directory), compiler.tools, Path(folder)).unedited.object
+            made = Steps(
+                cc1.ask(words, source.directory, compiler.warm), compiler.tools(compiler.warm), Path(folder)
+            ).unedited.object
         except Failed:
             made = b""
         if made == stock.read_bytes():

@@ -23,10 +23,10 @@ from supersonic.protocol import BadInput, Program
 from supersonic.protocol.connection import TaskSpec
 from supersonic.storage.provenance import cores
 from supersonic_tasks.common.corpus import sources
-from supersonic_tasks.stoke import generated
-from supersonic_tasks.stoke.plan import Plan, run_chunk
+from supersonic_tasks.stoke.benchmarks import random_kernels
+from supersonic_tasks.stoke.engine.settings import SETTINGS
+from supersonic_tasks.stoke.search.plan import Plan, run_chunk
 from supersonic_tasks.stoke.service import StokeTask
-from supersonic_tasks.stoke.settings import SETTINGS
 
 PROJECTS = (
     *("bzip2", "expat", "libdeflate", "libjsoncpp", "ninja-build"),
@@ -86,14 +86,14 @@ def methods() -> None:
     """The client beside `prior` and each fixed setting, on unseen kernels. The gains are of estimated cycles."""
 
     def gains(seed: int) -> list[list[float]]:
-        subject = evaluator.open(Program(f"{seed}.c", content=generated.source(seed).encode()))
+        subject = evaluator.open(Program(f"{seed}.c", content=random_kernels.source(seed).encode()))
         searches = (search(evaluator, subject, fixed([name]) if name in SETTINGS else name, CHUNKS) for name in names)
         return [[best_after(spent, each.problem.curve) for spent in (1 + CHUNKS // 3, CHUNKS)] for each in searches]
 
     controls = "client", "prior", "random"
     spec, names = TaskSpec("stoke", {"remember": "no", "proposals": "100000"}), (*controls, *SETTINGS)
     with Evaluator(spec, logged=False) as evaluator, ThreadPoolExecutor(cores()) as pool:
-        found = list(pool.map(gains, range(generated.COUNT, generated.COUNT + KERNELS)))
+        found = list(pool.map(gains, range(random_kernels.COUNT, random_kernels.COUNT + KERNELS)))
     early, late = (dict(zip(names, each, strict=True)) for each in np.transpose(found))
     table = Table("method", f"{CHUNKS // 3} chunks", f"{CHUNKS - 1} chunks", "the client's first over its last (95%)")
     for name in (*controls, max(SETTINGS, key=lambda name: geometric_mean(late[name]))):

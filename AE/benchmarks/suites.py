@@ -17,9 +17,11 @@ from AE.report.markdown import Table
 from supersonic.storage.provenance import cores
 from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.common.corpus import sources
-from supersonic_tasks.llvm import catalogue, launcher, recipes
-from supersonic_tasks.llvm.actions import Actions
-from supersonic_tasks.llvm.recipes import Recipe, Recipes
+from supersonic_tasks.llvm.edits import catalogue
+from supersonic_tasks.llvm.edits.actions import Actions
+from supersonic_tasks.llvm.launcher import recipes, status
+from supersonic_tasks.llvm.launcher.recipes import Recipe, Recipes
+from supersonic_tasks.llvm.launcher.variables import RECIPES, REPLAYED
 
 LAUNCHER = str(Path(sys.executable).with_name("supersonic-cc"))
 EDITS = 8
@@ -89,7 +91,7 @@ class Build:
         file, log = self.tree / recipes.FILE, self.tree / "replayed"
         file.write_text(chosen.text())
         log.write_text("")
-        variables = os.environ | {launcher.RECIPES: str(file), launcher.REPLAYED: str(log)}
+        variables = os.environ | {RECIPES: str(file), REPLAYED: str(log)}
         run = functools.partial(subprocess.run, cwd=self.tree, env=variables, check=True)
         with ThreadPoolExecutor(cores()) as pool:
             list(pool.map(run, ([LAUNCHER, *self._command(each)] for each in self.units)))
@@ -97,7 +99,7 @@ class Build:
         objects = [f"{each}.o" for each in (*self.units, *self._driver_files())]
         run([*self._clang, *objects, *libraries, "-o", "program"])
         done = run(self.suite.command, shell=True, check=False, capture_output=True, stdin=subprocess.DEVNULL)
-        edited = [name for name in launcher.replayed(str(log)) if chosen.units[name].edits]
+        edited = [name for name in status.replayed(str(log)) if chosen.units[name].edits]
         return len(edited), done.returncode == 0
 
     def _command(self, unit: str) -> list[str]:

@@ -10,12 +10,12 @@ from supersonic.environment.evaluator import Subject
 from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.flags.service import FlagsTask
 from supersonic_tasks.flags.table import knob
-from supersonic_tasks.halide import choices
 from supersonic_tasks.halide.service import HalideTask
-from supersonic_tasks.llvm import catalogue
-from supersonic_tasks.tvm import decisions, tiles
+from supersonic_tasks.halide.space import choices
+from supersonic_tasks.llvm.edits import catalogue
+from supersonic_tasks.tvm.metaschedule import decisions, tiles
+from supersonic_tasks.tvm.programs.workload import Workload
 from supersonic_tasks.tvm.service import TvmTask
-from supersonic_tasks.tvm.workload import Workload
 
 Settings = Mapping[str, str]
 

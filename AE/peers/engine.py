@@ -9,8 +9,8 @@ import numpy as np
 from AE.peers.space import Configuration, Cost, Parameter, Space
 from supersonic.deploy.methods import Method
 from supersonic.environment.problem import RealProblem
-from supersonic_tasks.stoke.plan import Plan
-from supersonic_tasks.stoke.settings import SETTINGS
+from supersonic_tasks.stoke.engine.settings import SETTINGS
+from supersonic_tasks.stoke.search.plan import Plan
 
 CHUNKS = 3
 """A tuner's configuration is the settings of so many chunks."""

@@ -18,11 +18,12 @@ from AE.peers.space import Judge
 from supersonic.deploy.methods import Method
 from supersonic.environment.evaluator import Subject
 from supersonic.environment.problem import RealProblem
-from supersonic_tasks.tvm import importing, worker
-from supersonic_tasks.tvm.decisions import TRACE, Plan
+from supersonic_tasks.tvm.lowering import modules
+from supersonic_tasks.tvm.metaschedule.decisions import TRACE, Plan
+from supersonic_tasks.tvm.metaschedule.sketches import DesignSpace
+from supersonic_tasks.tvm.programs.workload import Workload
 from supersonic_tasks.tvm.service import TvmTask
-from supersonic_tasks.tvm.sketches import DesignSpace
-from supersonic_tasks.tvm.workload import Workload
+from supersonic_tasks.tvm.worker import jobs
 
 BATCH = 16
 TRIALS = 10**6
@@ -37,7 +38,7 @@ def method(subject: Subject, settings: Mapping[str, str], batch: int = BATCH, fr
     task = TvmTask(settings)
     operator, threads = task.operator(subject.program), int(task.settings["threads"])
     assert isinstance(operator, Workload)
-    module, target = tvm.ir.load_json((operator.folder / worker.MODULE).read_text()), importing.host(threads)
+    module, target = tvm.ir.load_json((operator.folder / jobs.MODULE).read_text()), modules.host(threads)
     starts, design = [Plan.parse(each.plan) for each in subject.opened.starts], DesignSpace(module, target)
     arguments = ms.arg_info.ArgInfo.from_prim_func(module["main"])
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from AE import classics
 from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.halide.benchmarks import catalogue as pipelines
-from supersonic_tasks.stoke.settings import SETTINGS
+from supersonic_tasks.stoke.engine.settings import SETTINGS
 from supersonic_tasks.tvm.benchmarks.catalogue import OPERATORS
 
 SCALES = ("smoke", "standard", "full")

@@ -25,7 +25,7 @@ from supersonic.protocol import BadInput, Program
 from supersonic.protocol.connection import TaskSpec
 from supersonic.storage import provenance
 from supersonic.storage.request import MethodChoice
-from supersonic_tasks.stoke.settings import SETTINGS
+from supersonic_tasks.stoke.engine.settings import SETTINGS
 
 PACKAGES = {"OpenTuner": ("opentuner",), "Nevergrad": ("nevergrad",), "MetaSchedule": ("apache-tvm", "xgboost-cpu")}
 

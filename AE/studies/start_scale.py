@@ -11,7 +11,7 @@ from dataclasses import replace
 from AE.storage.records import Record
 from supersonic.environment.evaluator import Evaluator, Subject
 from supersonic.protocol import Candidate, SuperSonicError
-from supersonic_tasks.tvm.decisions import Plan
+from supersonic_tasks.tvm.metaschedule.decisions import Plan
 
 BASELINE = "the task's start"
 BUILDS = 9

@@ -18,7 +18,7 @@ from AE.report.markdown import Table
 from AE.storage.records import kept
 from supersonic.environment.evaluator import Evaluator
 from supersonic.protocol.connection import TaskSpec
-from supersonic_tasks.halide.baselines import AUTOSCHEDULERS, OWN
+from supersonic_tasks.halide.measure.baselines import AUTOSCHEDULERS, OWN
 
 SECONDS = 180
 """The most that one search may take."""

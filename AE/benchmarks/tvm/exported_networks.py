@@ -8,7 +8,7 @@ import onnx
 from huggingface_hub import hf_hub_download
 from onnx import numpy_helper
 
-from supersonic_tasks.tvm import graphs
+from supersonic_tasks.tvm.onnx import graphs
 
 NAMES = ("resnet50", "shufflenet", "minilm")
 _MINILM = "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"

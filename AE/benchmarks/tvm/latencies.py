@@ -16,8 +16,8 @@ from tvm import relax
 from supersonic_tasks.common.process import locks
 from supersonic_tasks.common.timing import paired
 from supersonic_tasks.common.tolerance import Tolerance
-from supersonic_tasks.tvm import harness
 from supersonic_tasks.tvm.benchmarks import catalogue
+from supersonic_tasks.tvm.measure import harness
 
 BLOCKS, SECONDS = 9, 0.04
 SETTLE = 0.25

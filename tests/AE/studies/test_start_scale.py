@@ -6,7 +6,7 @@ import pytest
 from AE.studies import start_scale
 from supersonic import SuperSonicError
 from supersonic.protocol import Candidate, Measurement, Program
-from supersonic_tasks.tvm.decisions import Plan
+from supersonic_tasks.tvm.metaschedule.decisions import Plan
 from tests.AE.support import record
 
 CRASH = Measurement(outcome="crash", message="SIGSEGV")
