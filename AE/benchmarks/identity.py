@@ -52,9 +52,8 @@ def verdict(compiler: Compiler, flags: list[str], program: Program) -> str:
         if compiler.warm(words, source.directory).status:
             return "does not compile"
         try:
-            made = Steps(
-                cc1.ask(words, source.directory, compiler.warm), compiler.tools(compiler.warm), Path(folder)
-            ).unedited.object
+            job = cc1.ask(words, source.directory, compiler.warm)
+            made = Steps(job, compiler.tools(compiler.warm), Path(folder)).unedited.object
         except Failed:
             made = b""
         if made == stock.read_bytes():

@@ -30,6 +30,7 @@ _BY_REFERENCE = {
     _RETURN_THUNK: re.compile(r"__x86_return_thunk"),
     _INDIRECT_THUNK: re.compile(r"__x86_indirect_|__llvm_(retpoline|external_retpoline|lvi_thunk|slsblr_thunk)"),
 }
+_INDIRECT = {disassembly.INDIRECT_CALL, disassembly.INDIRECT_JUMP}
 _PROTECTIONS = {_CANARY, disassembly.LANDING_PAD, disassembly.SIGNED_RETURN, disassembly.INTERRUPT_RETURN}
 _RULED_OUT_BY = {
     _RETURN_THUNK: disassembly.BARE_RETURN,
@@ -76,10 +77,14 @@ class Code:
         return {name: each.section for name, each in self.functions.items() if not usual(each.section)}
 
     @functools.cached_property
+    def transfers(self) -> Mapping[str, frozenset[str]]:
+        """The functions that each one calls or jumps to."""
+        return {name: each.calls | each.jumps for name, each in self.functions.items()}
+
+    @functools.cached_property
     def recursive(self) -> set[str]:
         """The functions whose stack grows as they reach themselves again. A tail call makes it no deeper."""
-        transfers = {name: each.calls | each.jumps for name, each in self.functions.items()}
-        return call_graph.recursive(transfers, {name: each.calls for name, each in self.functions.items()})
+        return call_graph.recursive(self.transfers, {name: each.calls for name, each in self.functions.items()})
 
     def with_pieces(self, name: str, shared: Collection[str]) -> set[str]:
         """Return a function and all that it reaches through functions that are not in `shared`.
@@ -211,7 +216,10 @@ def _check_functions(baseline: Code, candidate: Code, contracts: bool) -> Iterat
         if name in candidate.recursive and pieces.isdisjoint(baseline.recursive):
             yield f"{name} now calls itself, and its stack may overflow"
         if disassembly.INDIRECT_JUMP in old - new and disassembly.INDIRECT_CALL in new - old:
-            yield f"{name} has lost an indirect tail call, and its stack may overflow"
+            # Or else the jump was that of a switch, and the call has come with an inlined function.
+            others = call_graph.reached(baseline.transfers, [name]) - {name}
+            if not any(_INDIRECT & baseline.traits.get(each, frozenset()) for each in others):
+                yield f"{name} has lost an indirect tail call, and its stack may overflow"
         if (library := _LIBRARY.match(name)) and _enters(after, library[1]) and not _enters(before, library[1]):
             yield f"{name} now calls {library[1]}, which it implements"
         products = {(sum(each.fused for each in side), sum(each.unfused for each in side)) for side in (before, after)}
