@@ -33,7 +33,7 @@ REPEAT_RANDOMNESS = 0.3
 """The share of random steps in every walk after the first, which would otherwise retrace it."""
 SITE_TRANSFER = 0.5
 """How far a result at one site moves the same action's scores at the others, in standard deviations of the scores."""
-FATIGUE = 0.2
+STALL_EXPONENT = 0.2
 """Of several climbs, the next step goes to the one with the highest ratio / (1 + its vain steps in a row) ** this."""
 LEAST_GAIN = 1.02
 """A step that gains less than this in a timing counts as vain."""
@@ -128,7 +128,7 @@ def _climb_in_turns(problem: RealProblem, episodes: Sequence[Episode], chooser: 
     ratios = {_steps(problem, each, chooser()): each.gain.ratio for each in episodes if each not in twins}
     vain = dict.fromkeys(ratios, 0)
     while ratios:
-        climb = max(ratios, key=lambda each: ratios[each] / (1 + vain[each]) ** FATIGUE)
+        climb = max(ratios, key=lambda each: ratios[each] / (1 + vain[each]) ** STALL_EXPONENT)
         before = ratios.pop(climb)
         if episode := next(climb, None):
             ratios[climb] = episode.gain.ratio

@@ -44,6 +44,7 @@ class _Dispatcher:
         task, description = self.built()
         match method:
             case "Describe":
+                task.forget()
                 return description
             case "Open":
                 return task.open(request)

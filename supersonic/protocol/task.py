@@ -68,6 +68,9 @@ class Task(ABC):
     def export(self, program: Program, candidate: Candidate | None) -> Exported:
         """Build, check and measure the artifacts afresh. `None` asks for the baseline's."""
 
+    def forget(self) -> None:  # noqa: B027
+        """Drop what is cached of programs. A new caller has come, and their files may have been edited since."""
+
     def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
         """Say for each action of the set whether it may be applied. By default all may."""
         return [True] * len(action_set.actions)

@@ -31,6 +31,9 @@ class CachingTask(Task, Generic[Loaded]):
     def digest_of(self, loaded: Loaded, program: Program) -> str:
         """Return the digest that `open` gives for the program."""
 
+    def forget(self) -> None:
+        self._cached.cache_clear()
+
     def cache_key(self, program: Program) -> Program:
         """Return the program with only the fields that loading depends on."""
         return Program(program.name, program.path, program.content)

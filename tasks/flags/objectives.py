@@ -17,7 +17,7 @@ from supersonic_tasks.common.builds import minimal_plan, sealed
 from supersonic_tasks.common.builds.minimal_plan import shortened
 from supersonic_tasks.common.process import locks
 from supersonic_tasks.common.process.execution import Failed
-from supersonic_tasks.common.timing.contest import Contest
+from supersonic_tasks.common.timing.build_timer import BuildTimer
 from supersonic_tasks.flags import table
 from supersonic_tasks.flags.builders import Builder, Built, TreeBuilder
 from supersonic_tasks.flags.compiler import Compiler, as_arguments
@@ -142,14 +142,14 @@ class SpeedJob(Job):
         super().__init__(name, builder, setup)
         self.baseline_build = self._build_baseline(self.level, linked=True)
         self._require_flags_take_effect()
-        self._contest = Contest(name, self.baseline_build.executable, self._identity)
-        self.baseline, self.digest = self._contest.baseline, self._contest.digest
+        self._timer = BuildTimer(name, self.baseline_build.executable, self._identity)
+        self.baseline, self.digest = self._timer.baseline, self._timer.digest
 
     def measure(self, plan: str) -> Measurement:
         if plan == self.level:
             return self.baseline
         with self._candidate(plan, linked=True) as built:
-            return self._contest.measure(built.executable)
+            return self._timer.measure(built.executable)
 
     def export(self, plan: str | None) -> Exported:
         if plan is None:
@@ -159,14 +159,14 @@ class SpeedJob(Job):
 
             def as_fast(fewer: list[str]) -> bool:
                 with self._candidate(" ".join([level, *fewer]), linked=True) as built:
-                    return self._contest.is_as_fast(built.executable, whole.executable)
+                    return self._timer.is_as_fast(built.executable, whole.executable)
 
-            exported = self._contest.final(whole.executable)
+            exported = self._timer.final(whole.executable)
             if exported.interval[0] <= 1:
                 return self._with_artifacts(exported, plan, whole)
             plan, builds = " ".join([level, *shortened(flags, as_fast)]), len(flags)
         with self._built(plan, linked=True) as short:
-            exported = self._contest.final(short.executable)
+            exported = self._timer.final(short.executable)
         return self._with_artifacts(replace(exported, figures={"builds_to_shorten": builds}), plan, short)
 
 
@@ -188,12 +188,12 @@ class SizeJob(Job):
         # A build may read files outside its folder, which only its output shows.
         output = self.baseline_build.executable.digest if isinstance(self.builder, TreeBuilder) else b""
         self.digest = hashlib.sha256(self._identity.encode() + output).hexdigest()
-        self._contest = None
+        self._timer = None
         if run:  # A --run that cannot check the program is reported now, before any search.
             linked = self.baseline_build
             if linked.is_object:
                 linked = self._build_baseline(self.level, linked=True)
-            self._contest = Contest(name, linked.executable, "")
+            self._timer = BuildTimer(name, linked.executable, "")
 
     def measure(self, plan: str) -> Measurement:
         with self._candidate(plan, linked=False) as built:
@@ -219,12 +219,12 @@ class SizeJob(Job):
 
         Returns why the run does not count as a test, or "" if it does.
         """
-        if not self._contest:
+        if not self._timer:
             return "no --run was given"
         runnable = self._built(plan, linked=True) if built.is_object else contextlib.nullcontext(built)
         with runnable as linked, locks.working():
-            self._contest.check(linked.executable)
-        return self._contest.doubt
+            self._timer.check(linked.executable)
+        return self._timer.doubt
 
     def _measured(self, built: Built) -> Measurement:
         if not built.executable.size:

@@ -118,6 +118,9 @@ class LlvmTask(CachingTask[Tunable]):
         added = [edit.subject for edit in self._actions.edits.values() if edit.kind == "append"]
         definitions = repr((added, self._compiler.seconds, promises.VERSION, INLINE))
         semantics = hashlib.sha256(definitions.encode()).hexdigest()[:8]
+        tools = self._toolchain.fingerprint
+        if self._commands.build:  # It may be gcc's, which is known only once it has run. Its baseline's name says.
+            tools = f"the-build's-own-{tools.rpartition('-')[2]}"
         benchmarks = sources.workloads() if self._timed else sources.benchmarks()
         if self._extended and not self._timed:
             benchmarks = whole_programs.benchmarks()
@@ -125,7 +128,7 @@ class LlvmTask(CachingTask[Tunable]):
             name="llvm",
             metric="ms" if self._timed else "bytes",
             action_sets=self._actions.sets,
-            toolchain=f"{self._toolchain.fingerprint}-{semantics}",
+            toolchain=f"{tools}-{semantics}",
             target=" ".join(each for each in self._flags if each.startswith(("--target=", "-march=", "-mcpu="))),
             features=features.NAMES,
             choice_features=inline_choices.FEATURES,
@@ -173,6 +176,11 @@ class LlvmTask(CachingTask[Tunable]):
             return self._knowing(program, candidate).export(candidate.plan if candidate else None)
         except Failed as failure:
             return Exported(failure.measurement)
+
+    def forget(self) -> None:
+        super().forget()
+        with self._wholes_lock:
+            self._wholes.clear()
 
     def cache_key(self, program: Program) -> Program:
         return Program(program.part or program.name, program.path, program.content, part=program.part)

@@ -21,7 +21,7 @@ VERSION = 2
 _OUTLINED = re.compile(r"OUTLINED_FUNCTION_.*")
 _USUAL_SECTION = re.compile(r"\.([ls]?(text|rodata|data|bss)|tdata|tbss|eh_frame|gcc_except_table|ARM\.ex(idx|tab))")
 _USUAL_CODE = re.compile(r"\.l?text(\.(unlikely|startup|hot|exit|split)\b)?\.?")
-_LIBRARY = re.compile(r"(?:__wrap_(?=.)|(?=mem|st[rp]|b(?:cmp|copy|zero)$|calloc$))(.*)")
+_LIBRARY = re.compile(r"(?:__wrap_(?=.)|(?=(?:(?:w?mem|st[rp]|wcs)[a-z]{3,4}|b(?:cmp|copy|zero)|calloc)$))(.*)")
 """Matches a function that a compiler may call for a loop, or a wrapper of any function. The group is the one called."""
 _CANARY = "its stack canary"
 _RETURN_THUNK, _INDIRECT_THUNK = "a return thunk", "an indirect thunk"
@@ -135,6 +135,12 @@ class Promises:
     def lost_by_level(self) -> list[str]:
         """Describe each promise of the user's own build that the baseline already breaks."""
         return list(self._check_behaviour(self.own, self.baseline)) if self.own else []
+
+    def self_calls(self) -> list[str]:
+        """Describe each function of the baseline that calls what it implements, as optimising its loop may cause."""
+        functions = self.baseline.functions
+        found = ((name, library[1]) for name in functions if (library := _LIBRARY.match(name)))
+        return [f"{name} calls {own}, which it implements" for name, own in found if _enters([functions[name]], own)]
 
     def _check_behaviour(self, before: Code, after: Code) -> Iterator[str]:
         yield from _check_sections(before, after)

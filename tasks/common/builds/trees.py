@@ -9,6 +9,7 @@ from pathlib import Path
 from supersonic.protocol import BadInput
 
 LARGEST_BYTES = 4 << 30
+DEEPEST = 100
 LARGEST_LINKED_BYTES = 256 << 20
 """A folder outside the tree that a link leads to is copied if it holds at most this much."""
 PROBE_FOLDERS = {"CMakeFiles", "meson-private"}
@@ -41,6 +42,8 @@ def copy(root: Path, tree: Path, unwanted: Callable[[Path], bool]) -> list[Path]
                     shared.append(path)
                 elif path.is_dir() and not (_holds(path, _OUTPUT_MARKS) and not _holds(path, _SOURCE_MARKS)):
                     folders.append(path)
+            if len(folder.parts) - len(root.parts) > DEEPEST:
+                raise BadInput(f"builds run in a copy of {root}, whose folders are nested over {DEEPEST} deep")
             if size > LARGEST_BYTES:
                 raise BadInput(f"builds run in a copy of {root}, which holds over {LARGEST_BYTES >> 30} GB")
         for path in folders:

@@ -50,7 +50,7 @@ def workloads() -> tuple[Program, ...]:
 
 
 def is_closed(program: Program) -> bool:
-    """Return whether it is a benchmark whose inline functions the llvm task internalises (see llvm/closing.py)."""
+    """Return whether it is a benchmark whose inline functions the llvm task internalises."""
     project = _corpus()["projects"].get(program.name.partition("/")[0], {})
     return not (program.path or program.content) and project.get("closed", False)
 

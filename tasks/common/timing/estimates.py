@@ -14,7 +14,7 @@ BUILDS = 4
 """The number of blocks if each is a fresh build in its own process, for code whose builds differ a little in speed."""
 STUDENT = {BUILDS: 3.182, BLOCKS: 2.365}
 """The 97.5% point of Student's t distribution, by the number of blocks."""
-DISTURBED = 2
+DISTURBED_RATIO = 2
 """A stored reference time is discarded if it is this many times a new one."""
 
 
@@ -27,7 +27,7 @@ def anchor(identity: str, milliseconds: float) -> float:
     key = hashlib.sha256(identity.encode()).hexdigest()[:24]
     while True:
         kept = provided(f"anchors/{key}", lambda new: (new / "ms").write_text(f"{milliseconds:.5g}"))
-        if (first := float((kept / "ms").read_text())) < DISTURBED * milliseconds:
+        if (first := float((kept / "ms").read_text())) < DISTURBED_RATIO * milliseconds:
             return first
         key += "+"
 
@@ -59,6 +59,12 @@ def block_medians(races: Sequence[Sequence[Sequence[float]]]) -> list[list[float
 def typical_ratio(rounds: Sequence[float], reference: Sequence[float]) -> float:
     """Return the median ratio of paired rounds. A passing slowdown of the machine affects both sides, and cancels."""
     return statistics.median(own / other for own, other in zip(rounds, reference, strict=True))
+
+
+def relative_error(rounds: Sequence[float], reference: Sequence[float]) -> float:
+    """Estimate the standard error of `typical_ratio` from the quartiles, so that a few outliers do not count."""
+    low, _, high = statistics.quantiles(math.log(own / other) for own, other in zip(rounds, reference, strict=True))
+    return 0.93 * (high - low) / math.sqrt(len(rounds))
 
 
 def compare(baseline: Sequence[float], candidate: Sequence[float], least: float) -> Comparison:

@@ -12,7 +12,7 @@ from supersonic_tasks.common.builds import sealed
 from supersonic_tasks.common.builds.minimal_plan import shortened
 from supersonic_tasks.common.process import locks
 from supersonic_tasks.common.process.execution import Failed
-from supersonic_tasks.common.timing.contest import Contest
+from supersonic_tasks.common.timing.build_timer import BuildTimer
 from supersonic_tasks.common.timing.executable import Executable
 from supersonic_tasks.llvm.clang.steps import Products
 from supersonic_tasks.llvm.files.runnable_unit import RunnableUnit
@@ -30,15 +30,15 @@ class TimedUnit(RunnableUnit):
             baseline = self._executable(self.file.content, sealed.scratch(self))
         except Failed as failure:
             raise BadInput(f"{name} cannot be timed, as {failure}") from None
-        self._contest = Contest(name, baseline, repr((self.digest, run, link_flags)))
-        self.digest = self._contest.digest
-        self.measurement = replace(self._contest.baseline, message=self.measurement.message)
+        self._timer = BuildTimer(name, baseline, repr((self.digest, run, link_flags)))
+        self.digest = self._timer.digest
+        self.measurement = replace(self._timer.baseline, message=self.measurement.message)
 
     def measure(self, plan: str) -> Measurement:
         if self.mismatch and not plan:
             return self.measurement
         with self._linked(self._checked_object(plan)) as built:
-            return self._contest.measure(built)
+            return self._timer.measure(built)
 
     def view(self, plan: str) -> tuple[Observation | None, Sequence[Choice]]:
         with locks.working():
@@ -53,7 +53,7 @@ class TimedUnit(RunnableUnit):
 
             def as_fast(fewer: list[str]) -> bool:
                 with self._linked(self._checked_object("\n".join(fewer))) as built:
-                    return self._contest.is_as_fast(built, whole)
+                    return self._timer.is_as_fast(built, whole)
 
             shorter = "\n".join(shortened(plan.split(), as_fast))
         return exported if shorter == plan else super().export(shorter)
@@ -64,7 +64,7 @@ class TimedUnit(RunnableUnit):
 
     def _tested(self, content: bytes, measurement: Measurement) -> Exported:
         with self._linked(content) as built:
-            return self._contest.final(built)
+            return self._timer.final(built)
 
     def _checked_object(self, plan: str) -> bytes:
         with locks.working():

@@ -34,7 +34,8 @@ class Baseline:
         baseline = cls(unit.compile(more), unit.command, own)
         if resized and assembly.uses_stack(unit.assembly):
             raise flags.other_level("its assembly would find another stack frame")
-        if lost := baseline.reference.promises.lost_by_level():
+        promises = baseline.reference.promises
+        if lost := promises.self_calls() if resized and not own else promises.lost_by_level():
             raise flags.other_level(lost[0])
         return baseline
 

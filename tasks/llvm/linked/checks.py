@@ -8,7 +8,7 @@ from supersonic.protocol import BadInput, Exported
 from supersonic_tasks.common.binary import traps
 from supersonic_tasks.common.builds.sealed import BUILD_LIMITS
 from supersonic_tasks.common.process.execution import Failed, Limits
-from supersonic_tasks.common.timing.contest import Contest
+from supersonic_tasks.common.timing.build_timer import BuildTimer
 from supersonic_tasks.common.timing.executable import PROGRAM, Executable, filled
 from supersonic_tasks.llvm.launcher.variables import TRAPS
 from supersonic_tasks.llvm.linked.build import Build, Builder
@@ -19,7 +19,7 @@ class Checks:
 
     def __init__(self, builder: Builder) -> None:
         self._check, self._run = builder.commands.check, builder.commands.run
-        self._contest: Contest | None = None
+        self._timer: BuildTimer | None = None
         if not self.asked:
             return
         # This is a build of its own, since a check may clean or rebuild the folder that candidates are linked in.
@@ -29,7 +29,7 @@ class Checks:
             raise BadInput(f"--check fails on your own build, in a copy of {own.copy.root}: {reason}")
         self._seconds = time.monotonic() - began
         if self._run:
-            self._contest = Contest(builder.commands.binary, self._executable(own), "")
+            self._timer = BuildTimer(builder.commands.binary, self._executable(own), "")
 
     @property
     def asked(self) -> bool:
@@ -40,8 +40,8 @@ class Checks:
         if self._check and (reason := built.shell(self._check, self._limits(60, 10))):
             raise Failed("wrong-output", f"--check fails: {reason}")
         try:
-            if self._contest:
-                self._contest.check(self._executable(built))
+            if self._timer:
+                self._timer.check(self._executable(built))
         except Failed as failed:
             raise Failed("wrong-output", f"--run fails: {str(failed).removeprefix('--run fails: ')}") from None
 
@@ -54,17 +54,17 @@ class Checks:
             if self._check and built.shell(self._check, self._limits(5, 3), variables={TRAPS: name}):
                 return ""
             try:
-                if self._contest and not self._contest.doubt:
-                    self._contest.check(self._executable(built))
+                if self._timer and not self._timer.doubt:
+                    self._timer.check(self._executable(built))
             except Failed:
                 return ""
         return "--check does not run it" if self._check else self._doubt
 
     def with_run_time(self, exported: Exported, built: Build) -> Exported:
         """Add the change in the time of `--run`, if that was given. Raise `Failed` if its output differs."""
-        if not self._contest:
+        if not self._timer:
             return exported
-        timed = self._contest.final(self._executable(built))
+        timed = self._timer.final(self._executable(built))
         assert timed.baseline
         before, after, (low, high) = timed.baseline.value, timed.measurement.value, timed.interval
         line = f"Run time: {before:.4g} ms before, {after:.4g} after. Speed: {low:.2f} to {high:.2f} times the old."
@@ -73,7 +73,7 @@ class Checks:
 
     @property
     def _doubt(self) -> str:
-        return (self._contest and self._contest.doubt) or "--run does not run it"
+        return (self._timer and self._timer.doubt) or "--run does not run it"
 
     def _limits(self, least: int, factor: int) -> Limits:
         return replace(BUILD_LIMITS, seconds=math.ceil(least + factor * self._seconds))

@@ -75,3 +75,9 @@ def test_a_tree_that_is_too_large_is_refused_before_it_is_copied(root, tmp_path)
     with pytest.raises(BadInput, match="holds over 4 GB"):
         trees.copy(root, tmp_path / "copy", lambda _: False)
     assert not (tmp_path / "copy").exists()
+
+
+def test_a_tree_that_is_too_deep_is_refused(root):
+    root.joinpath(*"d" * (trees.DEEPEST + 1)).mkdir(parents=True)
+    with pytest.raises(BadInput, match="nested over"):
+        sealed.Snapshot(root)

@@ -1,5 +1,6 @@
 """What keeps a wrong object from reaching the user, and a bad pass from ending the run."""
 
+import contextlib
 import shlex
 import time
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 import supersonic
 from supersonic.protocol import BadInput, Candidate, Program
+from supersonic.protocol.connection import Connection, task_spec
 from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.llvm.service import LlvmTask
 
@@ -139,3 +141,14 @@ def test_the_users_check_refuses_by_its_output_or_its_status(check, tmp_path):
 def test_a_program_that_changed_since_it_was_opened_is_refused():
     with pytest.raises(BadInput, match="has changed"):
         LlvmTask().measure(Program("tally.c", str(TALLY), digest="another"), Candidate(""))
+
+
+def test_a_service_that_stays_up_reads_an_edited_header_for_its_next_caller(tmp_path):
+    (tmp_path / "p.c").write_text('#include "p.h"\nconst char table[SIZE] = {1};')
+    sizes = []
+    with contextlib.closing(Connection(task_spec("llvm", {}))) as connection:
+        for size in 10, 20:
+            (tmp_path / "p.h").write_text(f"#define SIZE {size}")
+            connection.describe()  # Each caller begins with this.
+            sizes.append(connection.open(Program("p.c", str(tmp_path / "p.c"))).baseline.value)
+    assert sizes == [10, 20]

@@ -66,6 +66,13 @@ def test_gccs_size_level_adds_no_branch_to_a_unit():
     assert "has gained a conditional branch" in found.skipped["ct.c"]
 
 
+def test_gccs_size_level_makes_no_unoptimised_function_call_itself():
+    Path("kept/legacy.c").write_text("long strlen(const char *s) { long n = 0; while (s[n]) n++; return n; }")
+    Path("kept/main.c").write_text("long strlen(const char *); int main(int n, char **v) { return strlen(*v); }")
+    *_, found = opened("kept", "gcc -w -c main.c && gcc -w -c legacy.c && gcc *.o -o app")
+    assert "strlen calls strlen" in found.skipped["legacy.c"]
+
+
 def test_under_gccs_lto_only_the_unit_that_would_branch_keeps_its_level():
     Path("branches/main.c").write_text("int puts(const char *); int main(int n, char **v) { while (n--) puts(v[n]); }")
     build = "for f in ct main; do gcc -O2 -flto -c $f.c; done; gcc -O2 -flto -rdynamic ct.o main.o -o app"

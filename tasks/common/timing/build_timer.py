@@ -3,34 +3,33 @@
 import functools
 import hashlib
 import math
-import random
-import statistics
+import operator
 
 from supersonic.protocol import BadInput, Exported, Measurement
 from supersonic_tasks.common.binary import traps
 from supersonic_tasks.common.process import locks
 from supersonic_tasks.common.process.execution import Failed
-from supersonic_tasks.common.timing import estimates
+from supersonic_tasks.common.timing import estimates, paired
+from supersonic_tasks.common.timing.estimates import relative_error, typical_ratio
 from supersonic_tasks.common.timing.executable import Executable, Run
-
-Pairs = list[tuple[Run, Run]]
+from supersonic_tasks.common.timing.paired import Times
 
 BASELINE_RUNS, BASELINE_SECONDS = 3, 600
-GLANCE = 120
+BATCH_MILLISECONDS = 120
 """The milliseconds of runs in one batch of pairs. A measurement is made of such batches."""
-SLOWER = 1.15
+ABANDON_RATIO = 1.15
 """A candidate is abandoned if both of its first two pairs of runs exceed the best ratio so far by this factor."""
-PRECISE = 0.01
+WANTED_ERROR = 0.01
 """The relative standard error at which a measurement stops. A noisy machine takes more runs to reach it."""
-PATIENCE = 24
+MOST_BATCHES = 24
 """The most batches in one measurement."""
-LEAST = 0.02
+LEAST_MARGIN = 0.02
 """The least relative margin of an interval. Two copies of one file differ this much by their placement in memory."""
 SLOWDOWN_TOLERANCE = 1.007
 """A build with fewer edits counts as just as fast if it takes at most this many times as long."""
 
 
-class Contest:
+class BuildTimer:
     """The baseline of one program, which other builds are checked and timed against."""
 
     def __init__(self, name: str, baseline: Executable, identity: str) -> None:
@@ -49,7 +48,7 @@ class Contest:
         # Neither its input files nor all that it links are known, so its output and its own bytes stand for them.
         self.digest = hashlib.sha256(identity.encode() + self._reference_run.checksum + baseline.digest).hexdigest()
         self._seconds = math.ceil(1 + 3 * self._reference_run.milliseconds / 1000)
-        self._rounds = min(15, math.ceil(GLANCE / 2 / self._reference_run.milliseconds))
+        self._rounds = min(15, math.ceil(BATCH_MILLISECONDS / 2 / self._reference_run.milliseconds))
         self._best_ratio = 1.0
         self._by_digest: dict[bytes, Measurement] = {}
         self.doubt = "" if self._reference_run.checksum else "it prints nothing, so only its exit status was compared"
@@ -80,14 +79,14 @@ class Contest:
         if built.digest in self._by_digest:
             return self._by_digest[built.digest]
         with locks.alone():
-            pairs = self._pairs(built, self._baseline, 2)
-            if min(_ratio([pair]) for pair in pairs) < SLOWER * self._best_ratio:
-                pairs = self._extended(built, self._baseline, pairs, PATIENCE // 3, self._best_ratio)
+            times, memory = self._batch(built, self._baseline, 2)
+            if min(map(operator.truediv, *times)) < ABANDON_RATIO * self._best_ratio:
+                times = self._extended(built, self._baseline, times, MOST_BATCHES // 3, self._best_ratio)
             # Measure a new best again: a lucky result would hide every true gain after it.
-            if _ratio(pairs) < self._best_ratio:
-                pairs = self._extended(built, self._baseline, self._pairs(built, self._baseline, 3 * self._rounds))
-            self._best_ratio = min(self._best_ratio, _ratio(pairs))
-        measurement = _measurement(_ratio(pairs) * self.baseline.value, pairs[0][0].memory, built.size)
+            if typical_ratio(*times) < self._best_ratio:
+                times = self._afresh(built, self._baseline)
+            self._best_ratio = min(self._best_ratio, typical_ratio(*times))
+        measurement = _measurement(typical_ratio(*times) * self.baseline.value, memory[0], built.size)
         return self._by_digest.setdefault(built.digest, measurement) if built.digest else measurement
 
     def is_as_fast(self, built: Executable, other: Executable) -> bool:
@@ -95,24 +94,22 @@ class Contest:
         if built.digest and built.digest == other.digest:
             return True
         with locks.alone():
-            pairs = self._extended(built, other, self._pairs(built, other, 3 * self._rounds))
-        return _ratio(pairs) <= SLOWDOWN_TOLERANCE
+            return typical_ratio(*self._afresh(built, other)) <= SLOWDOWN_TOLERANCE
 
     def final(self, built: Executable) -> Exported:
         """Compare a build with the baseline afresh, and return the result with its confidence interval."""
         with locks.alone():
-            pilot = self._pairs(built, self._baseline, 4 * self._rounds)  # Only to learn how noisy the machine is.
-            needed = math.ceil(len(pilot) * (_error(pilot) / (PRECISE / 2)) ** 2 / estimates.BLOCKS)
-            rounds = min(max(needed, 2 * self._rounds), PATIENCE // 2 * self._rounds)
-            blocks = [self._pairs(built, self._baseline, rounds) for _ in range(estimates.BLOCKS)]
-        races = [[[run.milliseconds for run in side] for side in zip(*block, strict=True)] for block in blocks]
-        ours, theirs = estimates.block_medians(races)
-        found, (own, other) = estimates.compare(theirs, ours, LEAST), blocks[0][0]
+            pilot, memory = self._batch(built, self._baseline, 4 * self._rounds)  # It shows how noisy the machine is.
+            needed = math.ceil(len(pilot[0]) * (relative_error(*pilot) / (WANTED_ERROR / 2)) ** 2 / estimates.BLOCKS)
+            rounds = min(max(needed, 2 * self._rounds), MOST_BATCHES // 2 * self._rounds)
+            blocks = [self._batch(built, self._baseline, rounds)[0] for _ in range(estimates.BLOCKS)]
+        ours, theirs = estimates.block_medians(blocks)
+        found = estimates.compare(theirs, ours, LEAST_MARGIN)
         return Exported(
-            _measurement(found.value, own.memory, built.size, self.doubt),
+            _measurement(found.value, memory[0], built.size, self.doubt),
             "unchecked" if self.doubt else "tested",
             interval=found.interval,
-            baseline=_measurement(found.baseline, other.memory, self._baseline.size),
+            baseline=_measurement(found.baseline, memory[1], self._baseline.size),
         )
 
     def _fails_with_traps(self) -> bool:
@@ -123,39 +120,28 @@ class Contest:
                 return True
         return False
 
-    def _extended(
-        self,
-        built: Executable,
-        other: Executable,
-        pairs: Pairs,
-        max_batches: int = PATIENCE,
-        best_ratio: float = math.inf,
-    ) -> Pairs:
-        """Add pairs of runs until their ratio is precise, or is unlikely to beat `best_ratio`."""
+    def _afresh(self, built: Executable, other: Executable) -> Times:
+        return self._extended(built, other, self._batch(built, other, 3 * self._rounds)[0], MOST_BATCHES, math.inf)
+
+    def _extended(self, built: Executable, other: Executable, times: Times, batches: int, best_ratio: float) -> Times:
+        """Add batches of runs, up to so many, until their ratio is precise or is unlikely to beat `best_ratio`."""
         while True:
-            pairs = pairs + self._pairs(built, other, self._rounds)
-            if len(pairs) >= max_batches * self._rounds:
-                return pairs
-            if _error(pairs) < PRECISE or _ratio(pairs) * (1 + PRECISE - _error(pairs)) > best_ratio:
-                return pairs
+            times = list(map(operator.add, times, self._batch(built, other, self._rounds)[0]))
+            error = relative_error(*times)
+            unlikely = typical_ratio(*times) * (1 + WANTED_ERROR - error) > best_ratio
+            if len(times[0]) >= batches * self._rounds or error < WANTED_ERROR or unlikely:
+                return times
 
-    def _pairs(self, built: Executable, other: Executable, rounds: int) -> Pairs:
-        """Run both builds `rounds` times, in a random order within each pair."""
-        pairs = []
-        for _ in range(rounds):
-            runs = {side: self.check((built, other)[side]) for side in random.sample((0, 1), 2)}
-            pairs.append((runs[0], runs[1]))
-        return pairs
+    def _batch(self, built: Executable, other: Executable, rounds: int) -> tuple[Times, list[int]]:
+        """Run both builds `rounds` times. Return their times, and the peak memory of each."""
+        memory = [0, 0]
 
+        def timed(side: int) -> float:
+            run = self.check((built, other)[side])
+            memory[side] = run.memory
+            return run.milliseconds
 
-def _error(pairs: Pairs) -> float:
-    """Estimate the relative standard error of `_ratio` from the quartiles, so that a few outliers do not count."""
-    low, _, high = statistics.quantiles(math.log(_ratio([pair])) for pair in pairs)
-    return 0.93 * (high - low) / math.sqrt(len(pairs))
-
-
-def _ratio(pairs: Pairs) -> float:
-    return statistics.median(own.milliseconds / other.milliseconds for own, other in pairs)
+        return paired.rounds_of(timed, 2, lambda times: len(times[0]) == rounds), memory
 
 
 def _measurement(milliseconds: float, memory: int, size: int, message: str = "") -> Measurement:
