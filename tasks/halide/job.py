@@ -53,7 +53,7 @@ class Job:
     ) -> None:
         """`context` names the Halide version, settings and machine that cached baselines are valid for."""
         self.name = program.name
-        self._settings, self._threads, self._context = settings, host.threads, context
+        self._settings, self._context = settings, context
         self._scratch, self._lock = tempfile.TemporaryDirectory(), threading.RLock()
         folder = Path(self._scratch.name)
         process.load(program, folder, settings)
@@ -61,10 +61,13 @@ class Job:
         files = (folder / name for name in (ports.PIPELINE, ports.PORTS, ports.SCHEDULED))
         self.digest = hashlib.sha256(b"".join(each.read_bytes() for each in files if each.exists())).hexdigest()
         self._functions = functions = definitions.read((folder / ports.PIPELINE).read_bytes())
+        order = (folder / ports.ORDER).read_text().split("\n")
+        functions.sort(key=lambda each: order.index(each.name))
         own = definitions.read(file.read_bytes()) if (file := folder / ports.SCHEDULED).exists() else []
-        funcs = analysis.analyse(functions, (folder / ports.ORDER).read_text().split("\n"), self.ports)
+        funcs = analysis.analyse(functions, self.ports)
         self._space = Space(specialisations.with_conditions(funcs, functions, own), host)
-        self.bench = Bench(folder, workers, printer.python(self._space.plain()), analysis.inexact(functions))
+        plain = printer.python(self._space.plain())
+        self.bench = Bench(folder, workers, host.threads, plain, analysis.inexact(functions))
         self._baselines: list[Baseline] = []
         self._references: dict[str, _Reference] = {}
 
@@ -90,7 +93,7 @@ class Job:
     def starts(self) -> list[str]:
         """Return our own starting plans, and then those of the fastest baselines, as far as --start-from allows."""
         best, allowed = self.baselines[0].milliseconds, self._settings["start-from"]
-        usable = [each for each in self.baselines if self.space.has_base(each.name) and allowed != "none"]
+        usable = [each for each in self.baselines if each.name in self.space.bases and allowed != "none"]
         usable = [each for each in usable if allowed == "all" or each.name != baselines.OWN]
         near = (each for each in usable if each.milliseconds <= MAX_START_RATIO * usable[0].milliseconds)
         return [*self._own_starts, *(Plan(best, base=each.name).text() for each in near)]
@@ -110,8 +113,7 @@ class Job:
         return Measurement(value, costs={"time": value})
 
     def export(self, plan: str | None) -> Exported:
-        exporter = Exporter(self.name, self.bench, self.space, self.baselines, self._functions, self._threads)
-        return exporter.export(plan)
+        return Exporter(self.name, self.bench, self.space, self.baselines, self._functions).export(plan)
 
     @property
     def _longest(self) -> float:
@@ -122,8 +124,8 @@ class Job:
         return descent.starts(self.space, self.baselines[0].milliseconds)
 
     def _checked(self, source: str, program: Path) -> Path:
-        self.bench.build({"schedule": source}, program, int(self._settings["compile-seconds"]))
-        self.bench.check(program, self.bench.sizes, self._longest)
+        compile_seconds = int(self._settings["compile-seconds"])
+        self.bench.build(program, self.bench.sizes, compile_seconds, self._longest, schedule=source)
         return program
 
     def _reference(self, base: str) -> _Reference:
@@ -151,7 +153,7 @@ class Job:
         key = hashlib.sha256(repr((self.digest, self._context)).encode()).hexdigest()[:24]
         try:
             self.bench.prepare()
-            found = baselines.find(key, self.bench, self._threads, int(self._settings["baseline-seconds"]))
+            found = baselines.find(key, self.bench, int(self._settings["baseline-seconds"]))
             own = next((each.program for each in found if each.name == baselines.OWN), "")
             self.bench.add_cases(own or str(self.bench.folder / "plain"), specialisations.settings(self._space.funcs))
             return found

@@ -16,7 +16,7 @@ from supersonic_tasks.common.machine.home import provided
 from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.execution import Limits
 from supersonic_tasks.halide.measure.compilers import compiler
-from supersonic_tasks.halide.pipeline import bindings
+from supersonic_tasks.halide.pipeline import bindings, ports
 
 SUFFIXES = (".cpp", ".cc", ".cxx")
 _MAIN = Path(__file__).with_name("generator.cpp")
@@ -32,45 +32,38 @@ def chosen(wanted: str, names: Sequence[str]) -> str:
     return wanted or names[0]
 
 
-class Generator:
-    def __init__(self, source: Path, folder: Path, name: str, flags: str, parameters: Mapping[str, str]) -> None:
-        self._program, self._parameters = folder / "generator", parameters
-        library = Path(hl.install_dir(), "lib64")
-        linking = [str(_main()), f"-L{library}", f"-Wl,-rpath,{library}", "-lHalide", "-lpthread", "-ldl"]
-        if not self._program.exists():
-            _compile([source, *shlex.split(flags), *linking, "-o", self._program])
-        if not (names := self._run([]).split()):
-            raise BadInput("registers no generator: it needs HALIDE_REGISTER_GENERATOR")
-        self._name = chosen(name, names)
+def pipeline(source: Path, folder: Path, settings: Mapping[str, str], autoscheduler: str) -> tuple[Any, list[str]]:
+    """Return the generator's pipeline, and the names of its inputs in order."""
+    program, file = folder / "generator", folder / "generator.hlpipe"
+    library = Path(hl.install_dir(), "lib64")
+    linking = [str(_main()), f"-L{library}", f"-Wl,-rpath,{library}", "-lHalide", "-lpthread", "-ldl"]
+    if not program.exists():
+        _compile([source, *shlex.split(settings["cflags"]), *linking, "-o", program])
+    if not (names := _run([program]).split()):
+        raise BadInput("registers no generator: it needs HALIDE_REGISTER_GENERATOR")
+    parameters = map("=".join, ports.parameters(settings["parameter"]).items())
+    _run([program, file, autoscheduler, chosen(settings["generator"], names), *parameters])
+    made, inputs = bindings.deserialised(file.read_bytes())
+    described = json.loads(Path(f"{file}.json").read_text())
+    for each in (each for each in described if each["name"] in inputs):
+        bindings.constrain(inputs[each["name"]], each.get("dimensions", ()))
+        if values := [value for value in each.get("values", ()) if value is not None]:
+            bindings.estimate(inputs[each["name"]], values[0])
+    return made, [each["name"] for each in described]
 
-    def pipeline(self, autoscheduler: str) -> tuple[Any, list[str]]:
-        """Return the pipeline, and the names of its inputs in order."""
-        file = self._program.with_suffix(".hlpipe")
-        self._run([str(file), autoscheduler, self._name, *map("=".join, self._parameters.items())])
-        pipeline, inputs = bindings.deserialised(file.read_bytes())
-        described = json.loads(Path(f"{file}.json").read_text())
-        for each in (each for each in described if each["name"] in inputs):
-            bindings.constrain(inputs[each["name"]], each.get("dimensions", ()))
-            if values := [value for value in each.get("values", ()) if value is not None]:
-                bindings.estimate(inputs[each["name"]], values[0])
-        return pipeline, [each["name"] for each in described]
 
-    def _run(self, arguments: Sequence[str]) -> str:
-        done = execution.run([self._program, *arguments], Limits())
-        if done.status:
-            hint = " Give a generator's parameters as --parameter NAME=VALUE." * ("GeneratorParam" in done.message)
-            raise BadInput(f"fails as it generates: {done.message}{hint}")
-        return done.stdout.decode(errors="replace")
+def _run(command: Sequence[Path | str]) -> str:
+    done = execution.run(command, Limits())
+    if done.status:
+        hint = " Give a generator's parameters as --parameter NAME=VALUE." * ("GeneratorParam" in done.message)
+        raise BadInput(f"fails as it generates: {done.message}{hint}")
+    return done.stdout.decode(errors="replace")
 
 
 def _main() -> Path:
-    identity = hashlib.sha256(
-        _MAIN.read_bytes() + repr((metadata.version("halide"), compiler("c++"))).encode()
-    ).hexdigest()
-    return (
-        provided(f"halide-generator/{identity[:16]}", lambda new: _compile(["-c", _MAIN, "-o", new / "main.o"]))
-        / "main.o"
-    )
+    built_with = repr((metadata.version("halide"), compiler("c++")))
+    key = hashlib.sha256(_MAIN.read_bytes() + built_with.encode()).hexdigest()[:16]
+    return provided(f"halide-generator/{key}", lambda new: _compile(["-c", _MAIN, "-o", new / "main.o"])) / "main.o"
 
 
 def _compile(arguments: Sequence[Path | str]) -> None:

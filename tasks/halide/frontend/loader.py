@@ -35,7 +35,7 @@ def main(source: str, folder: Path, settings: Mapping[str, str]) -> bool:
         signature.described(pipeline, content, parameters, order or [], ports.estimates(settings["estimate"]))
     )
     if _keep_schedule(folder, content):
-        pipeline = hl.deserialize_pipeline(edits.without_schedule(content, edits.bounded(content)), parameters)
+        pipeline = hl.deserialize_pipeline(edits.without_schedule(content, content), parameters)
     _write(folder, pipeline, described)
     return order is not None
 
@@ -53,9 +53,7 @@ def add_schedule(source: str, folder: Path, settings: Mapping[str, str]) -> None
         signature.estimated_as(each, first) for each in signature.described(own, content, parameters, order or [], {})
     ]
     described[:0] = [each for each in first if all(each.name != other.name for other in described)]
-    tuned = hl.deserialize_pipeline(
-        edits.without_schedule((folder / ports.PIPELINE).read_bytes(), edits.bounded(content))
-    )
+    tuned = hl.deserialize_pipeline(edits.without_schedule((folder / ports.PIPELINE).read_bytes(), content))
     buffers = (each.parameter() for func in tuned.outputs() for each in func.output_buffers())
     outputs = ([each for each in listed if each.kind == "output"] for listed in (first, described))
     for buffer, before, port in zip(buffers, *outputs, strict=True):

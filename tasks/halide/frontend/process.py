@@ -36,7 +36,7 @@ def load(program: Program, folder: Path, settings: Mapping[str, str]) -> None:
             [*command, json.dumps(settings)], Limits(600, 32 << 30), variables={"PYTHONDONTWRITEBYTECODE": "1"}
         )
     if (folder / ports.ERROR).exists():
-        raise BadInput(f"{program.name} {(folder / 'error').read_text()[:1000]}")
+        raise BadInput(f"{program.name} {(folder / ports.ERROR).read_text()[:1000]}")
     if done.outcome() != "ok" or not (folder / ports.ORDER).exists():
         cause = "it took too long" if done.outcome() == "timeout" else done.message.splitlines()[-1][:500]
         cause += ", as Halide does on an expression that is nested too deeply" * (done.status == -signal.SIGSEGV)

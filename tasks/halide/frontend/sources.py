@@ -37,14 +37,12 @@ def _from_python(path: str, generator: str, parameters: Mapping[str, str], autos
 
 
 def pipeline_in(source: str, folder: Path, settings: Mapping[str, str], autoscheduler: str) -> Loaded:
-    parameters = ports.parameters(settings["parameter"])
     if source.startswith("benchmark:"):
         from supersonic_tasks.halide.benchmarks import catalogue
 
         return catalogue.build(source.removeprefix("benchmark:")), None
     if source.endswith(generators.SUFFIXES):
-        made = generators.Generator(Path(source), folder, settings["generator"], settings["cflags"], parameters)
-        return made.pipeline(autoscheduler)
+        return generators.pipeline(Path(source), folder, settings, autoscheduler)
     if source.endswith(".hlpipe"):
         try:
             definitions.read(content := Path(source).read_bytes())  # Halide would crash on a damaged file.
@@ -52,7 +50,7 @@ def pipeline_in(source: str, folder: Path, settings: Mapping[str, str], autosche
         except (definitions.Damaged, hl.HalideError) as error:
             raise BadInput(f"is not an .hlpipe file that Halide 21 can read: {error}") from error
     try:
-        return _from_python(source, settings["generator"], parameters, autoscheduler)
+        return _from_python(source, settings["generator"], ports.parameters(settings["parameter"]), autoscheduler)
     except BadInput:
         raise
     except (Exception, SystemExit) as error:

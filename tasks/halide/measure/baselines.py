@@ -39,12 +39,12 @@ class Baseline:
     remark: str = ""
 
 
-def find(key: str, bench: Bench, threads: int, seconds: int) -> list[Baseline]:
+def find(key: str, bench: Bench, seconds: int) -> list[Baseline]:
     """Return the baselines, the fastest first and the failed ones last. `key` names the cache entry."""
 
     def fill(folder: Path) -> None:
-        with ThreadPoolExecutor(threads) as pool:
-            made = [pool.submit(_autoschedule, name, folder, bench, threads, seconds) for name in _ATTEMPTS]
+        with ThreadPoolExecutor(bench.threads) as pool:
+            made = [pool.submit(_autoschedule, name, folder, bench, seconds) for name in _ATTEMPTS]
             made += [pool.submit(_own, folder, bench)] if (bench.folder / ports.SCHEDULED).exists() else []
         found = [each.result() for each in made]
         if not any(each.file for each in found):
@@ -71,22 +71,20 @@ def _own(folder: Path, bench: Bench) -> Baseline:
     if device := [each.name for each in definitions.read((folder / file).read_bytes()) if each.on_device]:
         return Baseline(OWN, remark=f"{OWN} is no baseline, as it runs '{device[0]}' on a GPU or another device")
     try:
-        bench.build({"file": str(folder / file)}, folder / "own")
-        bench.check(folder / "own", bench.sizes[:1])
+        bench.build(folder / "own", bench.sizes[:1], file=str(folder / file))
     except Failed as failure:
         cause = "gives other pixels than the plain one" if failure.outcome == "wrong-output" else "fails"
         return Baseline(OWN, remark=f"{OWN} is no baseline, as it {cause} ({str(failure)[:200]})")
     return Baseline(OWN, file, "own")
 
 
-def _autoschedule(name: str, folder: Path, bench: Bench, threads: int, seconds: int) -> Baseline:
+def _autoschedule(name: str, folder: Path, bench: Bench, seconds: int) -> Baseline:
     file, remark = f"{name}.hlpipe", ""
     for options in _ATTEMPTS[name]:
         try:
-            given = options | {"parallelism": str(threads)}
+            given = options | {"parallelism": str(bench.threads)}
             bench.ask("autoschedule", name=name, options=given, file=str(folder / file), seconds=seconds)
-            bench.build({"file": str(folder / file)}, folder / name, 4 * seconds + 30)
-            bench.check(folder / name, bench.sizes, RUN_SECONDS)
+            bench.build(folder / name, bench.sizes, 4 * seconds + 30, RUN_SECONDS, file=str(folder / file))
         except Failed as failure:
             if failure.outcome not in ("timeout", "memory"):
                 return Baseline(name, remark=f"{name} gave no correct schedule ({str(failure)[:160]})")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from supersonic_tasks.common.process.workers import Workers
+from supersonic_tasks.halide.pipeline import ports
 
 MEMORY_BYTES = 8 << 30
 COMPILE_SECONDS = RUN_SECONDS = 600
@@ -12,9 +13,10 @@ COMPILE_SECONDS = RUN_SECONDS = 600
 
 
 class Bench:
-    def __init__(self, folder: Path, workers: Workers, plain: str, tolerance: Sequence[bool]) -> None:
+    def __init__(self, folder: Path, workers: Workers, threads: int, plain: str, tolerance: Sequence[bool]) -> None:
         """`plain` is the source of the schedule that gives the expected outputs."""
         self.folder, self._workers, self._plain, self._tolerance = folder, workers, plain, tolerance
+        self.ports, self.threads = ports.load(folder), threads
 
     def prepare(self) -> None:
         """Make the test cases and the program `plain`. `sizes` then names the cases, the estimated size first."""
@@ -30,13 +32,16 @@ class Bench:
         return self._workers.ask(job, folder=str(self.folder), **arguments)
 
     def build(
-        self, build: Mapping[str, str], program: Path, seconds: float = COMPILE_SECONDS, library: bool = False
+        self,
+        program: Path,
+        sizes: Sequence[str],
+        compile_seconds: float = COMPILE_SECONDS,
+        run_seconds: float = RUN_SECONDS,
+        **source: Any,
     ) -> None:
-        self.ask("build", build=build, program=str(program), seconds=seconds, library=library)
-
-    def check(self, program: Path, sizes: Sequence[str], seconds: float = RUN_SECONDS) -> None:
-        """Raise `Failed` unless the program gives the expected outputs at these sizes."""
-        self.ask("check", program=str(program), sizes=sizes, tolerance=self._tolerance, seconds=seconds)
+        """Build a program as `Jobs.build` does. Raise `Failed` unless it gives the expected outputs at these sizes."""
+        self.ask("build", program=str(program), seconds=compile_seconds, **source)
+        self.ask("check", program=str(program), sizes=sizes, tolerance=self._tolerance, seconds=run_seconds)
 
     def race(self, programs: Sequence[Path | str], longest: float = RUN_SECONDS, **race: Any) -> Any:
         """Return each program's milliseconds in each round. The arguments are those of `paired.race`."""

@@ -1,9 +1,8 @@
 """Builds a schedule of a pipeline. It runs in a worker, as Halide may crash or hang on a bad one."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import halide as hl
 import numpy as np
@@ -13,20 +12,14 @@ from supersonic_tasks.halide.pipeline import bindings, edits, ports
 from supersonic_tasks.halide.pipeline.ports import PIPELINE, Port
 
 
-@dataclass(frozen=True)
 class Built:
     """A deserialised pipeline and its input parameters, ready to compile."""
 
-    pipeline: Any
-    arguments: list[Any]
-    ports: Sequence[Port]
-
-    @classmethod
-    def of(cls, folder: Path, file: str = PIPELINE, schedule: str = "") -> Self:
+    def __init__(self, folder: Path, file: str = PIPELINE, schedule: str = "") -> None:
         """Deserialise a pipeline, and apply `schedule`, which is Python source that defines `schedule(pipeline)`."""
-        described = ports.load(folder)
-        pipeline, inputs = bindings.deserialised((folder / file).read_bytes())
-        for port in (each for each in described if each.name in inputs):
+        self.ports = ports.load(folder)
+        self.pipeline, inputs = bindings.deserialised((folder / file).read_bytes())
+        for port in (each for each in self.ports if each.name in inputs):
             if port.kind == "scalar":
                 bindings.estimate(inputs[port.name], port.value)
             else:
@@ -35,8 +28,8 @@ class Built:
         if schedule:
             names: dict[str, Any] = {}
             exec(schedule, names)
-            names["schedule"](pipeline)
-        return cls(pipeline, [_argument(each) for each in described if each.kind != "output"], described)
+            names["schedule"](self.pipeline)
+        self.arguments = [_argument(each) for each in self.ports if each.kind != "output"]
 
     def write_program(self, program: Path) -> None:
         code, target = program.with_suffix(".o"), hl.get_host_target().with_feature(hl.TargetFeature.NoRuntime)

@@ -1,10 +1,13 @@
 """Builds the artifacts of a schedule, checks them on all that the user's pipeline takes, and times the library."""
 
+import contextlib
 import re
 import statistics
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from supersonic.protocol import Artifact, Exported, Measurement
 from supersonic_tasks.common.process.execution import Failed
@@ -28,30 +31,25 @@ _RESERVED = """alignas alignof and and_eq asm auto bitand bitor bool break case 
 """Words that cannot name the library's function."""
 
 
+@dataclass(frozen=True)
 class Exporter:
     """Makes one export of a pipeline. Its `baselines` have the fastest first."""
 
-    def __init__(
-        self,
-        name: str,
-        bench: Bench,
-        space: Space,
-        baselines: Sequence[Baseline],
-        functions: Sequence[Function],
-        threads: int,
-    ) -> None:
-        self._bench, self._space, self._functions, self._threads = bench, space, functions, threads
-        self._baselines, self._working = baselines, [each for each in baselines if each.program]
-        self._ports, self._remarks = ports.load(bench.folder), list[str]()
-        stem = re.sub(r"\W", "_", Path(name).stem, flags=re.ASCII)
-        self._name = stem if stem[:1].isalpha() and stem not in _RESERVED.split() else f"pipeline_{stem}"
+    name: str
+    bench: Bench
+    space: Space
+    baselines: Sequence[Baseline]
+    functions: Sequence[Function]
+    remarks: list[str] = field(default_factory=list)
 
     def export(self, plan: str | None) -> Exported:
         """Build a plan's library, check it, and time it beside every baseline. With no plan, export the fastest."""
-        bench, working, remarks = self._bench, self._working, self._remarks
+        bench, working, remarks = self.bench, [each for each in self.baselines if each.program], self.remarks
+        stem = re.sub(r"\W", "_", Path(self.name).stem, flags=re.ASCII)
+        function = stem if stem[:1].isalpha() and stem not in _RESERVED.split() else f"pipeline_{stem}"
         with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
-            program = Path(folder, f"{self._name}.program")
-            schedule, kept = (self._library(self._space.schedule(plan), program), "") if plan else self._kept(program)
+            program = Path(folder, f"{function}.program")
+            schedule, kept = (self._library(self.space.schedule(plan), program), "") if plan else self._kept(program)
             programs: list[Path | str] = [program, *(each.program for each in working)]
             races = [bench.race(programs, seconds=0.5, rounds=(5, 200)) for _ in range(estimates.BUILDS)]
             artifacts = self._artifacts(schedule, program)
@@ -64,35 +62,33 @@ class Exporter:
         figures |= {f"{name} ratio": milliseconds / value for name, milliseconds in figures.items()}
         if kept and compared.interval[1] < 1:
             remarks.append(f"the exported library takes {compared.value:.3g} ms")
-        remarks += [each.remark for each in self._baselines]
+        remarks += [each.remark for each in self.baselines]
         if len(bench.sizes) < 2 and not bench.small:
             remarks.append("checked at one size only, since the pipeline allows no other")
         measurement = Measurement(compared.value, message="; ".join(filter(None, remarks)))
-        changes = printer.outline(self._space.schedule(plan)) if plan else ()
+        changes = printer.outline(self.space.schedule(plan)) if plan else ()
         return Exported(measurement, "tested", artifacts, compared.interval, before, figures, changes=changes)
 
-    def _library(self, tuned: Schedule, program: Path) -> Schedule:
+    def _library(self, tuned: Schedule, program: Path, own: bool = False) -> Schedule:
         """Make a schedule work at every size, and build and check its library. Return it, or raise `Failed`."""
-        return self._first_correct(self._variants(tuned), program, [*self._bench.sizes, *self._bench.small])
+        *variants, last = any_size.variants(tuned, self.functions, analysis.estimated(self.bench.ports))
+        # The user's may do as it is. But a split whose factor followed the image's size is read back as a constant.
+        for schedule in [tuned, *variants] if own else variants:
+            with contextlib.suppress(Failed):
+                self._build(program, own, schedule=printer.python(schedule))
+                return schedule
+        self._build(program, own, schedule=printer.python(last))
+        return last
 
-    def _variants(self, tuned: Schedule) -> list[Schedule]:
-        return any_size.variants(tuned, self._functions, analysis.estimated(self._ports))
-
-    def _first_correct(self, schedules: Sequence[Schedule], program: Path, sizes: Sequence[str]) -> Schedule:
-        schedule, *others = schedules
-        try:
-            self._bench.build({"schedule": printer.python(schedule)}, program, library=True)
-            self._bench.check(program, sizes)
-        except Failed:
-            if not others:
-                raise
-            return self._first_correct(others, program, sizes)
-        return schedule
+    def _build(self, program: Path, own: bool, **source: Any) -> None:
+        """The user's `own` schedule may need sizes that its tiles divide, so it is not checked at the odd one."""
+        sizes = [each for each in (*self.bench.sizes, *self.bench.small) if not (own and each == ODD)]
+        self.bench.build(program, sizes, library=True, **source)
 
     def _kept(self, program: Path) -> tuple[Schedule | None, str]:
         """Build the library of the fastest baseline that takes all that the user's does. Say which it is."""
-        for name in (each.name for each in self._working if each.file):
-            schedule = self._space.schedule(Plan(1, base=name).text()) if self._space.has_base(name) else None
+        for name in (each.name for each in self.baselines if each.file):
+            schedule = self.space.schedule(Plan(1, base=name).text()) if name in self.space.bases else None
             try:
                 if name == OWN:
                     schedule = self._own_library(schedule, program)
@@ -101,34 +97,30 @@ class Exporter:
                 else:
                     raise Failed("invalid", "it cannot be written as scheduling code")
             except Failed as failure:
-                self._remarks.append(f"{name} is not exported, as it does not work on all that yours does ({failure})")
+                self.remarks.append(f"{name} is not exported, as it does not work on all that yours does ({failure})")
             else:
                 break
         else:
-            schedule, name = self._library(self._space.plain(), program), PLAIN
-        self._remarks.append(f"{name} is kept, as nothing faster was found")
+            schedule, name = self._library(self.space.plain(), program), PLAIN
+        self.remarks.append(f"{name} is kept, as nothing faster was found")
         if not schedule:
-            self._remarks.append(f"{name} cannot be written as scheduling code, so only its library is exported")
+            self.remarks.append(f"{name} cannot be written as scheduling code, so only its library is exported")
         return schedule, name
 
     def _own_library(self, schedule: Schedule | None, program: Path) -> Schedule | None:
         """Build the user's own library. Return their schedule as it was read back, if that does the same."""
-        bench = self._bench
-        sizes = [each for each in (*bench.sizes, *bench.small) if each != ODD]  # It may need sizes that tiles divide.
         try:
-            # A split whose factor followed the image's size is read back as a constant, and then needs guarding.
-            schedule = schedule and self._first_correct([schedule, *self._variants(schedule)], program, sizes)
+            schedule = schedule and self._library(schedule, program, own=True)
         except Failed:
             schedule = None
-        bench.build({"file": ports.SCHEDULED}, program, library=True)
-        bench.check(program, sizes)
+        self._build(program, own=True, file=ports.SCHEDULED)
         return schedule
 
     def _artifacts(self, schedule: Schedule | None, program: Path) -> tuple[Artifact, ...]:
-        sizes = ", ".join("x".join(map(str, each.extents)) or "1" for each in self._ports if each.kind == "output")
+        sizes = ", ".join("x".join(map(str, e.extents)) or "1" for e in self.bench.ports if e.kind == "output")
         remark = (
             "Call schedule() on the unscheduled pipeline.\n"
-            f"Tuned for {sizes} and {self._threads} threads, on\n{self._bench.target}."
+            f"Tuned for {sizes} and {self.bench.threads} threads, on\n{self.bench.target}."
         )
         sources = {"py": printer.python(schedule, remark), "h": printer.cpp(schedule, remark)} if schedule else {}
         hlpipe, *library = map(program.with_suffix, (".hlpipe", ".a", ".h"))

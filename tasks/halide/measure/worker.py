@@ -32,7 +32,7 @@ class Jobs:
         """Make the test cases, whose expected outputs come from the `plain` schedule, and keep its program."""
         here = Path(folder)
         with locks.working(), deadline(seconds):
-            Built.of(here, schedule=plain).write_program(here / "plain")
+            Built(here, schedule=plain).write_program(here / "plain")
             _make(Case(here / ESTIMATED), ports.load(here), here / "plain")
             odd = _make_least(Case(here / ODD), cases.odd(ports.load(here)), here / "plain")
         return {"sizes": [ESTIMATED, *odd], "target": str(hl.get_host_target())}
@@ -53,20 +53,19 @@ class Jobs:
 
     def autoschedule(self, folder: str, name: str, options: Mapping[str, str], file: str, seconds: float) -> Reply:
         with locks.working(), deadline(seconds):
-            content = Built.of(Path(folder)).autoscheduled(name, options)
-        Path(file).write_bytes(content)
+            Path(file).write_bytes(Built(Path(folder)).autoscheduled(name, options))
         return {}
 
-    def build(self, folder: str, build: Mapping[str, str], program: str, seconds: float, library: bool) -> Reply:
-        """Compile a schedule into a program. `build` has the arguments of `Built.of`.
+    def build(self, folder: str, program: str, seconds: float, library: bool = False, **source: str) -> Reply:
+        """Compile a schedule into a program. `source` has the arguments of `Built`.
 
         With `library`, the static library and the scheduled pipeline are written too, beside the program.
         """
         with locks.working(), deadline(seconds):
-            built = Built.of(Path(folder), **build)
+            built = Built(Path(folder), **source)
             if library:  # It is compiled from the file, so that its check holds for both.
                 (file := Path(program).with_suffix(".hlpipe")).write_bytes(built.serialised())
-                Built.of(Path(folder), str(file)).write_library(Path(program))
+                Built(Path(folder), str(file)).write_library(Path(program))
             else:
                 built.write_program(Path(program))
         return {}

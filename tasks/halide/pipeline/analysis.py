@@ -90,9 +90,8 @@ class Func:
     made: Copy | None = None
 
 
-def analyse(functions: Sequence[Function], order: Sequence[str], ports: Sequence[Port]) -> tuple[Func, ...]:
-    """Analyse each Func of a pipeline. In `order` and in the result, producers come before their consumers."""
-    named = {each.name: each for each in functions}
+def analyse(functions: Sequence[Function], ports: Sequence[Port]) -> tuple[Func, ...]:
+    """Analyse each Func of a pipeline. In `functions` and in the result, producers come before their consumers."""
     scope = estimated(ports)
     boxes: dict[str, Box] = {
         port.name: tuple((low, low + extent - 1) for low, extent in zip(port.mins, port.extents, strict=True))
@@ -105,9 +104,9 @@ def analyse(functions: Sequence[Function], order: Sequence[str], ports: Sequence
     values: dict[str, Interval] = {}
     overcomputable: dict[str, bool] = {}
     # Value ranges and call counts flow from producers to consumers.
-    for function in map(named.__getitem__, order):
+    for function in functions:
         everywhere = (ANYTHING,) * len(function.arguments)
-        needs = [_needs(function, each, everywhere, scope, values)[0] for each in function.definitions]
+        needs = [_needs(function, each, everywhere, scope, values) for each in function.definitions]
         reached = [(name, box) for each in needs for name, box in each.items() if name != function.name]
         overcomputable[function.name] = all(
             overcomputable.get(name) or math.isfinite(_volume(box)) for name, box in reached
@@ -119,7 +118,7 @@ def analyse(functions: Sequence[Function], order: Sequence[str], ports: Sequence
             values[function.name] = functools.reduce(union, ranges)
     funcs = []
     # Required regions flow the other way, from the outputs back.
-    for function in map(named.__getitem__, reversed(order)):
+    for function in reversed(functions):
         box = boxes.get(function.name, ((0, 0),) * len(function.arguments))
         for definition in function.definitions[1:]:  # An update computes all that it writes.
             inner = _scope(function, definition, box, scope)
@@ -178,36 +177,35 @@ def _scope(function: Function, definition: Definition, box: Box, scope: Scope) -
     return inner
 
 
-def _needs(
-    function: Function, definition: Definition, box: Box, scope: Scope, values: Scope
-) -> tuple[dict[str, Box], Counter[str]]:
-    """Return the region of each Func and image that computing `box` reads, and the number of calls to each."""
+def _calls(expressions: Sequence[Expression], scope: Scope, values: Scope) -> list[tuple[str, Box]]:
+    """Return each call of a Func or image, as its name and the ranges of its arguments."""
+    found: list[tuple[str, Box]] = []
+    for each in expressions:
+        evaluate(each, scope, values, lambda call, arguments: found.append((call.name, tuple(arguments))))
+    return found
+
+
+def _needs(function: Function, definition: Definition, box: Box, scope: Scope, values: Scope) -> dict[str, Box]:
+    """Return the region of each Func and image that computing `box` reads."""
     needed: dict[str, Box] = {}
-    calls = Counter[str]()
-
-    def visit(call: Expression, arguments: Sequence[Interval]) -> None:
-        needed[call.name] = tuple(map(union, needed.get(call.name, arguments), arguments))
-        calls[call.name] += 1
-
-    inner = _scope(function, definition, box, scope)
-    for each in (*definition.values, *definition.place):
-        evaluate(each, inner, values, visit)
-    return needed, calls
+    for name, read in _calls((*definition.values, *definition.place), _scope(function, definition, box, scope), values):
+        needed[name] = tuple(map(union, needed.get(name, read), read))
+    return needed
 
 
 def _stage(
     function: Function, definition: Definition, box: Box, scope: Scope, values: Scope, boxes: dict[str, Box]
 ) -> Stage:
     """Analyse one definition, and widen the regions in `boxes` to cover what it reads."""
-    whole, calls = _needs(function, definition, box, scope, values)
+    calls = Counter(e.name for e in definition.nodes() if e.kind == "func")
     # Spans are measured at the box's middle point, and slopes along a line through it in each dimension.
     middles = [math.floor(sum(each) / 2) if math.isfinite(size(each)) else 0 for each in box]
     point = tuple((each, each) for each in middles)
     lines = [(*point[:d], box[d], *point[d + 1 :]) for d in range(len(box))]
-    at_point, *along = (_needs(function, definition, each, scope, values)[0] for each in (point, *lines))
+    whole, at_point, *along = (_needs(function, definition, each, scope, values) for each in (box, point, *lines))
     steps = [max(min(size(each), MAX_ELEMENTS) - 1, 1) for each in box]
     reads, gathers = [], _gathers(function, definition, point, scope, values)
-    for name in sorted({e.name for e in definition.nodes() if e.kind == "func"} - {function.name}):
+    for name in sorted(calls.keys() - {function.name}):
         boxes[name] = tuple(map(union, boxes.get(name, whole[name]), whole[name]))
         spans = tuple(min(size(each), MAX_ELEMENTS) for each in at_point[name])
         slopes = []
@@ -226,15 +224,9 @@ def _stage(
 
 def _gathers(function: Function, definition: Definition, point: Box, scope: Scope, values: Scope) -> Counter[str]:
     """Count the calls to each Func whose coordinates are still not known when every variable is."""
-    inner, found = dict(_scope(function, definition, point, scope)), Counter[str]()
+    inner = dict(_scope(function, definition, point, scope))
     inner |= {name: (inner[name][0], inner[name][0]) for name, _, _ in definition.domain}
-
-    def visit(call: Expression, arguments: Sequence[Interval]) -> None:
-        found[call.name] += any(size(each) > 1 for each in arguments)
-
-    for each in definition.values:
-        evaluate(each, inner, values, visit)
-    return found
+    return Counter(name for name, read in _calls(definition.values, inner, values) if any(size(e) > 1 for e in read))
 
 
 def _operations(definition: Definition, at_edge: bool) -> int:
@@ -275,5 +267,4 @@ def _bits(function: Function) -> int:
 
 
 def _text(function: Function) -> str:
-    words = (e.name if e.kind == "intrinsic" else e.kind for e in function.nodes())
-    return " ".join(word for word in words if word not in ("variable", "constant"))
+    return " ".join(e.operation for e in function.nodes() if e.operation not in ("variable", "constant"))

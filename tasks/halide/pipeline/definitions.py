@@ -36,6 +36,11 @@ class Expression:
     value: float = 0
     type: tuple[str, int] = ("int", 32)
 
+    @property
+    def operation(self) -> str:
+        """Its kind or, for an intrinsic, its name."""
+        return self.name if self.kind == "intrinsic" else self.kind
+
     def walk(self) -> Iterator["Expression"]:
         """Yield this node and every node below it."""
         stack = [self]

@@ -8,18 +8,14 @@ _PURE_VAR, _PURE_RVAR, _IMPURE_RVAR = range(3)
 _INLINE = Table("level", {"func": "", "stage": -1, "variable": ""})
 
 
-def without_schedule(content: bytes, bounds: Container[tuple[str, str]]) -> bytes:
+def without_schedule(content: bytes, own: bytes) -> bytes:
     """Take the schedule out. Estimates stay, and so does the Func that an `rfactor` made.
 
-    What `bound` says stays for the Funcs and variables in `bounds`.
+    What `bound` says stays for the Funcs and variables that also have one in the user's `own` pipeline.
     """
     root = Table.root(content)
+    bounds = {(func.name, each.variable) for func in Table.root(own).funcs for each in func.storage.bounds}
     return write(root.changed(funcs=[_unscheduled(each, bounds) for each in root.funcs]))
-
-
-def bounded(content: bytes) -> set[tuple[str, str]]:
-    """Return each Func and variable that has a `bound`."""
-    return {(func.name, each.variable) for func in Table.root(content).funcs for each in func.storage.bounds}
 
 
 def loadable(content: bytes) -> bytes:

@@ -39,7 +39,7 @@ def evaluate(
     if e.kind in ("func", "image"):
         visit(e, parts)
         return values.get(e.name) or _of_type(e.type)
-    low, high = _combine(e.name if e.kind == "intrinsic" else e.kind, parts)
+    low, high = _combine(e.operation, parts)
     if e.type[0] != "float":
         low, high = (math.floor(each) if math.isfinite(each) else each for each in (low, high))
     limits = _of_type(e.type)

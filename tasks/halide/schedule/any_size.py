@@ -37,7 +37,7 @@ def variants(schedule: Schedule, functions: Sequence[Function], scope: Scope) ->
 
 def _specialised(schedule: Schedule, conditions: Mapping[Key, Expression | None]) -> Schedule:
     """A specialisation starts from the calls made so far, so all of them come first."""
-    fused = {(each.handle, each.stage) for each in schedule.chains if any(c[0] == "compute_with" for c in each.calls)}
+    fused = {(each.handle, each.stage) for each in schedule.chains if "compute_with" in each.methods}
     tuned, general = [], []
     for chain in schedule.chains:
         key = chain.handle, chain.stage

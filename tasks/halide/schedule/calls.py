@@ -51,6 +51,10 @@ class Chain:
     conditions: Conditions = ()
     """The specialisation of the definition that the calls are made on, if any."""
 
+    @property
+    def methods(self) -> set[str]:
+        return {method for method, _ in self.calls}
+
 
 @dataclass(frozen=True)
 class Schedule:

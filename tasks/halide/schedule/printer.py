@@ -69,7 +69,7 @@ class _Names:
         return self._identifiers[key] + self._suffix
 
     def _expression(self, e: Expression) -> str:
-        kind, parts = e.name if e.kind == "intrinsic" else e.kind, list(map(self._expression, e.parts))
+        kind, parts = e.operation, list(map(self._expression, e.parts))
         if kind == "variable":
             return self._identifier(("parameter", e.name), e.name)
         if kind == "constant" and e.type == ("int", 32):
@@ -87,7 +87,7 @@ class _Names:
             kind, parts = "cast", [f"{type_name}({bits})", *(parts or [str(int(e.value))])]
         return f"{self._qualified('logical_not' if kind == 'not' else kind)}({', '.join(parts)})"
 
-    def declarations(self) -> Iterator[tuple[str, str, str]]:
+    def _declarations(self) -> Iterator[tuple[str, str, str]]:
         """Yield the type, name and value of each Func and variable that the calls mention."""
         families = finders.families(self._funcs.values())
         for func in reversed(self._funcs.values()):
@@ -119,16 +119,31 @@ class _Names:
                 value = self._qualified(f'{kind}("ss_{name.removesuffix(self._suffix)}")')
             yield kind, name, value
 
-    def statement(self, chain: Chain) -> tuple[str, list[str]]:
-        """Return the name of the Func that a chain's `rfactor` makes (or ""), and the text of each of its calls."""
+    def lines(self, chains: Sequence[Chain]) -> Iterator[str]:
+        """Yield the declarations, and then a statement for each chain."""
+        for kind, name, value in self._declarations():
+            yield f"{kind} {name} = {value};" if self._cpp else f"{name} = {value}"
+        yield ""
+        for chain in chains:
+            calls, assignment = self.calls(chain), ""
+            if "rfactor" in chain.methods:
+                assignment = f"{'Func ' * self._cpp}{self.of(Handle(chain.handle.func, chain.stage))} = "
+            if self._cpp:
+                yield assignment + "\n        ".join(calls) + ";"
+            elif len(calls) == 1:
+                yield assignment + calls[0]
+            else:
+                yield from (f"{assignment}(", *(f"    {each}" for each in calls), ")")
+
+    def calls(self, chain: Chain) -> list[str]:
+        """Return the text of each of a chain's calls. The first has its receiver."""
         receiver = self.of(chain.handle)
         if chain.stage:
             receiver += f".update({chain.stage - 1})"
         tests = (each[1:-1] if each[0] == "(" else each for each in map(self._expression, chain.conditions))
         calls = [f".specialize({each})" for each in tests]
         calls += [f".{method}({', '.join(self._arguments(method, arguments))})" for method, arguments in chain.calls]
-        made = self.of(Handle(chain.handle.func, chain.stage)) if calls[-1].startswith(".rfactor(") else ""
-        return made, [receiver + calls[0], *calls[1:]]
+        return [receiver + calls[0], *calls[1:]]
 
     def _arguments(self, method: str, arguments: Sequence[Argument]) -> list[str]:
         """A level that needs no stage is written as people write it: a Func and a variable."""
@@ -145,20 +160,7 @@ class _Names:
 def python(schedule: Schedule, remark: str = "") -> str:
     """Return a Python module that defines `schedule(pipeline)`, with `remark` as a comment at its top."""
     names = _Names(schedule, cpp=False)
-    lines = [
-        _AS_PIPELINE,
-        "funcs = find_funcs(pipeline)",
-        *(f"{n} = {value}" for _, n, value in names.declarations()),
-        "",
-    ]
-    for chain in schedule.chains:
-        made, calls = names.statement(chain)
-        assignment = f"{made} = " if made else ""
-        if len(calls) == 1:
-            lines.append(assignment + calls[0])
-        else:
-            lines += [f"{assignment}(", *(f"    {each}" for each in calls), ")"]
-    body = "".join(f"    {line}".rstrip() + "\n" for line in [*lines, "return pipeline"])
+    body = _indented(_AS_PIPELINE, "funcs = find_funcs(pipeline)", *names.lines(schedule.chains), "return pipeline")
     head = f"{_comment('#', remark)}import re\n\nimport halide as hl\n"
     return f"{head}\n\ndef schedule(pipeline):\n{body}\n\n{finders.python_finder(schedule.funcs, names.finds_inputs)}"
 
@@ -166,16 +168,7 @@ def python(schedule: Schedule, remark: str = "") -> str:
 def cpp(schedule: Schedule, remark: str = "") -> str:
     """Return a C++ header that defines `schedule(pipeline)`, with `remark` as a comment at its top."""
     names = _Names(schedule, cpp=True, suffix="_")
-    lines = [
-        "auto funcs = find_funcs(pipeline);",
-        *(f"{kind} {n} = {value};" for kind, n, value in names.declarations()),
-        "",
-    ]
-    for chain in schedule.chains:
-        made, calls = names.statement(chain)
-        assignment = f"Func {made} = " if made else ""
-        lines.append(assignment + "\n        ".join(calls) + ";")
-    body = "".join(f"    {line}".rstrip() + "\n" for line in ["using namespace Halide;", *lines])
+    body = _indented("using namespace Halide;", "auto funcs = find_funcs(pipeline);", *names.lines(schedule.chains))
     helpers = finders.cpp_finder(schedule.funcs, names.finds_inputs)
     head = f'{_comment("//", remark)}#include <regex>\n\n#include "Halide.h"\n\n{helpers}'
     return f"{head}\ninline void schedule(Halide::Pipeline pipeline) {{\n{body}}}\n"
@@ -184,7 +177,11 @@ def cpp(schedule: Schedule, remark: str = "") -> str:
 def outline(schedule: Schedule) -> tuple[str, ...]:
     """Return the scheduling calls without declarations, one line for each definition."""
     names = _Names(schedule, cpp=True)
-    return tuple("".join(names.statement(each)[1]) for each in schedule.chains)
+    return tuple("".join(names.calls(each)) for each in schedule.chains)
+
+
+def _indented(*lines: str) -> str:
+    return "".join(f"    {line}".rstrip() + "\n" for line in lines)
 
 
 def _comment(mark: str, text: str) -> str:

@@ -20,7 +20,7 @@ _PRINTABLE = {*OPERATORS, "constant", "variable", "cast", "not", "bitwise_not", 
 
 
 def printable(condition: Expression) -> bool:
-    return all((each.name if each.kind == "intrinsic" else each.kind) in _PRINTABLE for each in condition.walk())
+    return all(each.operation in _PRINTABLE for each in condition.walk())
 
 
 def with_conditions(funcs: Sequence[Func], functions: Sequence[Function], own: Sequence[Function]) -> tuple[Func, ...]:
@@ -34,8 +34,7 @@ def with_conditions(funcs: Sequence[Func], functions: Sequence[Function], own: S
         for number, definition in enumerate(each.definitions)
     }
     tested = {name for paths in kept.values() for path in paths for each in path for name in each.variables()}
-    ordered = [{each.name: each for each in functions}[func.name] for func in funcs]
-    reached, needed = _inputs(ordered, set()), _inputs(ordered, tested)
+    reached, needed = _inputs(functions, set()), _inputs(functions, tested)
     outputs = [each.name for each in funcs if each.output]
     optional = set().union(*map(reached.__getitem__, outputs)).difference(*map(needed.__getitem__, outputs))
     stored, found = {each.name for each in own if each.scheduled}, []
@@ -51,9 +50,7 @@ def with_conditions(funcs: Sequence[Func], functions: Sequence[Function], own: S
 
 def specialised(schedule: Schedule) -> Schedule:
     """Add its Funcs' specialisations to a schedule that has none. Each gets the loops of its definition."""
-    placed = {
-        each.handle for each in schedule.chains if any(c[0] in ("compute_root", "compute_at") for c in each.calls)
-    }
+    placed = {each.handle for each in schedule.chains if each.methods & {"compute_root", "compute_at"}}
     added = []
     for func in (each for each in schedule.funcs if not (each.made and each.made.method == "in")):
         for number, stage in enumerate(func.stages):

@@ -7,30 +7,20 @@ unrolled), a reduction's, the blocks of a row (`x`), the rows (`y`), the tiles (
 import functools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 
 from supersonic_tasks.common.machine.host import Host
-from supersonic_tasks.halide.schedule.calls import GUARD, Argument, Call, Chain, Handle, Variable
+from supersonic_tasks.halide.schedule.calls import GUARD, Call, Chain, Handle, Variable
 from supersonic_tasks.halide.space.placement import CACHE_ENTRIES, MIN_TILED_POINTS, Placed, factored, on_stack, visits
 
 MAX_UNROLLED = 64
 """The most iterations of a reduction that are unrolled."""
-
-
-@dataclass
-class _Nest:
-    """Collects the calls on one definition, and the loops at which its producers can be computed or stored."""
-
-    calls: list[Call] = field(default_factory=list)
-    levels: dict[str, Variable] = field(default_factory=dict)
-
-    def call(self, method: str, *arguments: Argument) -> None:
-        self.calls.append((method, arguments))
+Levels = Mapping[str, Variable]
+"""The loops of a definition at which its producers can be computed or stored."""
 
 
 def schedule(placed: Mapping[str, Placed], host: Host) -> tuple[Chain, ...]:
     """Return the scheduling calls for a placement, in which consumers must come before their producers."""
-    levels: dict[tuple[str, int], dict[str, Variable]] = {}
+    levels: dict[tuple[str, int], Levels] = {}
     chains: list[Chain] = []
     for name, one in placed.items():
         if one.place == "inline":
@@ -39,12 +29,9 @@ def schedule(placed: Mapping[str, Placed], host: Host) -> tuple[Chain, ...]:
             if factored(one, number):
                 chains += _factor(one, number, host)
                 continue
-            storage, loops = _Nest(), _loops(one, number, host)
-            if number == 0:
-                _storage(storage, one, levels)
-            if calls := (*storage.calls, *loops.calls):
+            loops, levels[name, number] = _loops(one, number, host)
+            if calls := (*(_storage(one, levels) if number == 0 else ()), *loops):
                 chains.append(Chain(Handle(name), number, calls))
-            levels[name, number] = loops.levels
     return tuple(chains)
 
 
@@ -54,27 +41,27 @@ def plain(placed: Mapping[str, Placed]) -> tuple[Chain, ...]:
     return tuple(Chain(Handle(name), 0, (("compute_root", ()),)) for name in stored)
 
 
-def _storage(nest: _Nest, one: Placed, levels: Mapping[tuple[str, int], Mapping[str, Variable]]) -> None:
-    """Add the calls that say where a Func is computed and how it is stored."""
+def _storage(one: Placed, levels: Mapping[tuple[str, int], Levels]) -> Iterator[Call]:
+    """Yield the calls that say where a Func is computed and how it is stored."""
     if one.func.output:
         return
     if one.within is None:
-        nest.call("compute_root")
+        yield "compute_root", ()
     else:
         host, loops = Handle(one.within[0]), levels[one.within]
         if one.place == "slide":
-            nest.call("store_at", host, loops["tile"])
-        nest.call("compute_at", host, loops["row" if one.place == "slide" else one.place])
+            yield "store_at", (host, loops["tile"])
+        yield "compute_at", (host, loops["row" if one.place == "slide" else one.place])
         if on_stack(one):
-            nest.call("store_in", "MemoryType.Stack")
+            yield "store_in", ("MemoryType.Stack",)
         if one.choices.storage == "hoisted" and one.place in ("tile", "row") and "outer" in loops:
-            nest.call("hoist_storage", host, loops["outer"])
+            yield "hoist_storage", (host, loops["outer"])
         if one.choices.storage == "folded" and one.place == "slide" and (down := one.shape.down) is not None:
-            nest.call("fold_storage", Variable("pure", down, one.func.name), 1 << one.window[down].bit_length())
+            yield "fold_storage", (Variable("pure", down, one.func.name), 1 << one.window[down].bit_length())
     across, last = one.shape.across, one.shape.down if one.choices.layout == "rows" else None
     order = sorted(range(len(one.shape.box)), key=lambda d: (d != across, d == last))
     if order != sorted(order):
-        nest.call("reorder_storage", *(Variable("pure", d, one.func.name) for d in order))
+        yield "reorder_storage", tuple(Variable("pure", d, one.func.name) for d in order)
 
 
 def _tail(one: Placed, number: int, tiling: bool) -> str:
@@ -90,31 +77,31 @@ def _tail(one: Placed, number: int, tiling: bool) -> str:
 
 
 @functools.lru_cache(CACHE_ENTRIES)
-def _loops(one: Placed, number: int, host: Host) -> _Nest:
+def _loops(one: Placed, number: int, host: Host) -> tuple[list[Call], Levels]:
     """Return the calls that split, order, vectorise, unroll and parallelise the loops of stage `number`."""
-    nest = _Nest()
     shape, choices, stage, name = one.shape, one.choices, one.func.stages[number], one.func.name
     pure = {d: Variable("pure", d, name) for d in stage.pure}
     across = [pure[shape.across]] if shape.across in pure else []
     down = [pure[shape.down]] if shape.down in pure else []
     block: list[Variable] = []
     tiles: list[tuple[int, Variable]] = []
-    marks: list[Call] = []
+    calls, marks = list[Call](), list[Call]()
     for d, letter, step, mark in (
         (shape.across, "x", shape.lanes, "vectorize"),
         (shape.down, "y", shape.rows, "unroll"),
     ):
         if d in pure and shape.tile[d] < shape.box[d]:
             tiles.append((-(-shape.box[d] // shape.tile[d]), Variable("new", f"{letter}o")))
-            nest.call("split", pure[d], tiles[-1][1], pure[d], shape.tile[d], _tail(one, number, tiling=True))
+            calls.append(("split", (pure[d], tiles[-1][1], pure[d], shape.tile[d], _tail(one, number, tiling=True))))
         if d in pure and step > 1:
             block.append(Variable("new", f"{letter}i"))
-            nest.call("split", pure[d], pure[d], block[-1], step, _tail(one, number, shape.tile[d] < shape.box[d]))
+            tail = _tail(one, number, tiling=shape.tile[d] < shape.box[d])
+            calls.append(("split", (pure[d], pure[d], block[-1], step, tail)))
             marks.append((mark, (block[-1],)))
     short = [d for d in shape.unrolled if d in pure]
     for d in short:
         block.append(Variable("new", f"u{d}"))
-        nest.call("split", pure[d], pure[d], block[-1], shape.box[d], _tail(one, number, tiling=True))
+        calls.append(("split", (pure[d], pure[d], block[-1], shape.box[d], _tail(one, number, tiling=True))))
         marks.append(("unroll", (block[-1],)))
     domain = [Variable("domain", k, name, number) for k in range(len(stage.domain))]
     extents = list(stage.domain)
@@ -141,20 +128,18 @@ def _loops(one: Placed, number: int, host: Host) -> _Nest:
         outer = [*(each for each in outer if each is not shared), shared]
         marks.append(("parallel", (shared[1],)))
     # The outer loop of an unrolled dimension nearly always has one iteration, so it can go outside all the others.
-    order = [*block, *inner[reduce], *(each for _, each in outer), *(pure[d] for d in short)]
-    if len(order) > 1:
-        nest.call("reorder", *order)
-    nest.calls += marks
+    around = [*(each for _, each in outer), *(pure[d] for d in short)]
+    if len(order := (*block, *inner[reduce], *around)) > 1:
+        calls.append(("reorder", order))
     if not choices.partition:
-        nest.call("never_partition_all")
-    around = [*(each for _, each in outer), *(pure[d] for d in short), Variable("new", "outermost")]
-    nest.levels = {"tile": around[0]}
+        marks.append(("never_partition_all", ()))
+    tile = around[0] if around else Variable("new", "outermost")
+    levels = {"tile": tile, "block": first[0] if first else tile}
     if down:
-        nest.levels["row"] = down[0]
-    nest.levels["block"] = first[0] if first else around[0]
+        levels["row"] = down[0]
     if len(outer) > 1:
-        nest.levels["outer"] = outer[-1][1]
-    return nest
+        levels["outer"] = outer[-1][1]
+    return calls + marks, levels
 
 
 def _imbalance(tasks: int, threads: int) -> float:

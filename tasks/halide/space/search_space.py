@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 
 from supersonic.protocol import Choice, Observation
@@ -45,19 +46,16 @@ class Space:
         self.placed = functools.lru_cache(256)(self._place)
         self.choices = functools.lru_cache(16)(self._choices)
         self.sites = _sites(self.placed(Plan(1).text()))
-        self._read_back: dict[str, ReadBackSpace] = {}
+        self.bases: dict[str, ReadBackSpace] = {}
 
     def add_base(self, name: str, schedule: Schedule) -> None:
         """Let plans start from a baseline's schedule."""
-        self._read_back[name] = ReadBackSpace(schedule, self.sites)
-
-    def has_base(self, name: str) -> bool:
-        return name in self._read_back
+        self.bases[name] = ReadBackSpace(schedule, self.sites)
 
     def schedule(self, plan: str) -> Schedule:
         """Return the scheduling calls that a plan stands for."""
         if (parsed := Plan.parse(plan)).base:
-            return self._read_back[parsed.base].schedule(parsed)
+            return self.bases[parsed.base].schedule(parsed)
         placed = self.placed(plan)
         made = (each.func for each in reversed(placed.values()) if each.func.made)
         return specialisations.specialised(Schedule((*self.funcs, *made), directives.schedule(placed, self._host)))
@@ -77,7 +75,7 @@ class Space:
         if action.startswith(ALL):
             return plan if parsed.base and action not in WHOLE_ACTIONS else parsed.edited(action, ()).text()
         if parsed.base:
-            return self._read_back[parsed.base].apply_at(parsed, action, site).text()
+            return self.bases[parsed.base].apply_at(parsed, action, site).text()
         return parsed.edited(action, self.sites[site]).text() if site in self.sites and action in EDITS else plan
 
     def observe(self, plan: str, funcs: Sequence[str] = ()) -> Observation:
@@ -89,9 +87,8 @@ class Space:
         placed, estimate = self.placed(plan), self.estimate(plan)
         members = [placed[name] for name in funcs or placed]
         weights = list(map(_weight, members))
-        means = []
-        for column in zip(*map(_features, members), strict=True):
-            means.append(sum(weight * value for weight, value in zip(weights, column, strict=True)) / sum(weights))
+        columns = zip(*map(_features, members), strict=True)
+        means = (sum(map(operator.mul, weights, column)) / sum(weights) for column in columns)
         share = sum(weights) / sum(map(_weight, placed.values()))
         text = "\n".join(dict.fromkeys(f"{one.place} {one.func.text[:400]}" for one in members))
         whole, read_back = 0.0 if funcs else 1.0, tweaks.features(read_back=bool(base))
@@ -110,9 +107,7 @@ class Space:
                 continue
             seen.add(chains)
             estimate, observation = self.estimate(after), observe(plan, tuple(names))
-            changes = (
-                new - old for new, old in zip(estimate.shares(before.total), before.shares(before.total), strict=True)
-            )
+            changes = map(operator.sub, estimate.shares(before.total), before.shares(before.total))
             moved = sum(
                 name not in placed or one.place != placed[name].place for name, one in self.placed(after).items()
             )
@@ -134,7 +129,7 @@ class Space:
         parsed, placed = Plan.parse(plan), self.placed(plan)
         yield from ((action, "", (), ()) for action in EDITS if action.startswith(ALL))
         if parsed.base:
-            yield from self._read_back[parsed.base].options()
+            yield from self.bases[parsed.base].options()
             return
         for site, names in self.sites.items():
             current = vars(parsed.of(names[0])) | {"place": placed[names[0]].place}

@@ -45,15 +45,15 @@ class ReadBackSpace:
 
     def __init__(self, schedule: Schedule, sites: Mapping[str, Sequence[str]]) -> None:
         self._schedule, self._sites = schedule, sites
-        self._splits = defaultdict[tuple[str, str], list[Split]](list)
+        self._splits = defaultdict[str, list[Split]](list)
         for site, names in sites.items():
             for chain in (each for each in schedule.chains if each.handle.func in names):
                 for split in _splits(chain):
-                    self._splits[site, f"{site}: {split.key} by {split.factor}"].append(split)
+                    self._splits[f"{site}: {split.key} by {split.factor}"].append(split)
 
     def options(self) -> Iterator[tuple[str, str, Sequence[str], list[float]]]:
-        """Yield each action with a site, the site's Funcs, and its `tweaking.FEATURES`."""
-        for (_, label), found in self._splits.items():
+        """Yield each action with a site, the site's Funcs, and its `FEATURES`."""
+        for label, found in self._splits.items():
             for action in OF_SPLITS:
                 yield action, label, [each.func for each in found], features(found[0].factor, found[0].role)
         for site, names in self._sites.items():
@@ -64,9 +64,7 @@ class ReadBackSpace:
         if action in SHARED:
             return plan.edited(action, self._sites.get(site, ()))
         changed = [(name, "depth", OF_FUNCS[action]) for name in self._sites.get(site, ()) if action in OF_FUNCS]
-        for (_, label), found in self._splits.items():
-            if label == site and action in OF_SPLITS:
-                changed += [(each.func, each.key, OF_SPLITS[action]) for each in found]
+        changed += [(e.func, e.key, OF_SPLITS[action]) for e in self._splits.get(site, ()) if action in OF_SPLITS]
         own = {name: dict(chosen) for name, chosen in plan.own.items()}
         for name, key, step in changed:
             own.setdefault(name, {})[key] = own.get(name, {}).get(key, 0) + step
@@ -96,11 +94,8 @@ def _chain(chain: Chain, chosen: Mapping[str, Any], loops: Mapping[str, Sequence
     calls = list(chain.calls)
     for split in _splits(chain):
         *variables, _, tail = calls[split.number][1]
-        factor = (
-            split.factor
-            * 2 ** chosen.get(split.key, 0)
-            * (chosen.get("vectors", 1) if split.role == "vectorize" else 1)
-        )
+        vectors = chosen.get("vectors", 1) if split.role == "vectorize" else 1
+        factor = split.factor * 2 ** chosen.get(split.key, 0) * vectors
         tail = GUARD if chosen.get("tail") == "guard" else tail
         calls[split.number] = "split", (*variables, max(1, round(factor)), tail)
     for number, (method, arguments) in enumerate(chain.calls):
@@ -120,9 +115,8 @@ def _moved(level: Level, inwards: int, loops: Mapping[str, Sequence[Variable]]) 
 
 
 def _storage(chain: Chain, level: Level, storage: Any, loops: Mapping[str, Sequence[Variable]]) -> list[Call]:
-    made = {method for method, _ in chain.calls}
-    if storage == "stack" and "store_in" not in made:
+    if storage == "stack" and "store_in" not in chain.methods:
         return [("store_in", ("MemoryType.Stack",))]
-    if storage == "hoisted" and made.isdisjoint(("hoist_storage", "store_at")) and level.handle.func in loops:
+    if storage == "hoisted" and not chain.methods & {"hoist_storage", "store_at"} and level.handle.func in loops:
         return [("hoist_storage", (Level(Handle(level.handle.func), loops[level.handle.func][-1]),))]
     return []
