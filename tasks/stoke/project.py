@@ -21,6 +21,7 @@ from supersonic_tasks.common.process import locks
 from supersonic_tasks.stoke.compile.compilers import Compilers
 from supersonic_tasks.stoke.engine.binding import MAX_RUN_NODES, Engine
 from supersonic_tasks.stoke.export import patch_check, patches
+from supersonic_tasks.stoke.frontend.definition import Insertion
 from supersonic_tasks.stoke.frontend.scan import Scan
 from supersonic_tasks.stoke.frontend.sources import Source
 from supersonic_tasks.stoke.search import features
@@ -46,7 +47,7 @@ class Project:
             cycles = (engine.cycles(each) for each in graphs if len(each.nodes) < MAX_RUN_NODES - 4)
             self._cycles[title] = min(cycles, default=1.0)
         self._kernel = functools.lru_cache(64)(locks.working()(lambda title: kernel_of(title, sources[title])))
-        self.exported: dict[tuple[str, str], tuple[Exported, Sequence[patches.Insertion]]] = {}
+        self.exported: dict[tuple[str, str], tuple[Exported, Sequence[Insertion]]] = {}
         """A cache of what each function's plan gave, by their names and texts."""
 
     def opened(self) -> Opened:
@@ -88,7 +89,7 @@ class Project:
                 for use in [*unit.real_compilations(self._compilers)] or [unit.compilation(self._compilers, "clang")]:
                     if failure := patch_check.new_failure(use.with_patch(includes.root, patched)):
                         refused |= dict.fromkeys(titles, f"with the whole patch, {failure}")
-        total, changes = sum(self._cycles.values()), list[patches.Insertion]()
+        total, changes = sum(self._cycles.values()), list[Insertion]()
         for title, (exported, insertions) in found.items():
             if title not in refused and exported.baseline:
                 total -= self._cycles[title] * (1 - exported.measurement.value / exported.baseline.value)

@@ -42,6 +42,11 @@ class Compilation:
     def __str__(self) -> str:
         return f"in {self.file} under {Path(self.command[0]).name}"
 
+    @property
+    def path(self) -> Path:
+        """The file that the text stands for, if it has a folder."""
+        return Path(self.folder, Path(self.file).name).resolve() if self.folder else Path()
+
     def with_flags(self, *flags: str) -> Self:
         return replace(self, command=(*self.command, *flags))
 
@@ -78,8 +83,7 @@ class Compilation:
 
     def preprocessed(self) -> Preprocessed:
         output = self._output("-w", "-dD", "-E").decode(errors="surrogateescape")
-        file = Path(self.folder, Path(self.file).name).resolve() if self.folder else Path()
-        return Preprocessed(output, self.source, file, self.directory)
+        return Preprocessed(output, self.source, self.path, self.directory)
 
     def syntax_tree(self) -> SyntaxTree:
         with tempfile.TemporaryDirectory() as scratch:

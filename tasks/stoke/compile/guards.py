@@ -7,10 +7,12 @@ text of all these, and on those that an `#if` in or around them tests. A guard c
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from supersonic.protocol import BadInput
+from supersonic_tasks.stoke.compile import dialects
+from supersonic_tasks.stoke.compile.compilation import Compilation
 from supersonic_tasks.stoke.compile.includes import Includes
 from supersonic_tasks.stoke.compile.preprocessor_output import Declaration, Inclusion, Macro, Preprocessed, text_of
 from supersonic_tasks.stoke.compile.source_text import EVERY_NAME, NAME, Conditional
@@ -28,12 +30,20 @@ _SPECIFIERS = re.compile(r"(\s*(static|extern|_*inline_*|__attribute__ ?\(\(\s*_
 
 @dataclass(frozen=True)
 class Guard:
-    """The conditions on macros under which a function is the one that was proved."""
+    """The conditions under which a function is the one that was proved."""
 
     tests: tuple[str, ...] = ()
     """Conditions for the preprocessor."""
     comparisons: tuple[str, ...] = ()
-    """Constant conditions in C, each a call of `SUPERSONIC_SAME`."""
+    """Constant conditions in C."""
+    probes: tuple[str, ...] = ()
+    """The expressions that show the flags which bear on it and set no macro."""
+
+
+def guard_under(compilation: Compilation, file: Path, line: int, includes: Includes) -> Guard:
+    """Return a function's guard in one compilation, with a comparison for each of its probes."""
+    guard = guard_of(compilation.preprocessed(), file, line, includes)
+    return replace(guard, comparisons=(*guard.comparisons, *dialects.comparisons(guard.probes, compilation)))
 
 
 def guard_of(unit: Preprocessed, file: Path, line: int, includes: Includes) -> Guard:
@@ -83,6 +93,7 @@ class _Dependencies:
         self._positions: dict[str, set[tuple[int, ...]]] = {}
         self._own_positions = {inside.position(own[0].lines[inside][0]), inside.position(line)}
         declarations, names = self._closure(own)
+        self._probes = dialects.probes_for([token for each in declarations for token in each.tokens])
         for declaration in declarations:
             self._read(declaration)
         for each in unit.inclusions:
@@ -106,7 +117,7 @@ class _Dependencies:
             elif not _SPECIFIERS.fullmatch(macro.body):
                 tests.append(f"defined({name})")
                 comparisons.append(_comparison(name, macro, [*self._macros, *self._setters]))
-        return Guard(tuple(tests), tuple(comparisons))
+        return Guard(tuple(tests), tuple(comparisons), self._probes)
 
     def _closure(self, own: list[Declaration]) -> tuple[list[Declaration], set[str]]:
         """Return the declarations that the function needs, and the names that they use."""

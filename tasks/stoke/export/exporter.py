@@ -13,10 +13,12 @@ from supersonic_tasks.stoke.export import header, patch_check, patches, versions
 from supersonic_tasks.stoke.export.header_check import HeaderCheck
 from supersonic_tasks.stoke.export.versions import LAYOUT_NOISE, NOISE, Timed, Version, cycles, fastest, losses
 from supersonic_tasks.stoke.frontend.computation import Form, excluding
+from supersonic_tasks.stoke.frontend.definition import Insertion
 from supersonic_tasks.stoke.measure.loops import body
 from supersonic_tasks.stoke.measure.native import Variant, differing
 from supersonic_tasks.stoke.proof import solver
 from supersonic_tasks.stoke.proof.solver import Verdict
+from supersonic_tasks.stoke.search.agreement import require_one_meaning
 from supersonic_tasks.stoke.search.kernel import Kernel, Rewrite
 from supersonic_tasks.stoke.search.plan import SEARCH_SECONDS
 from supersonic_tasks.stoke.x86 import reader
@@ -37,7 +39,7 @@ class Exporter:
         self._kept = tuple(LAYOUT_NOISE) if self._objective == "both" else ()
         """The timings in which a result may not be slower."""
         self.chosen: Graph | None = None
-        self.insertions: Sequence[patches.Insertion] = ()
+        self.insertions: Sequence[Insertion] = ()
         """After `best`, these are the rewrite, and for a routine the changes to its file."""
 
     def baseline(self) -> Exported:
@@ -54,7 +56,10 @@ class Exporter:
     def best(self, finalists: Sequence[Graph]) -> Exported:
         """Export the fastest finalist that is proved, and loses nowhere that it may not. Or raise `Failed`."""
         failure = Failed("wrong-output", "no finalist is left unrefuted")
-        for graph in self._by_speed(finalists)[:TRIES]:
+        graphs = self._by_speed(finalists)[:TRIES]
+        with locks.working():
+            require_one_meaning(self._kernel, self._proof_seconds)
+        for graph in graphs:
             with locks.working():
                 verdict = self._kernel.solver_verdict(graph, SEARCH_SECONDS)
                 if verdict.answer == "unknown":

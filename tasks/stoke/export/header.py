@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from supersonic_tasks.stoke.compile import units
-from supersonic_tasks.stoke.compile.guards import Guard, guard_of
 from supersonic_tasks.stoke.compile.includes import Includes
-from supersonic_tasks.stoke.frontend.computation import TYPES, Form, unused_prefix
+from supersonic_tasks.stoke.frontend.computation import Form, Operand
+from supersonic_tasks.stoke.frontend.definition import Definition, Insertion
 from supersonic_tasks.stoke.frontend.excerpt import Excerpt
 from supersonic_tasks.stoke.frontend.sources import Source
 
@@ -18,34 +18,29 @@ def write(source: Source, form: Form | None, assumption: str) -> bytes:
     head, tail = f"{_caveat(assumption) if form else ''}#ifndef {guard}\n#define {guard}\n\n".encode(), b"\n#endif\n"
     inputs, (result, *others) = source.interface.inputs, source.interface.outputs
     if excerpt := source.excerpt:
-        if not form:
-            return head + excerpt.inline(b"", b"").strip() + b"\n" + tail
-        computed = form([name for name, _ in excerpt.parameters], unused_prefix(excerpt.source))
-        conversion = f"({excerpt.result_type})" if excerpt.result_type else ""
-        ending = f"return {conversion}({TYPES[result.width]}){computed.results[0]};"
-        before, after = computed.around_body([ending], _guards(source, excerpt))
-        return head + excerpt.inline(before.encode(), after.encode()).strip() + b"\n" + tail
+        return head + excerpt.inline(_insertions(source, excerpt, form) if form else ()).strip() + b"\n" + tail
     assert form
     names = [f"in_{str(port)[1:]}" for port in inputs]
     parameters = [f"uint{port.width}_t {name}" for port, name in zip(inputs, names, strict=True)]
     parameters += [f"uint{port.width}_t *out_{port.register}" for port in others]
     computed = form(names, "supersonic_")
-    values = [f"({TYPES[port.width]}){each}" for port, each in zip((result, *others), computed.results, strict=True)]
-    stores = (f"*out_{port.register} = {each};" for port, each in zip(others, values[1:], strict=True))
+    ending = computed.ending([Operand(""), *(Operand(f"*out_{port.register}") for port in others)], source.interface)
     function = (
         f"#include <stdint.h>\n\nstatic __inline__ uint{result.width}_t {identifier(source)}({', '.join(parameters)}) "
-        f"{{\n{computed.condition}\n{computed.text(*stores, f'return {values[0]};')}"
+        f"{{\n{computed.condition}\n{computed.text(*ending)}"
         '#else\n#error "this target lacks the instructions, and there is no C to fall back on"\n#endif\n}\n'
     )
     return head + function.encode() + tail
 
 
-def _guards(source: Source, excerpt: Excerpt) -> list[Guard]:
-    """Return the function's guard in its whole file, under each compiler."""
+def _insertions(source: Source, excerpt: Excerpt, form: Form) -> tuple[Insertion, Insertion]:
+    """The guards are those of the function in its whole file, under each compiler."""
     folder = Path(source.folder).resolve()
     includes = Includes(folder, units.files_near(folder) if source.folder else ())
-    read = (replace(each.compilation, source=excerpt.source).preprocessed() for each in source.originals.values())
-    return [guard_of(each, each.inclusions[0].file, excerpt.body_line, includes) for each in read]
+    uses = [replace(each.compilation, source=excerpt.source) for each in source.originals.values()]
+    operands = tuple(Operand(name) for name, _ in excerpt.parameters), (Operand("", result_type=excerpt.result_type),)
+    place = uses[0].path, excerpt.body_line, excerpt.inside_braces()
+    return Definition(*place, source.interface, *operands, includes).insertions(excerpt.source, form, uses)
 
 
 def _caveat(assumption: str) -> str:

@@ -9,9 +9,9 @@ from supersonic.protocol import BadInput
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.stoke.compile.compilation import Compilation
 from supersonic_tasks.stoke.compile.compilers import Compilers
-from supersonic_tasks.stoke.compile.guards import guard_of
 from supersonic_tasks.stoke.export import patches
 from supersonic_tasks.stoke.frontend.computation import Form
+from supersonic_tasks.stoke.frontend.definition import Insertion
 from supersonic_tasks.stoke.frontend.routine import Routine
 from supersonic_tasks.stoke.measure.loops import standalone
 from supersonic_tasks.stoke.search.agreement import disagreement
@@ -22,7 +22,7 @@ from supersonic_tasks.stoke.x86.reader import Function
 
 def proved_changes(
     kernel: Kernel, routine: Routine, rewrite: Rewrite, form: Form, compilers: Compilers, seconds: int
-) -> tuple[Sequence[patches.Insertion], str]:
+) -> tuple[Sequence[Insertion], str]:
     """Return the changes that put a rewrite into a routine's file, and any remark for the user. Or raise `Failed`.
 
     In every use, the routine's code either stays as it was, or meant the reference and is now proved the rewrite.
@@ -35,9 +35,8 @@ def proved_changes(
         for code, use in {code: use for use, code in before.items()}.items():  # It may have a flag that we do not know.
             if case := disagreement(kernel, standalone(code), code, routine.under(use)):
                 raise BadInput(f"it means something else {use}, for {case}")
-        read = (routine.under(use).compilation.preprocessed() for use in before)
-        guards = [guard_of(each, routine.file, routine.line, routine.includes) for each in read]
-        changes, changed = patches.insertions(routine, form, guards), set()
+        guarded = [routine.under(use).compilation for use in before]
+        changes, changed = routine.insertions(routine.file.read_bytes(), form, guarded), set()
         for use in uses:
             patched = use.with_patch(routine.includes.root, patches.applied(changes))
             if failure := new_failure(patched):

@@ -1,39 +1,11 @@
-"""Writes the `patch` artifact: a function gets a rewrite as its body, and keeps its own code to fall back on."""
+"""Writes the `patch` artifact, which makes the insertions into a project's files."""
 
 import difflib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from supersonic_tasks.stoke.compile.guards import Guard
-from supersonic_tasks.stoke.frontend.computation import TYPES, Form, unused_prefix
-from supersonic_tasks.stoke.frontend.routine import Routine
-
-
-@dataclass(frozen=True)
-class Insertion:
-    file: Path
-    offset: int
-    text: bytes
-
-
-def insertions(routine: Routine, form: Form, guards: Sequence[Guard]) -> tuple[Insertion, Insertion]:
-    """Return what to insert after the body's first brace, and before its last."""
-    source, (start, end) = routine.file.read_bytes(), routine.body
-    computed = form([each.expression for each in routine.inputs], unused_prefix(source))
-    stores, result = [], ""
-    for operand, port, value in zip(routine.outputs, routine.interface.outputs, computed.results, strict=True):
-        if operand.field:
-            stores.append(f"{operand.expression} = (__typeof__({operand.expression}))(({TYPES[port.width]}){value});")
-        else:
-            result = f" ({TYPES[port.width]}){value}"
-    before, after = computed.around_body([*stores, f"return{result};"], guards)
-    if not source[:end].rpartition(b"\n")[2].strip():
-        after = f"    {after}\n"
-    newline = "\r\n" if b"\r\n" in source else "\n"
-    before, after = before.replace("\n", newline), after.replace("\n", newline)
-    return Insertion(routine.file, start, before.encode()), Insertion(routine.file, end, after.encode())
+from supersonic_tasks.stoke.frontend.definition import Insertion
 
 
 def applied(changes: Sequence[Insertion]) -> dict[Path, bytes]:

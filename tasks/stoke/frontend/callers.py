@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from supersonic_tasks.stoke.compile.compilation import TRAP_IF_UNDEFINED, Compilation
 from supersonic_tasks.stoke.frontend.computation import TYPES, Form
@@ -36,6 +37,9 @@ class Original:
     statements: Statements
     is_alone: bool = False
     """Whether the compilation's text has only what the code needs, so that all of it can be linked."""
+
+    def with_flags(self, *flags: str) -> Self:
+        return replace(self, compilation=self.compilation.with_flags(*flags))
 
     def listing(self, code: str, *flags: str) -> str:
         source = self.compilation.source + f'\n#line 1 "{FILE}"\n{code}'.encode()

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from supersonic_tasks.stoke.compile.guards import Guard
+from supersonic_tasks.stoke.frontend.accesses import Field
+from supersonic_tasks.stoke.x86.graph import Interface
 from supersonic_tasks.stoke.x86.march import MACROS
 
 TYPES = {8: "unsigned char", 16: "unsigned short", 32: "unsigned int", 64: "unsigned long"}
@@ -13,6 +15,17 @@ _COMPARISON = (
     "#define SUPERSONIC_SAME(a, b) !__builtin_strcmp(SUPERSONIC_TEXT(a), SUPERSONIC_TEXT(b))\n"
 )
 """The preprocessor can compare only numbers. Compilers fold this comparison of two expansions, even at -O0."""
+
+
+@dataclass(frozen=True)
+class Operand:
+    """An input or output: a parameter, the result, or a field."""
+
+    expression: str
+    """How the function's body names it. That is "" for the result, and for a parameter without a name."""
+    field: Field | None = None
+    result_type: str = ""
+    """What a result is cast to, if anything."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,17 @@ class Computation:
             tests.append({"gcc": "defined(__clang__)", "clang": "!defined(__clang__)"}[self.excluded])
         return f"#if {' && '.join(tests)} && !defined(SUPERSONIC_NO_ASM)"
 
+    def ending(self, outputs: Sequence[Operand], interface: Interface) -> list[str]:
+        """Return the statements that store the outputs, and return."""
+        stores, result = [], ""
+        for operand, port, bits in zip(outputs, interface.outputs, self.results, strict=True):
+            value = f"({TYPES[port.width]}){bits}"
+            if operand.expression:
+                stores.append(f"{operand.expression} = (__typeof__({operand.expression}))({value});")
+            else:
+                result = f" ({operand.result_type}){value}" if operand.result_type else f" {value}"
+        return [*stores, f"return{result};"]
+
     def text(self, *ending: str) -> str:
         return "".join(f"    {line}\n" for line in (*self.lines, *ending))
 
@@ -47,7 +71,7 @@ class Computation:
             tests = dict.fromkeys(" && ".join(each.tests) for each in guards if each.comparisons == comparisons)
             macros = "" if "" in tests else " \\\n    && (({}))".format(") \\\n    || (".join(tests))
             holds = "\n        && ".join(comparisons) or "(1)"
-            before += f"\n{self.condition}{macros}\n{_COMPARISON if comparisons else ''}    if ({holds}) {{\n"
+            before += f"\n{self.condition}{macros}\n{_COMPARISON if '_SAME(' in holds else ''}    if ({holds}) {{\n"
             before += f"{textwrap.indent(self.text(*ending), '    ')}    }}\n#endif"
         return before + "\n    {", "}"
 

@@ -14,17 +14,18 @@ from supersonic_tasks.common.process.execution import Limits
 from supersonic_tasks.stoke.compile import source_text
 from supersonic_tasks.stoke.compile.compilation import LIMITS
 from supersonic_tasks.stoke.compile.compilers import Compilers
+from supersonic_tasks.stoke.compile.dialects import DEFINING_FLAGS
 from supersonic_tasks.stoke.compile.includes import Includes
 from supersonic_tasks.stoke.compile.units import Unit
 from supersonic_tasks.stoke.frontend.accesses import Accesses, Field, accesses
 from supersonic_tasks.stoke.frontend.callers import RESULTS
+from supersonic_tasks.stoke.frontend.computation import Operand
 from supersonic_tasks.stoke.frontend.debug_info import DebugInfo, Parameter, Record
-from supersonic_tasks.stoke.frontend.routine import Operand, Routine, demangled_parts
-from supersonic_tasks.stoke.frontend.sources import integer_port
-from supersonic_tasks.stoke.x86.graph import Interface, Port
+from supersonic_tasks.stoke.frontend.routine import Routine, demangled_parts
+from supersonic_tasks.stoke.frontend.sources import DEFINITION, PARAMETER, integer_port, interface_of
+from supersonic_tasks.stoke.x86.graph import Port
 from supersonic_tasks.stoke.x86.registers import ARGUMENTS
 
-_DEFINITION = re.compile(r"^define ([^@\n]*)@([\w.$]+)\((.*)\)(.*)\{\n((?:.*\n)*?)\}$", re.MULTILINE)
 _CONSTANT = re.compile(r"^(@[\w.$]+) = (?!weak |linkonce |external )[\w ]*\bconstant\b(.*)", re.MULTILINE)
 _LOCAL = re.compile(r"\b(internal|available_externally) ")
 _EMITTING_ALL = (
@@ -64,9 +65,10 @@ class _Module:
 
 def discover(unit: Unit, compilers: Compilers, includes: Includes) -> list[Found]:
     """Return the functions that are defined in the project's files. Raise `BadInput` if the unit does not compile."""
-    text = unit.compilation(compilers, "clang").assembly(*_EMITTING_ALL)
+    # With these flags, no access or call is dropped because only undefined behaviour leads to it.
+    text = unit.compilation(compilers, "clang").assembly(*_EMITTING_ALL, *DEFINING_FLAGS["clang"])
     info, described = DebugInfo(text), dict[str, Record]()
-    for _, symbol, _, rest, _ in _DEFINITION.findall(text):
+    for _, symbol, _, rest, _ in DEFINITION.findall(text):
         record = info.record("".join(re.findall(r"!dbg (!\d+)", rest)))
         if (
             "scopeLine" in record
@@ -77,7 +79,7 @@ def discover(unit: Unit, compilers: Compilers, includes: Includes) -> list[Found
     refusals = {symbol: _refusal(info, record) for symbol, record in described.items()}
     hopeful = [symbol for symbol, reason in refusals.items() if not reason]
     optimised = _optimised(text, hopeful, compilers) if hopeful else ""
-    definitions = {each[1]: each for each in _DEFINITION.findall(optimised)}
+    definitions = {each[1]: each for each in DEFINITION.findall(optimised)}
     module = _Module(unit, includes, info, dict(_CONSTANT.findall(optimised)))
     signatures, found = _demangled(list(described), compilers), []
     code_of = functools.cache(lambda file: source_text.blanked(file.read_bytes()) if file.is_file() else b"")
@@ -126,6 +128,8 @@ def _optimised(module: str, symbols: Sequence[str], compilers: Compilers) -> str
     # A function that two units compile for different processors is to give the same IR.
     module = re.sub(r'"target-cpu"=".*?" "target-features"=".*?"', f'"target-cpu"="{compilers.march}"', module)
     module = re.sub(r' "tune-cpu"=".*?"', ' "tune-cpu"="generic"', module)
+    # Even where it may be null, an object that `this` points to is whole, so any of its fields can be read early.
+    module = module.replace("dereferenceable_or_null(", "dereferenceable(")
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "module.ll").write_text(module)
         command = [compilers.toolchain.opt, "-S", *_OPTIMISING, "module.ll", "-o", "optimised.ll"]
@@ -146,7 +150,7 @@ def _demangled(symbols: Sequence[str], compilers: Compilers) -> Mapping[str, str
 
 
 def _port(declared: str) -> Port:
-    if not (port := integer_port("", declared)):
+    if not (port := integer_port(declared)):
         raise BadInput("it uses an integer of over 64 bits")
     return port
 
@@ -156,7 +160,7 @@ def _routine(
 ) -> Routine:
     unit, info, constants = module.unit, module.info, module.constants
     result, symbol, listed, _, body = definition
-    parameters, declared = info.parameters(record), re.findall(r"(?:^|, )(.*?) (%[\w.]+)", listed)
+    parameters, declared = info.parameters(record), PARAMETER.findall(listed)
     if len(declared) != len(parameters) or "..." in listed:
         raise BadInput("a parameter is neither an integer nor a pointer")
     pointers = tuple(each.kind != "integer" for each in parameters)
@@ -169,10 +173,8 @@ def _routine(
     inputs += [_field(info, parameters, touched, each) for each in touched.reads]
     outputs = [] if info.result_kind(record) == "void" else [(Operand(""), _port(result))]
     outputs += [_field(info, parameters, touched, each) for each in touched.writes]
-    if (
-        not (inputs and outputs)
-        or body.count(" = ") - len(touched.reads) - body.count("getelementptr inbounds nuw i8") < 2
-    ):
+    steps = len(re.findall(r"getelementptr (inbounds nuw )?i8", body))
+    if not (inputs and outputs) or body.count(" = ") - len(touched.reads) - steps < 2:
         raise BadInput("it computes next to nothing")
     if len(inputs) > len(ARGUMENTS) or len(outputs) > len(RESULTS):
         raise BadInput(f"it has over {len(ARGUMENTS)} inputs or over {len(RESULTS)} outputs")
@@ -180,17 +182,12 @@ def _routine(
     name, types = demangled_parts(signature, is_method) if signature != symbol else (symbol, ())
     if not name or (types and len(types) != len(parameters)) or re.search(r"~|\b(\w+)::\1$", name):
         raise BadInput("it cannot be called by name")
-    interface = Interface(
-        tuple(
-            Port(register, port.width, port.extension) for register, (_, port) in zip(ARGUMENTS, inputs, strict=False)
-        ),
-        tuple(Port(register, max(port.width, 8)) for register, (_, port) in zip(RESULTS, outputs, strict=False)),
-    )
+    interface = interface_of([port for _, port in inputs], [port for _, port in outputs])
     if not braces:
         raise BadInput("a macro defines it")
     place = Path(info.file_of(record)), int(record["scopeLine"]), braces
     given, produced = (tuple(operand for operand, _ in side) for side in (inputs, outputs))
-    return Routine(unit, name, types, is_method, *place, pointers, interface, given, produced, module.includes)
+    return Routine(*place, interface, given, produced, module.includes, unit, name, types, is_method, pointers)
 
 
 def _field(info: DebugInfo, parameters: Sequence[Parameter], touched: Accesses, field: Field) -> tuple[Operand, Port]:

@@ -5,6 +5,7 @@ computes, and whatever is built from an excerpt is tested against that.
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,6 +13,7 @@ from supersonic.protocol import BadInput
 from supersonic.protocol.errors import suggestion
 from supersonic_tasks.stoke.compile.source_text import COMMENT_OR_STRING
 from supersonic_tasks.stoke.compile.syntax_tree import Json, SyntaxTree, body, place, references, span
+from supersonic_tasks.stoke.frontend.definition import Insertion
 
 Edits = dict[int, tuple[int, bytes]]
 """Maps the start offset of each piece of text to replace to its end offset and its replacement."""
@@ -82,7 +84,7 @@ class Excerpt:
 
     @property
     def body_line(self) -> int:
-        return self.source.count(b"\n", 0, self._inside_braces()[0]) + 1
+        return self.source.count(b"\n", 0, self.inside_braces()[0]) + 1
 
     @property
     def parameters(self) -> list[tuple[str, str]]:
@@ -117,19 +119,18 @@ class Excerpt:
 
     def with_body(self, statements: bytes) -> bytes:
         """Return the file of `alone` with another function body. Raise `ValueError` if a macro defines it."""
-        start, end = self._inside_braces()
+        start, end = self.inside_braces()
         return self._edited(b"", _STATIC_INLINE, {start: (end, statements + self._directives(start, end))})
 
-    def inline(self, before: bytes, after: bytes) -> bytes:
-        """Return the excerpt for a header: the function is inline, and its body is between `before` and `after`."""
-        start, end = self._inside_braces()
+    def inline(self, insertions: Iterable[Insertion] = ()) -> bytes:
+        """Return the excerpt for a header, with the function inline. Raise `ValueError` if a macro defines it."""
+        self.inside_braces()
         # What a header has already declared cannot turn static, but GNU's `extern inline` emits no symbol either.
         linkage = _GNU_INLINE if self.declared_elsewhere else _STATIC_INLINE
-        insertions = {start: (start, before), end: (end, after)} if before else {}
-        text = self._edited(linkage, linkage, insertions)
+        text = self._edited(linkage, linkage, {each.offset: (each.offset, each.text) for each in insertions})
         return re.sub(rb"\n\s*\n(\s*\n)+", b"\n\n", text)
 
-    def _inside_braces(self) -> tuple[int, int]:
+    def inside_braces(self) -> tuple[int, int]:
         start, end = span(body(self.function) or {})
         if self.source[start : start + 1] + self.source[end - 1 : end] != b"{}":
             raise ValueError("a macro defines the function")

@@ -3,15 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from supersonic_tasks.stoke.compile.compilation import Compilation
 from supersonic_tasks.stoke.compile.compilers import Compilers
-from supersonic_tasks.stoke.compile.includes import Includes
 from supersonic_tasks.stoke.compile.units import Unit
 from supersonic_tasks.stoke.frontend.accesses import Field
 from supersonic_tasks.stoke.frontend.callers import Original, type_of
-from supersonic_tasks.stoke.x86.graph import Interface
+from supersonic_tasks.stoke.frontend.definition import Definition
 
 _FLAGS = (
     "-O3",
@@ -24,34 +22,15 @@ _FLAGS = (
 
 
 @dataclass(frozen=True)
-class Operand:
-    """An input or output: a parameter, the result, or a field."""
-
-    expression: str
-    """How the function's body names it. That is "" for the result, and for a parameter without a name."""
-    field: Field | None = None
-
-
-@dataclass(frozen=True)
-class Routine:
+class Routine(Definition):
     unit: Unit
     name: str
     """Its qualified name."""
     types: tuple[str, ...]
     """In C++, the type of each parameter, after that of `this` if it has one. It is empty in C."""
     is_method: bool
-    file: Path
-    line: int
-    """The line on which its body opens."""
-    body: tuple[int, int]
-    """The offsets just inside its braces."""
     pointers: tuple[bool, ...]
     """Whether each parameter is a pointer or a reference."""
-    interface: Interface
-    inputs: tuple[Operand, ...]
-    outputs: tuple[Operand, ...]
-    includes: Includes
-    """Those of its project, in whose `root` its patch applies."""
     units: tuple[Unit, ...] = ()
     """All the units that compile it. Its baselines are from `unit`."""
 

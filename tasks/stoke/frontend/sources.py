@@ -12,7 +12,7 @@ from supersonic_tasks.stoke.compile.compilation import Compilation
 from supersonic_tasks.stoke.compile.compilers import Compilers
 from supersonic_tasks.stoke.engine.binding import OUTPUTS
 from supersonic_tasks.stoke.frontend import whole_file
-from supersonic_tasks.stoke.frontend.callers import Original
+from supersonic_tasks.stoke.frontend.callers import RESULTS, Original
 from supersonic_tasks.stoke.frontend.excerpt import Excerpt
 from supersonic_tasks.stoke.frontend.frame import Frame, hardening_flags
 from supersonic_tasks.stoke.frontend.routine import Routine
@@ -24,6 +24,9 @@ from supersonic_tasks.stoke.x86.lifter import lift, reachable_part
 from supersonic_tasks.stoke.x86.registers import ARGUMENTS, SUFFIX, name
 
 SUFFIXES = (".c", ".s", ".S")
+DEFINITION = re.compile(r"^define ([^@\n]*)@([\w.$]+)\((.*)\)(.*)\{\n((?:.*\n)*?)\}$", re.MULTILINE)
+"""A function in LLVM IR: its result, its symbol, its parameters, its attributes and its body."""
+PARAMETER = re.compile(r"(?:^|, )(.*?) (%[\w.]+)")
 
 
 class HasPointers(BadInput):
@@ -57,6 +60,13 @@ class Source:
         """The flags with which a database chooses its processor."""
         return self.routine.unit.target if self.routine else ()
 
+    def code_of(self, original: Original) -> reader.Function:
+        """Return the code that one of its `originals` gives, with the symbol and the interface of the baselines."""
+        if not self.excerpt:
+            return original.scalar()
+        whole = replace(original.compilation, source=whole_file.emitting(self.excerpt.source, self.symbol))
+        return reader.read_compiled(whole.assembly(), whole.file, self.symbol)
+
 
 def lifted(
     functions: Mapping[str, reader.Function], interface: Interface, march: str, file: str
@@ -71,11 +81,19 @@ def lifted(
     return graphs, errors
 
 
-def integer_port(register: str, declared: str) -> Port | None:
+def integer_port(declared: str) -> Port | None:
     """Return the port of a parameter or result as LLVM IR declares it, if it is an integer of up to 64 bits."""
     bits = re.search(r"(?<![\w{<\[] )\bi(1|8|16|32|64)\b", re.sub(r"range\(.*?\)|[a-z]{3,}", ",", declared))
     extension = "signed" if "signext" in declared else "unsigned" if "zeroext" in declared else ""
-    return Port(register, int(bits[1]), extension) if bits and not re.search("[{<]", declared) else None
+    return Port("", int(bits[1]), extension) if bits and not re.search("[{<]", declared) else None
+
+
+def interface_of(inputs: Sequence[Port], outputs: Sequence[Port]) -> Interface:
+    """Give each port the register in which a caller has it."""
+    return Interface(
+        tuple(replace(port, register=register) for register, port in zip(ARGUMENTS, inputs, strict=False)),
+        tuple(Port(register, max(port.width, 8)) for register, port in zip(RESULTS, outputs, strict=False)),
+    )
 
 
 def load(program: Program, settings: Mapping[str, str], compilers: Compilers) -> Source:
@@ -152,30 +170,29 @@ def _from_c(
 def _signature(excerpt: Excerpt, module: str, where: str) -> Interface:
     """Read the function's interface from its definition in clang's LLVM IR, `module`."""
 
-    def port(register: str, declared: str, what: str) -> Port:
+    def port(declared: str, what: str) -> Port:
         if re.search(r"\b(float|double|half|x86_fp80|fp128)\b", declared):
             refuse(f"floating point ({what})")
         if re.search(r"\bptr\b", declared):
             raise HasPointers(f"{where}: {what} is a pointer, or is passed in memory")
-        return integer_port(register, declared) or refuse(f"{what} that is no integer of up to 64 bits")
+        return integer_port(declared) or refuse(f"{what} that is no integer of up to 64 bits")
 
     def refuse(cause: str) -> NoReturn:
         raise BadInput(f"{where}: cannot optimise code with {cause}")
 
-    found = re.search(rf"^define (.*?)@{re.escape(excerpt.name)}\((.*)\)", module, re.MULTILINE)
+    found = next((each for each in DEFINITION.finditer(module) if each[2] == excerpt.name), None)
     if not found:
         raise BadInput(f"{where}: '{excerpt.name}' compiles to no function of that name")
     if convention := re.search(r"\b\w+cc\b", found[1]):
         refuse(f"another calling convention than System V's ({convention[0]})")
-    declared = re.findall(r"(?:^|, )(.*?) %[\w.]+", found[2])
-    inputs = tuple(port(register, each, "a parameter") for register, each in zip(ARGUMENTS, declared, strict=False))
-    result = port("rax", found[1], "a result")
+    declared = PARAMETER.findall(found[3])
+    inputs, result = [port(each, "a parameter") for each, _ in declared[: len(ARGUMENTS)]], port(found[1], "a result")
     has_aggregate = any(re.match("(const )?(struct|union)", kind) for _, kind in excerpt.parameters)
     if len(declared) != len(excerpt.parameters) or has_aggregate:
         refuse("a parameter that is no integer of up to 64 bits")
     if not 0 < len(declared) <= len(ARGUMENTS):
         refuse("a memory access (parameters after the sixth)" if declared else "no parameters")
-    return Interface(inputs, (Port("rax", max(result.width, 8)),))
+    return interface_of(inputs, [result])
 
 
 def _from_assembly(text: str, file: str, settings: Mapping[str, str], compilers: Compilers) -> Source:

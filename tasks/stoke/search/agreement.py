@@ -1,4 +1,4 @@
-"""Checks that a C function means the same to both compilers.
+"""Checks that a C function means the same to both compilers, and under the flags that define more of C.
 
 The reference is one compiler's code, and the user may build with the other. Where the two differ, C must leave the
 result undefined. Otherwise the cause is a macro, a pragma or a check that only one of them has.
@@ -8,7 +8,9 @@ import contextlib
 
 from supersonic.protocol import BadInput
 from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.stoke.compile.dialects import DEFINING_FLAGS
 from supersonic_tasks.stoke.frontend.callers import SCALAR, Original
+from supersonic_tasks.stoke.measure.loops import standalone
 from supersonic_tasks.stoke.measure.native import differing
 from supersonic_tasks.stoke.proof import solver
 from supersonic_tasks.stoke.search.kernel import Kernel
@@ -30,6 +32,26 @@ def require_agreement(kernel: Kernel) -> None:
                 f"{source.place} does one thing under gcc and another "
                 f"under clang for {case}: make it the same for both, or rule such inputs out with --assume"
             )
+
+
+def require_one_meaning(kernel: Kernel, seconds: float) -> None:
+    """Raise `Failed` unless the reference is proved to be the function as `DEFINING_FLAGS` make it.
+
+    One compiler's code is enough for the proof. The other's may differ from it where C is still undefined.
+    """
+    is_proved = not kernel.source.originals
+    remedy = "if your build can have such a flag as -fwrapv, give it in --cflags"
+    for compiler, plain in kernel.source.originals.items():
+        original = plain.with_flags(*DEFINING_FLAGS[compiler])
+        with contextlib.suppress(BadInput):  # Code that cannot be read proves nothing.
+            code = kernel.source.code_of(original)
+            if not code.undefined() and (case := disagreement(kernel, standalone(code), code, original)):
+                raise Failed("invalid", f"a flag can change its result for {case}, which C leaves undefined: {remedy}")
+            graph = kernel.lifted(code).pruned()
+            is_proved = is_proved or graph == kernel.targets[0]
+            is_proved = is_proved or solver.solve(kernel.specification.difference(graph), seconds).answer == "unsat"
+    if not is_proved:
+        raise Failed("invalid", f"it is not proved the same under the flags that define more of C: {remedy}")
 
 
 def disagreement(kernel: Kernel, text: str, function: Function, original: Original) -> str:

@@ -7,6 +7,7 @@ import pytest
 
 from supersonic.protocol import Candidate, Program
 from supersonic_tasks.common.builds import sealed
+from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.stoke.search.plan import Plan
 from supersonic_tasks.stoke.service import StokeTask
 from tests.tasks.stoke.samples import FILL, FILL_REWRITE, OTHER
@@ -63,7 +64,10 @@ OTHER_FLAGS = ("-DNARROW", "-DSEED=1u", "-DMIX(a,b)=1", "-DLEVEL=3", "-DEXTRA=2"
 MAIN = """#include <stdio.h>
 #include <stdlib.h>
 void __assert_fail(const char *a, const char *b, unsigned c, const char *d) { exit(puts("asserts") < 0); }
-int main(void) { unsigned n; for (n = 0; n < 9; n++) printf("%x ", f(n)); return 0; }
+#ifndef ARGUMENT
+#define ARGUMENT n
+#endif
+int main(void) { unsigned n; for (n = 0; n < 9; n++) printf("%x ", f(ARGUMENT)); return 0; }
 """
 
 
@@ -126,6 +130,82 @@ def test_so_is_a_header_and_no_flag_writes_among_the_users_files(exported, tmp_p
     assert contents(tmp_path) == before
     (tmp_path / "f_inline.h").write_text(header)
     assert_guarded(tmp_path, "f.c", "f_inline.h")
+
+
+OVERFLOWING = "int y = {x}; unsigned x = y + 1 > y ? y : 0;"
+
+
+@pytest.mark.usefixtures("untimed")
+@pytest.mark.parametrize(
+    ("parameter", "start"),
+    [
+        ("int n", OVERFLOWING.format(x="n")),
+        ("int *n", OVERFLOWING.format(x="*n")),
+        ("int n", "unsigned x; if (n != 123456789) x = 5; x += n - 5u;"),
+    ],
+)
+def test_a_function_that_a_later_flag_would_change_keeps_its_code(load, exported, parameter, start):
+    task, _, kernel = load(f"unsigned f({parameter}) {{ {start} {FILL} return x; }}")
+    with pytest.raises(Failed, match=r"a flag can change its result for %edi = (0x7fffffff|0x75bcd15)"):
+        exported(task, kernel, FILL_REWRITE)
+
+
+@pytest.mark.usefixtures("untimed", "one_level")
+@pytest.mark.parametrize("setting", [{"cflags": "-fwrapv"}, {"assume": "n < 99"}])
+def test_it_is_rewritten_once_the_overflow_is_defined_or_ruled_out(load, exported, setting):
+    task, _, kernel = load(f"unsigned f(int n) {{ {OVERFLOWING.format(x='n')} {FILL} return x; }}", **setting)
+    wrapping = "xorl %eax, %eax; cmpl $0x7fffffff, %edi; cmovel %eax, %edi"
+    result, artifacts = exported(task, kernel, f"{wrapping}; {FILL_REWRITE}")
+    assert (result.check, set(artifacts)) == ("proved", {"assembly", "header", "proof"})
+
+
+def test_a_scan_sees_the_code_that_only_a_later_flag_keeps(task, tmp_path):
+    source = "int flagged(int *p, int x) { if (x + 1 < x) *p = 1; return x * x + 3; }\n"
+    source += "int checked(int *p) { int x = *p; return p ? x * x + 3 : 0; }\n"
+    opened = task.open(database(tmp_path, {"f.c": OTHER + source}, "cc -c f.c"))
+    assert opened.skipped == {
+        "f.c:2 flagged": "it accesses memory only under a condition",
+        "f.c:3 checked": "it follows or computes a pointer",
+    }
+
+
+TYPED = f"""enum side {{ LEFT }};
+struct pair {{ char a; long b; }};
+struct bits {{ int a : 3; short b : 4; }};
+unsigned f(PARAMETER)
+{{
+    struct bits bits = {{-1, 0}};
+    unsigned x = sizeof(enum side) + sizeof(struct pair) + sizeof bits + bits.a + sizeof(L'a') + sizeof 1.0;
+    x += INPUT + '\\377' / 64;
+    {FILL}
+    return x;
+}}
+"""
+TYPE_FLAGS = ("-fshort-enums", "-fpack-struct", "-funsigned-bitfields", "-mms-bitfields", "-fshort-wchar")
+TYPE_FLAGS += ("-funsigned-char", "-fsingle-precision-constant")
+
+
+@pytest.mark.usefixtures("untimed", "one_level")
+@pytest.mark.parametrize(("parameter", "value"), [("unsigned y", "y"), ("unsigned *y", "*y")])
+def test_a_flag_that_changes_a_type_gets_the_original_code(task, exported, tmp_path, parameter, value):
+    source = TYPED.replace("PARAMETER", parameter).replace("INPUT", value)
+    database(tmp_path, {"f.c": source, "original.c": source})
+    kernel = task.kernel(Program("f.c", str(tmp_path / "f.c")))
+    artifacts = exported(task, kernel, f"addl $35, %edi; {FILL_REWRITE}")[1]
+    if "patch" in artifacts:
+        subprocess.run(["patch", "-p1"], input=artifacts["patch"], text=True, cwd=tmp_path, check=True)
+    else:
+        (tmp_path / "f.c").write_text(artifacts["header"])
+    argument = "-DARGUMENT=" + value.replace("*", "&").replace("y", "n")
+    usual = printed(tmp_path, "original.c", argument)
+    assert printed(tmp_path, "f.c", argument) == usual
+    for flag in TYPE_FLAGS:
+        assert printed(tmp_path, "f.c", argument, flag) == printed(tmp_path, "original.c", argument, flag) != usual, (
+            flag
+        )
+    assert b"neg" in subprocess.check_output(
+        ["gcc", "-O2", "-include", "f.c", "-S", argument, "main.c", "-o-"], cwd=tmp_path
+    )
 
 
 def test_a_function_that_no_guard_can_protect_is_skipped(task, tmp_path):
