@@ -89,23 +89,42 @@ static int64_t *new_integers(TVMFFIAny *any, int axes, const int64_t *shape) {
     return (int64_t *)new_tensor(any, type, axes, shape);
 }
 
+/* Copy a check's first argument, the values, to its last. Return how many they are. */
+static int64_t pass_on(const TVMFFIAny *arguments, int count) {
+    const DLTensor *values = tensor_of(arguments[0]);
+    int64_t total = product(values->shape, values->ndim);
+    memcpy(tensor_of(arguments[count - 1])->data, (char *)values->data + values->byte_offset, total * values->dtype.bits / 8);
+    return total;
+}
+
+/* Fail with the name of a node, which is a tensor of characters, and a cause. */
+static int fail_at(TVMFFIAny name, const char *kind, const char *cause) {
+    char message[512];
+    snprintf(message, sizeof message, "%.*s: %s", (int)tensor_of(name)->shape[0], (char *)tensor_of(name)->data, cause);
+    return fail(kind, message);
+}
+
+/* Copy divisors, or fail if one is zero. The arguments are the divisors, the node's name, and the copy. */
+DEFINE(checked_divisors, "supersonic.checked_divisors") {
+    for (int64_t at = pass_on(arguments, count); at--;)
+        if (element(tensor_of(arguments[0]), at) == 0) return fail_at(arguments[1], "ValueError", "division by zero");
+    return 0;
+}
+
 /* Copy indices, or fail if one is out of range. The arguments are the indices; the sizes of the axes that they index
    in turn, with -1 for a value that is no index; whether they may count from the end; the node's name; and the copy. */
 DEFINE(checked_indices, "supersonic.checked_indices") {
     const DLTensor *indices = tensor_of(arguments[0]), *copy = tensor_of(arguments[4]);
     const TVMFFIShapeCell *sizes = BODY(TVMFFIShapeCell, arguments[1]);
-    int64_t total = product(indices->shape, indices->ndim), from_end = arguments[2].v_int64;
-    memcpy(copy->data, (char *)indices->data + indices->byte_offset, total * indices->dtype.bits / 8);
+    int64_t total = pass_on(arguments, count), from_end = arguments[2].v_int64;
     for (int64_t at = 0, axis = 0; at < total; at++, axis = axis + 1 < (int64_t)sizes->size ? axis + 1 : 0) {
         long long size = sizes->data[axis];
         long double index = element(indices, at);
         if (size < 0 || (index >= 0 && index < size)) continue;
         if (!(index < 0 && index >= -size * from_end)) {
-            const DLTensor *node = tensor_of(arguments[3]);
-            char message[512];
-            snprintf(message, sizeof message, "%.*s: the index %.20Lg is out of range for a size of %lld",
-                     (int)node->shape[0], (char *)node->data, index, size);
-            return fail("IndexError", message);
+            char cause[128];
+            snprintf(cause, sizeof cause, "the index %.20Lg is out of range for a size of %lld", index, size);
+            return fail_at(arguments[3], "IndexError", cause);
         }
         if (indices->dtype.bits == 64) ((int64_t *)copy->data)[at] += size;
         else ((int32_t *)copy->data)[at] += size;

@@ -1,6 +1,7 @@
 """Imports an ONNX model with TVM's importer, corrected for the inputs that no comparison of a few runs would meet.
 
-Those are indices out of range, NaN and the infinities, and data whose mean is far larger than its spread.
+Those are indices out of range, integer division by zero, NaN and the infinities, and data whose mean is far larger
+than its spread.
 """
 
 import contextlib
@@ -22,6 +23,8 @@ from supersonic_tasks.tvm.measure.errors import CallFailed, gist
 from supersonic_tasks.tvm.onnx import graphs
 
 _NO_INDEX = -1
+_DIVISORS = {"Div": 1, "Mod": 1, "Range": 2}
+"""The position of the input that each of these operators divides by."""
 
 
 def converted(model: onnx.ModelProto) -> Any:
@@ -49,6 +52,12 @@ class Node:
     def x(self) -> Any:
         return self.inputs[0]
 
+    @property
+    def label(self) -> Any:
+        """Its name in an error at run time, as a tensor of characters."""
+        name = self.attributes["tvm_custom"]["name"]
+        return relax.const(np.frombuffer((f"{self.kind} node" + f" '{name[:200]}'" * bool(name)).encode(), np.uint8))
+
     def constant(self, value: float) -> Any:
         return relax.const(value, self.x.ty.dtype)
 
@@ -65,6 +74,8 @@ class _Importer(onnx_frontend.ONNXGraphImporter):
         for position, sizes in _indexed(node):
             if inputs[position] is not None and self._varies(inputs[position], sizes):
                 inputs[position] = self.bb.emit(_checked(node, inputs[position], sizes, inputs[position].ty))
+        if kind in _DIVISORS:
+            inputs[_DIVISORS[kind]] = self._checked_divisor(node, inputs[_DIVISORS[kind]])
         floats = kind in _OF_FLOATS and "float" in str(getattr(node.x.ty, "dtype", ""))
         if floats and not all(isinstance(each, tvm.ir.GenericConst) for each in inputs):
             return self.bb.normalize(_OF_FLOATS[kind](node))
@@ -81,6 +92,17 @@ class _Importer(onnx_frontend.ONNXGraphImporter):
         builder._begin_binding_block()
         result = builder.emit(super()._convert_subgraph(builder, graph))
         return relax.SeqExpr([builder._end_block()], result)
+
+    def _checked_divisor(self, node: Node, divisor: Any) -> Any:
+        """Pass a divisor that must not be zero through the check in runtime.c."""
+        if tvm.ir.is_prim_var(divisor) and self._varies(node.x, ()):  # It is a size that depends on the data.
+            divisor = self.bb.emit(op.reshape(op.shape_to_tensor(relax.ShapeExpr([divisor])), ()))
+        elif not self._varies(divisor, ()) or (node.kind != "Range" and "float" in str(divisor.ty.dtype)):
+            return divisor
+        divisor = self.bb.emit(relax.call_dps_packed("supersonic.checked_divisors", (divisor, node.label), divisor.ty))
+        if node.kind == "Mod" and str(divisor.ty.dtype).startswith("int"):  # The least integer over -1 would trap.
+            return self.bb.emit(op.where(op.equal(divisor, node.constant(-1)), node.constant(1), divisor))
+        return divisor
 
     def _varies(self, indices: Any, sizes: Sequence[Any]) -> bool:
         """Constant indices into a fixed shape were checked by ONNX Runtime's run, and must stay free to be folded."""
@@ -118,10 +140,8 @@ def _indexed(node: Node) -> Iterator[tuple[int, Sequence[Any]]]:
 
 def _checked(node: Node, indices: Any, sizes: Sequence[Any], kind: Any) -> Any:
     """Pass indices through the check in runtime.c."""
-    name = node.attributes["tvm_custom"]["name"]
-    label = np.frombuffer((f"{node.kind} node" + f" '{name[:200]}'" * bool(name)).encode(), np.uint8)
     from_end = relax.prim_value(int(node.kind.startswith(("Gather", "Scatter"))))
-    arguments = relax.Tuple([indices, relax.ShapeExpr(sizes), from_end, relax.const(label)])
+    arguments = relax.Tuple([indices, relax.ShapeExpr(sizes), from_end, node.label])
     return relax.call_dps_packed("supersonic.checked_indices", arguments, kind)
 
 

@@ -1,4 +1,4 @@
-"""Libraries agree with ONNX Runtime on NaN, the infinities, data far from zero and indices out of range."""
+"""Libraries agree with ONNX Runtime on NaN, the infinities, data far from zero, and bad indices and divisors."""
 
 import functools
 import random
@@ -187,6 +187,25 @@ def test_an_index_out_of_range_is_an_error(name):
         with pytest.raises(IndexError, match=f"^{name.split()[0]} node: the index {index} is out of range"):
             ours(inputs | {"i": wrong})
     assert_close(ours(inputs), reference(model)(inputs))
+
+
+def test_an_integer_division_by_zero_is_an_error():
+    calls = ["Div(x, a)", "Mod(x, b)", "Mod<fmod=1>(x, c)", "Div(byte, d)", "Range(zero, nine, e)", "Div(x, count)"]
+    given = {"a": [2, -3], "b": [-1, 3], "c": -1, "d": np.uint8([5]), "e": 2, "f": [4]}
+    divisors = {name: np.array(each) for name, each in given.items()}
+    inputs = {"x": np.array([-(2**63), -7]), "byte": np.uint8([200]), "real": np.float32([1, 0]), **divisors}
+    counting = "places = NonZero(f) sizes = Shape(places) count = Gather(sizes, one)"
+    model = model_of([*calls, "Div(real, real)"], inputs, {"zero": 0, "one": 1, "nine": 9}, counting)
+    ours, theirs = compiled(model), reference(model)
+    for name, call in zip(divisors, calls, strict=True):
+        wrong = inputs | {name: inputs[name].copy()}
+        wrong[name].flat[-1] = 0
+        with pytest.raises(Exception, match=r"by zero|not be zero"):
+            theirs(wrong)
+        with pytest.raises(ValueError, match=rf"^{call[:3]}\w* node: division by zero"):
+            ours(wrong)
+    for one, other in zip(ours(inputs), theirs(inputs), strict=True):
+        np.testing.assert_array_equal(one, other, strict=True)
 
 
 def test_only_the_branch_that_is_taken_checks_its_indices():
