@@ -22,11 +22,9 @@ def published(name: str) -> onnx.ModelProto:
     (image,), nodes = graphs.inputs(model), model.graph.node
     graphs.fix_shapes(model, {image.name: (1, 3, SIDE, SIDE)})
     last = [each for each in nodes if each.op_type == "Conv"][-1].output[0]
-    kept = onnx.GraphProto(node=graphs.needed(nodes, [last]))
-    for field in (nodes, model.graph.output, model.graph.value_info):
-        del field[:]
-    nodes.extend(kept.node)
+    del model.graph.output[:], model.graph.value_info[:]
     model.graph.output.append(onnx.helper.make_tensor_value_info(last, onnx.TensorProto.FLOAT, None))
+    graphs.keep_needed(model, nodes)
     return model
 
 

@@ -18,7 +18,6 @@ from supersonic_tasks.tvm.measure import outputs, runtimes
 from supersonic_tasks.tvm.measure.errors import CallFailed, Unusable
 from supersonic_tasks.tvm.measure.isolation import isolated
 from supersonic_tasks.tvm.onnx import agreement, graphs, importer, options
-from supersonic_tasks.tvm.onnx.graphs import Values
 
 NEWER_SET = 13
 """A model of an older operator set that cannot be used as it is gets converted to this one."""
@@ -30,7 +29,8 @@ def repair(source: str, recipe: Recipe, inputs: str, folder: str) -> dict[str, A
     """Compare a model with ONNX Runtime, node by node. If it had to be changed, save it in `folder`."""
     examples = {name: each.shape for name, each in options.read_inputs(inputs).items()}
     model, build = modules.onnx_model(source, recipe.shapes, examples), functools.partial(compiled, recipe)
-    given, version, converted = _given(model, inputs), graphs.operator_set(model), False
+    given = options.fitting_inputs(inputs, agreement.tensors(model))
+    version, converted = graphs.operator_set(model), False
     try:
         repaired = agreement.establish(model, given, build)
     except Unusable as refusal:
@@ -54,7 +54,7 @@ def expect(source: str, recipe: Recipe, inputs: str, folder: str) -> dict[str, A
     model, cases = modules.onnx_model(source, recipe.shapes), list[str]()
     if 0 < graphs.operator_set(model) < OLDEST_RUNNABLE_SET:
         model = _converted(model)
-    for given, expected in agreement.cases(model, _given(model, inputs)):
+    for given, expected in agreement.cases(model, options.fitting_inputs(inputs, agreement.tensors(model))):
         cases.append(tempfile.mkdtemp(dir=folder))
         np.savez(Path(cases[-1], outputs.INPUTS), *given.values())
         np.savez(Path(cases[-1], outputs.EXPECTED), *expected)
@@ -76,16 +76,6 @@ def compiled(recipe: Recipe, model: onnx.ModelProto) -> runtimes.Run:
     with tempfile.NamedTemporaryFile(suffix=".so") as file:
         libraries.export_model(module, target, start_of, file.name)
         return runtimes.library(file.name)
-
-
-def _given(model: onnx.ModelProto, inputs: str) -> Values | None:
-    """Return the user's inputs in the model's order, if there are any. Raise `Unusable` if they do not fit it."""
-    if not inputs:
-        return None
-    given, wanted = options.read_inputs(inputs), agreement.tensors(model)
-    if misfits := options.misfits(given, wanted):
-        raise Unusable(f"cannot take --inputs {inputs}: {'; '.join(misfits)}")
-    return {name: given[name] for name in wanted}
 
 
 def _converted(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -76,10 +76,10 @@ def integers(values: Any) -> Sizes:
     return tuple(map(int, values))
 
 
-def with_bindings(function: Any, rewrite: Callable[[Block], Sequence[Any]]) -> Any:
+def with_bindings(function: Any, rewrite: Callable[[Block], Iterable[Any]]) -> Any:
     """Return a function with new bindings in each of its dataflow blocks."""
     blocks = [
-        relax.DataflowBlock(rewrite(Block(each.bindings))) if isinstance(each, relax.DataflowBlock) else each
+        relax.DataflowBlock([*rewrite(Block(each.bindings))]) if isinstance(each, relax.DataflowBlock) else each
         for each in function.body.blocks
     ]
     body = relax.SeqExpr(blocks, function.body.body)
@@ -92,7 +92,7 @@ def tidied(module: Any) -> Any:
     return tvm.transform.Sequential(passes)(module)
 
 
-def rewritten(module: Any, rewrite: Callable[[Block], Sequence[Any]]) -> Any:
+def rewritten(module: Any, rewrite: Callable[[Block], Iterable[Any]]) -> Any:
     module = module.clone()
     module["main"] = with_bindings(module["main"], rewrite)
     return tidied(module)

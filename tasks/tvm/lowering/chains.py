@@ -25,11 +25,11 @@ class Chain:
     last: Any
     axis: int
     """The axis that the kernel's columns lie along."""
+    numbers: dict[Any, int]
+    """Each variable's number among the values of the steps."""
     steps: list[Step] = field(default_factory=list)
     operands: list[tuple[str, Any]] = field(default_factory=list)
     """The kind of each operand, and its tensor."""
-    numbers: dict[Any, int] = field(default_factory=dict)
-    """Each variable's number among the values of the steps."""
 
     def add(self, name: str, *inputs: int | float) -> int:
         """Append a step and return its value's number. An input that is a float is a constant."""
@@ -57,10 +57,6 @@ class Chain:
     def _append(self, step: Step) -> int:
         self.steps.append(step)
         return len(self.steps)
-
-
-def begun(result: Any, axis: int) -> Chain:
-    return Chain(result, axis, numbers={result: 0})
 
 
 def extended(block: Block, chain: Chain, later: Sequence[Any], taken: Collection[Any], source: Any = None) -> Chain:
@@ -92,7 +88,7 @@ def scaled(block: Block, result: Any, axis: int, taken: Collection[Any]) -> tupl
 
     Return a chain that adds what is left of them, and each column's factor for the weights if any is not 1.
     """
-    chain, columns = begun(result, axis), shape_of(result)[axis]
+    chain, columns = Chain(result, axis, {result: 0}), shape_of(result)[axis]
     factor, term = np.ones(columns), np.zeros(columns)
     while len(users := block.users(chain.last)) == 1 and (var := users.pop()) not in taken:
         arguments, name = block.arguments(var, *_AFFINE), block.name(var)

@@ -22,7 +22,7 @@ _ARITHMETIC = ("add", "subtract", "multiply", "divide", "sqrt", "negative")
 def simplified(module: Any) -> Any:
     passes = relax.transform.DecomposeOpsForInference(), relax.transform.CanonicalizeBindings()
     given = tvm.transform.Sequential(passes)(module)
-    return relax.transform.FoldConstant()(rewritten(given, lambda block: list(_simpler(block, given))))
+    return relax.transform.FoldConstant()(rewritten(given, lambda block: _simpler(block, given)))
 
 
 def _simpler(block: Block, module: Any) -> Iterator[Any]:

@@ -38,7 +38,7 @@ def scheduled(module: Any, schedule_of: Callable[[Operation], Schedule]) -> Any:
                 names[key] = builder.add_func(functions.function(operation, schedule, key[1]), title(operation))
             yield relax.VarBinding(binding.var, relax.call_tir(names[key], arguments, binding.var.ty))
 
-    main = with_bindings(module["main"], lambda block: list(bindings(block)))
+    main = with_bindings(module["main"], bindings)
     module = builder.get()
     module["main"] = main
     return tidied(module)

@@ -88,7 +88,8 @@ def product(block: Block, var: Any) -> Match | None:
     weights, output = array_of(right), strides_of(shape)
     if weights is None or weights.size != depth * columns:
         return Match(Product(tuple(batch), height, depth, columns, lefts, rights, output), [left, stored])
-    if all(size == 1 or lefts[at] == each for at, (size, each) in enumerate(_contiguous((*batch, height, depth)))):
+    sizes = *batch, height, depth
+    if all(sizes[at] == 1 or lefts[at] == each for at, each in enumerate(strides_of(sizes))):
         batch, height, lefts, output = [], math.prod(shape[:-1]), (depth, 1), (columns, 1)
     operation = Product(tuple(batch), height, depth, columns, lefts, (), output)
     return Match(operation, [left], weights=weights.reshape(depth, columns))
@@ -179,10 +180,6 @@ def _view(block: Block, var: Any, result: Sizes) -> tuple[Any, Sizes]:
         order, var = tuple(order_of(block, var)[each] for each in order), earlier[0]
     strides = (strides_of(shape_of(var))[axis] * (size > 1) for axis, size in zip(order, shape, strict=True))
     return var, (0,) * (len(result) - len(shape)) + tuple(strides)
-
-
-def _contiguous(shape: Sizes) -> list[tuple[int, int]]:
-    return list(zip(shape, strides_of(shape), strict=True))
 
 
 def _slides(image: Any, result: Any, taps: Sizes, attributes: Any) -> tuple[Slide, Slide]:

@@ -114,7 +114,7 @@ class _Rewriter:
         if match.weights is not None:
             chain, factors = chains.scaled(self._block, var, axis, self._taken)
             return match if factors is None else replace(match, weights=match.weights * factors), chain
-        chain = chains.begun(var, axis)
+        chain = Chain(var, axis, {var: 0})
         for name, operand in zip(("multiply", "add"), match.affine, strict=False):
             chain.numbers[var] = chain.add(name, chain.numbers[var], chain.read(COLUMN, operand))
         return match, chain
@@ -148,7 +148,7 @@ class _Rewriter:
         if not (sources := [each for each in whole if array_of(each) is None]):
             return None
         source, images = sources[0], any(each in self._innermost for each in sources)
-        chain = chains.extended(self._block, chains.begun(source, 1 if images else -1), rest, self._taken, source)
+        chain = chains.extended(self._block, Chain(source, 1 if images else -1, {source: 0}), rest, self._taken, source)
         if var not in chain.numbers:
             return None
         columns = shape[chain.axis]
@@ -156,41 +156,36 @@ class _Rewriter:
 
     def _emit(self, var: Any, match: Match, chain: Chain) -> None:
         operation, shape = replace(match.operation, steps=tuple(chain.steps)), shape_of(var)
-        laid_out = self._with_channels_innermost if match.images else self._stored
+        laid_out = self._with_channels_innermost if match.images else self._block.unshaped
         if isinstance(operation, Convolution) and self._is_planar(match.sources[0]):
-            operation, arguments = replace(operation, planar=True), [self._stored(match.sources[0])]
+            operation, arguments = replace(operation, planar=True), [self._block.unshaped(match.sources[0])]
         else:
             arguments = list(map(laid_out, match.sources))
         if (weights := match.weights) is not None:
             if isinstance(operation, Convolution):
                 weights = np.moveaxis(weights.reshape(*weights.shape[:3], operation.groups, -1), 3, 0)
             arguments.append(relax.const(np.ascontiguousarray(weights)))
-        arguments += [laid_out(each) if kind == WHOLE else self._stored(each) for kind, each in chain.operands]
+        arguments += [laid_out(each) if kind == WHOLE else self._block.unshaped(each) for kind, each in chain.operands]
         if match.images and not _same_in_both_layouts(shape):
             images, channels, area = shape[0], shape[1], shape[2] * shape[3]
             self._innermost[var] = self._named(_call(operation, arguments, (images, area, channels)))
-            operation, arguments = (
-                Copy((images, channels, area), (area * channels, 1, channels)),
-                [self._innermost[var]],
-            )
+            operation = Copy((images, channels, area), (area * channels, 1, channels))
+            arguments = [self._innermost[var]]
         self._bindings.append(relax.VarBinding(var, _call(operation, arguments, shape)))
 
     def _is_planar(self, image: Any) -> bool:
         return image not in self._innermost and 1 < shape_of(image)[1] <= MAX_PLANAR_CHANNELS
 
-    def _stored(self, tensor: Any) -> Any:
-        return self._block.unshaped(tensor)
-
     def _with_channels_innermost(self, image: Any) -> Any:
         shape = shape_of(image)
         if _same_in_both_layouts(shape):
-            return self._stored(image)
+            return self._block.unshaped(image)
         if (array := array_of(image)) is not None:
             return relax.const(np.ascontiguousarray(np.moveaxis(array, 1, -1)))
         if image not in self._innermost:
             images, channels, area = shape[0], shape[1], shape[2] * shape[3]
             copy = Copy((images, area, channels), (area * channels, 1, area))
-            self._innermost[image] = self._named(_call(copy, [self._stored(image)], copy.shape))
+            self._innermost[image] = self._named(_call(copy, [self._block.unshaped(image)], copy.shape))
         return self._innermost[image]
 
     def _named(self, call: Any) -> Any:

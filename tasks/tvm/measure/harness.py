@@ -80,19 +80,19 @@ def _tensor(function: str, parameter: Any) -> tuple[list[int], str]:
 class Case:
     """A test case: a module's inputs and expected outputs, which are stored as files in its folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, signed: bool | None = None) -> None:
+        """Load the inputs. With `signed`, which goes to `samples.plain`, they are drawn and stored first."""
         signature = json.loads((folder / SIGNATURE).read_text())
         self._folder, self._graph = folder, signature["graph"]
         self._functions: Mapping[str, samples.Tensors] = signature["functions"]
-        self._tensors = [each for tensors in self._functions.values() for each in tensors]
-        self._arguments = [tvm.runtime.empty(*each) for each in self._tensors]
-
-    def make_inputs(self, signed: bool) -> None:
-        for number, array in enumerate(samples.plain(self._tensors, signed)):
-            np.save(self._folder / f"input-{number}.npy", array)
+        tensors = [each for own in self._functions.values() for each in own]
+        if signed is not None:
+            for number, array in enumerate(samples.plain(tensors, signed)):
+                np.save(folder / f"input-{number}.npy", array)
+        self._arguments = [tvm.runtime.tensor(self._stored("input", number)) for number in range(len(tensors))]
 
     def runner(self, library: Any) -> Any:
-        """Return a function that runs the library once, on the arguments that `load_inputs` fills."""
+        """Return a function that runs the library once, on the inputs."""
         if self._graph:
             main = relax.VirtualMachine(library, tvm.cpu())["main"]
             return lambda: main(*self._arguments)
@@ -101,10 +101,6 @@ class Case:
         for name, tensors in self._functions.items():
             calls.append((library[name], [next(remaining) for _ in tensors]))
         return lambda: [function(*arguments) for function, arguments in calls]
-
-    def load_inputs(self) -> None:
-        for number, argument in enumerate(self._arguments):
-            argument.copyfrom(self._stored("input", number))
 
     def expect(self, result: Any) -> bool:
         """Store a run's outputs as the expected ones, and return whether they are all finite."""

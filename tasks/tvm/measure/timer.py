@@ -16,7 +16,7 @@ import numpy as np
 from supersonic.protocol import MachineFault
 from supersonic_tasks.common.process import locks
 from supersonic_tasks.common.process.execution import Failed, Finished
-from supersonic_tasks.tvm.measure import runtimes
+from supersonic_tasks.tvm.measure import outputs, runtimes
 
 LEAST_SECONDS, LEAST_RUNS = 0.1, 3
 """A timing goes on until it has both."""
@@ -48,9 +48,9 @@ class Timer:
 
 
 @contextlib.contextmanager
-def started(file: str, threads: int, archives: Sequence[Path]) -> Iterator[Timer]:
-    """Start a timer, and wait until it has saved its outputs. `archives` are those of inputs and outputs in turn."""
-    command = [sys.executable, "-P", "-m", __name__, file, str(threads), *map(str, archives)]
+def started(file: str, threads: int, cases: Sequence[Path], folder: str = "") -> Iterator[Timer]:
+    """Start a timer, and wait until it has run every case. Given a folder, it saves their outputs there as CASE.npz."""
+    command = [sys.executable, "-P", "-m", __name__, file, str(threads), folder, *map(str, cases)]
     variables = {name: each for name, each in os.environ.items() if not name.startswith(("TVM_", "MALLOC_"))}
     variables["TVM_NUM_THREADS"] = str(threads)
     with (
@@ -73,19 +73,20 @@ def in_turn(timers: Sequence[Timer], blocks: int) -> list[Sequence[float]]:
         return list(zip(*([each.milliseconds() for each in timers] for _ in range(blocks)), strict=True))
 
 
-def _serve(file: str, threads: str, *archives: str) -> None:
-    """Save the outputs for each archive of inputs. Then time the first inputs, once for each line that is read."""
+def _serve(file: str, threads: str, folder: str, *cases: str) -> None:
+    """Run each case. Then time the first, once for each line that is read."""
     run = runtimes.model(file, int(threads)) if file.endswith(".onnx") else runtimes.library(file)
-    cases = [list(np.load(each).values()) for each in archives[::2]]
-    for inputs, outputs in zip(cases, archives[1::2], strict=True):
-        np.savez(outputs, *run(inputs))
+    inputs = [outputs.stored(Path(each, outputs.INPUTS)) for each in cases]
+    for case, found in zip(cases, map(run, inputs), strict=True):
+        if folder:
+            np.savez(Path(folder, f"{Path(case).name}.npz"), *found)
     print(0, flush=True)
     for _ in sys.stdin:
-        run(cases[0])  # The other process has had the caches.
+        run(inputs[0])  # The other process has had the caches.
         seconds: list[float] = []
         while len(seconds) < LEAST_RUNS or sum(seconds) < LEAST_SECONDS:
             began = time.perf_counter()
-            run(cases[0])
+            run(inputs[0])
             seconds.append(time.perf_counter() - began)
         print(1000 * statistics.median(seconds), flush=True)
 

@@ -30,25 +30,22 @@ def establish(model: onnx.ModelProto, given: Values | None, build: Build) -> lis
     runs = _reference_runs(model, given)
     comparison = Comparison(model, runs, graphs.varying(model), build)
     replacements: list[Step] = []
-    fixed_shapes: set[str] | None = None
+    fixed_shapes = functools.cache(lambda: reference.fixed_shapes(model))  # Most models need no repair.
     for fault in comparison.faults():
-        if fixed_shapes is None:
-            fixed_shapes = _fixed_shapes(model)
-        site = repairs.Site(model, fault.node, runs[0], graphs.varying(model, fixed_shapes), fixed_shapes)
+        site = repairs.Site(model, fault.node, runs[0], graphs.varying(model, fixed_shapes()), fixed_shapes())
         proposed = (Step(fault.node, nodes) for nodes in repairs.proposals(site))
         accepted = next(filter(comparison.accepts, proposed), None)
         if accepted is None:
             raise Unusable(_refusal(fault, graphs.operator_set(model)))
         replacements.append(accepted)
     replaced = [graphs.renamed(each.node, {}, {}) for each in replacements]
-    if replacements:
-        _replace(model, replacements)
+    if by_outputs := {tuple(each.node.output): each.nodes for each in replacements}:
+        graphs.keep_needed(model, [new for old in model.graph.node for new in by_outputs.get(tuple(old.output), [old])])
     return replaced
 
 
 def cases(model: onnx.ModelProto, given: Values | None) -> list[tuple[Values, list[Any]]]:
     """Return inputs with ONNX Runtime's outputs for them: the user's, if there are any, and then random ones."""
-
     run = functools.partial(reference.outputs, model)
     found = _runs(model, given, run, lambda outputs: all(np.isfinite(each).all() for each in outputs))
     return [each for each in found if each[0] is given or each is found[-1]]
@@ -82,7 +79,8 @@ def _runs(
     Return the inputs and the result of each run that ONNX Runtime could make. The user's must be one.
     """
     found, failures = [], []
-    for inputs in (*filter(None, [given]), _plain(model, signed=True), _plain(model, signed=False)):
+    plain = (samples.plain(tensors(model).values(), signed, graphs.table_sizes(model)) for signed in (True, False))
+    for inputs in (*filter(None, [given]), *(named(model, each) for each in plain)):
         try:
             found.append((inputs, run(inputs)))
         except CallFailed as failure:
@@ -102,10 +100,6 @@ def tensors(model: onnx.ModelProto) -> dict[str, tuple[list[int], str]]:
     return {each.name: _tensor(each) for each in graphs.inputs(model)}
 
 
-def _plain(model: onnx.ModelProto, signed: bool) -> Values:
-    return named(model, samples.plain(tensors(model).values(), signed, graphs.table_sizes(model)))
-
-
 def _tensor(declared: onnx.ValueInfoProto) -> tuple[list[int], str]:
     tensor = declared.type.tensor_type
     if tensor.elem_type not in helper.get_all_tensor_dtypes():
@@ -119,21 +113,6 @@ def _tensor(declared: onnx.ValueInfoProto) -> tuple[list[int], str]:
 
 def named(model: onnx.ModelProto, inputs: Sequence[NDArray[Any]]) -> Values:
     return {declared.name: value for declared, value in zip(graphs.inputs(model), inputs, strict=True)}
-
-
-def _fixed_shapes(model: onnx.ModelProto) -> set[str]:
-    try:
-        return reference.fixed_shapes(model)
-    except CallFailed:
-        return set()
-
-
-def _replace(model: onnx.ModelProto, replacements: Sequence[Step]) -> None:
-    by_outputs = {tuple(each.node.output): each.nodes for each in replacements}
-    nodes = [new for old in model.graph.node for new in by_outputs.get(tuple(old.output), [old])]
-    kept = onnx.GraphProto(node=graphs.needed(nodes, (each.name for each in model.graph.output)))
-    del model.graph.node[:]
-    model.graph.node.extend(kept.node)
 
 
 def _not_runnable(failure: CallFailed) -> Unusable:

@@ -72,6 +72,13 @@ def needed(nodes: Sequence[onnx.NodeProto], names: Iterable[str], given: Collect
     return found[::-1]
 
 
+def keep_needed(model: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> None:
+    """Replace a model's nodes with those of `nodes` that its outputs need."""
+    kept = onnx.GraphProto(node=needed(nodes, (each.name for each in model.graph.output)))
+    del model.graph.node[:]
+    model.graph.node.extend(kept.node)
+
+
 def varying(model: onnx.ModelProto, fixed_shapes: Collection[str] | None = None) -> set[str]:
     """Return the values that may differ from run to run. Without `fixed_shapes`, every shape counts as fixed."""
     found = {each.name for each in inputs(model)}

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supersonic.protocol import BadInput
+from supersonic_tasks.tvm.measure.errors import Unusable
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -45,8 +46,11 @@ def read_inputs(path: str) -> dict[str, NDArray[Any]]:
     return {name: np.asarray(each, each.dtype.newbyteorder("="), order="C") for name, each in arrays.items()}
 
 
-def misfits(given: Mapping[str, NDArray[Any]], wanted: Mapping[str, tuple[Sequence[int], str]]) -> list[str]:
-    """Describe each array that is missing or unknown, or has another shape or type than the model wants."""
+def fitting_inputs(path: str, wanted: Mapping[str, tuple[Sequence[int], str]]) -> dict[str, NDArray[Any]] | None:
+    """Return the user's inputs in the model's order, if there are any. Raise `Unusable` if they do not fit it."""
+    if not path:
+        return None
+    given = read_inputs(path)
     found = [f"it lacks '{name}'" for name in wanted if name not in given]
     found += [f"the model has no input '{name}'" for name in given if name not in wanted]
     for name, (shape, kind) in wanted.items():
@@ -54,4 +58,6 @@ def misfits(given: Mapping[str, NDArray[Any]], wanted: Mapping[str, tuple[Sequen
             found.append(f"'{name}' has the shape {given[name].shape} for {tuple(shape)}")
         if name in given and given[name].dtype != kind:
             found.append(f"'{name}' has the type {given[name].dtype} for {kind}")
-    return found
+    if found:
+        raise Unusable(f"cannot take --inputs {path}: {'; '.join(found)}")
+    return {name: given[name] for name in wanted}

@@ -15,12 +15,6 @@ from supersonic_tasks.tvm.onnx.options import Shapes
 
 def read(path: Path, shapes: Shapes, examples: Shapes) -> onnx.ModelProto:
     """An input's shape comes from `shapes`, or else from `examples`."""
-    model = _parsed(path)
-    graphs.fix_shapes(model, _input_shapes(model, shapes, examples))
-    return model
-
-
-def _parsed(path: Path) -> onnx.ModelProto:
     if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
         raise Unusable("is too large: an ONNX file holds at most 2 GB, and further weights go in a file beside it")
     try:
@@ -38,6 +32,7 @@ def _parsed(path: Path) -> onnx.ModelProto:
         external_data_helper.load_external_data_for_model(model, str(path.parent))
     except (onnx.checker.ValidationError, ValueError) as error:
         raise Unusable(f"has external weights that cannot be read: {gist(error)}") from None
+    graphs.fix_shapes(model, _input_shapes(model, shapes, examples))
     return model
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import onnx
 
 from supersonic_tasks.tvm.measure import runtimes
+from supersonic_tasks.tvm.measure.errors import CallFailed
 from supersonic_tasks.tvm.measure.isolation import Result, isolated
 from supersonic_tasks.tvm.onnx import graphs
 from supersonic_tasks.tvm.onnx.graphs import Values
@@ -42,7 +43,7 @@ def every_value(model: onnx.ModelProto, inputs: Values) -> Values:
 
 
 def fixed_shapes(model: onnx.ModelProto) -> set[str]:
-    """Return the names of the values whose shapes are known before the model runs."""
+    """Return the names of the values whose shapes are known before the model runs, or none if inference fails."""
 
     def infer() -> set[str]:
         del model.graph.value_info[:]  # The shapes that a model declares may hold for only one input.
@@ -54,7 +55,10 @@ def fixed_shapes(model: onnx.ModelProto) -> set[str]:
         # A value of unknown rank has an empty shape here, just like a scalar, so both are left out.
         return {each.name for each in values if each.shape and all(isinstance(size, int) for size in each.shape)}
 
-    return isolated(infer)
+    try:
+        return isolated(infer)
+    except CallFailed:
+        return set()
 
 
 def _expose_every_value(model: onnx.ModelProto) -> None:

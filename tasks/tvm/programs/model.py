@@ -10,8 +10,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from supersonic.protocol import Artifact, BadInput, Exported, Program
+from supersonic.protocol import Artifact, BadInput, Exported, Measurement, Program
 from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing.estimates import Comparison
 from supersonic_tasks.tvm.export.recipe import Recipe
 from supersonic_tasks.tvm.kernels import operations
 from supersonic_tasks.tvm.metaschedule.decisions import Plan
@@ -86,17 +87,21 @@ class Model(ABC):
         self._pool.ask("export", source=self._source, **arguments)
         return file
 
-    def _artifacts(self, library: Path) -> list[Artifact]:
+    def _result(self, plans: Plans, library: Path, compared: Comparison, *remarks: str) -> Exported:
+        """Describe a library that `_build` wrote from these plans, and that has been checked and timed."""
         tables = sorted(library.parent.glob("database/*.json"))
         database = (Artifact("database", f"database/{each.name}", each.read_bytes()) for each in tables)
-        return [*database, Artifact("library", library.name, library.read_bytes())]
-
-    def _changes(self, plans: Plans) -> list[str]:
-        return [f"{each.name}: {Plan.parse(plans[each.name])}" for each in self.workloads if each.name in plans]
-
-    def _left_untuned(self, plans: Plans) -> str:
         names = [*self._refusals, *(each.name for each in self.workloads if each.name not in plans)]
-        return f"left untuned: {', '.join(names)}"[:400] if names else ""
+        untuned = f"left untuned: {', '.join(names)}"[:400] if names else ""
+        changes = (f"{each.name}: {Plan.parse(plans[each.name])}" for each in self.workloads if each.name in plans)
+        return Exported(
+            Measurement(compared.value, message="; ".join(filter(None, [*remarks, untuned]))),
+            "tested",
+            (*database, Artifact("library", library.name, library.read_bytes())),
+            compared.interval,
+            Measurement(compared.baseline),
+            changes=tuple(changes),
+        )
 
     def _source_of(self, program: Program) -> str:
         """Return the program as the worker takes it: a file's path, or `benchmark:NAME`."""

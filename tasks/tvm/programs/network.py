@@ -116,42 +116,29 @@ class Network(Model):
     def _exported(self, plans: Plans, schedules: Mapping[str, Schedule], remark: str) -> Exported:
         with self._checked(plans, schedules) as (library, ours), self._runtime() as runtime:
             theirs_times, our_times = timer.in_turn([runtime, ours], estimates.BLOCKS)
-            files = self._artifacts(library)
-        compared = estimates.compare(theirs_times, our_times, LAYOUT_NOISE)
+            compared = estimates.compare(theirs_times, our_times, LAYOUT_NOISE)
+            result = self._result(plans, library, compared, *self.remarks, remark)
         examples = outputs.stored(self._cases[0] / outputs.INPUTS)
-        files += artifacts.files(self._recipe_with(schedules), library.name, examples)
+        files = [*result.artifacts, *artifacts.files(self._recipe_with(schedules), library.name, examples)]
         for each in sorted(self._folder.glob(f"{REPAIRED}/*")):
             files.append(Artifact(REPAIRED, f"{REPAIRED}/{each.name}", each.read_bytes()))
-        message = "; ".join(filter(None, [*self.remarks, remark, self._left_untuned(plans)]))
-        return Exported(
-            Measurement(compared.value, message=message),
-            "tested",
-            tuple(files),
-            compared.interval,
-            Measurement(compared.baseline),
-            figures={"library ms": compared.value},
-            changes=(*(f"{name}: {each}" for name, each in schedules.items()), *self._changes(plans)),
-        )
+        changes = *(f"{name}: {each}" for name, each in schedules.items()), *result.changes
+        return replace(result, artifacts=tuple(files), figures={"library ms": compared.value}, changes=changes)
 
     @contextlib.contextmanager
     def _checked(self, plans: Plans, schedules: Mapping[str, Schedule]) -> Iterator[tuple[Path, Timer]]:
         """Build the library and run every case in an ordinary process, which stays ready to time it."""
         with tempfile.TemporaryDirectory() as scratch:
             library = self._build(plans, self._recipe_with(schedules), Path(scratch))
-            found = {case: Path(scratch, f"{case.name}.npz") for case in self._cases}
-            archives = [file for case in found for file in (case / outputs.INPUTS, found[case])]
-            with timer.started(str(library), self._pool.host.threads, archives) as ours:
-                for case, file in found.items():
-                    if difference := outputs.from_onnx_runtime(outputs.stored(file), case, self._recipe.floats):
+            with timer.started(str(library), self._pool.host.threads, self._cases, scratch) as ours:
+                for case in self._cases:
+                    found = outputs.stored(Path(scratch, f"{case.name}.npz"))
+                    if difference := outputs.from_onnx_runtime(found, case, self._recipe.floats):
                         raise Differs(difference, case)
                 yield library, ours
 
-    @contextlib.contextmanager
-    def _runtime(self) -> Iterator[Timer]:
-        with tempfile.TemporaryDirectory() as scratch:
-            archives = self._cases[0] / outputs.INPUTS, Path(scratch, "outputs.npz")
-            with timer.started(self._runtime_model, self._pool.host.threads, archives) as theirs:
-                yield theirs
+    def _runtime(self) -> contextlib.AbstractContextManager[Timer]:
+        return timer.started(self._runtime_model, self._pool.host.threads, self._cases[:1])
 
     def _recipe_with(self, schedules: Mapping[str, Schedule]) -> Recipe:
         return replace(self._recipe, schedules={name: str(each) for name, each in schedules.items()})

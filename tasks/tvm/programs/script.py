@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from supersonic.protocol import BadInput, Exported, Measurement, Program
+from supersonic.protocol import BadInput, Exported, Program
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.common.timing import estimates
 from supersonic_tasks.tvm.export.recipe import Recipe
@@ -34,15 +34,7 @@ class Script(Model):
         untuned, plans = self._untuned(), plans or {}
         with tempfile.TemporaryDirectory() as scratch:
             library = self._build(plans, self._recipe, Path(scratch))
-            compared, artifacts = self._compare(str(library), untuned, tuned=bool(plans)), self._artifacts(library)
-        return Exported(
-            Measurement(compared.value, message=self._left_untuned(plans)),
-            "tested",
-            tuple(artifacts),
-            compared.interval,
-            Measurement(compared.baseline),
-            changes=tuple(self._changes(plans)),
-        )
+            return self._result(plans, library, self._compare(str(library), untuned, tuned=bool(plans)))
 
     def _untuned(self) -> Reference:
         """Return the untuned build of the whole program, which the first call makes and times."""

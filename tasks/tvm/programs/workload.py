@@ -4,7 +4,7 @@ import math
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +18,6 @@ from supersonic_tasks.tvm.metaschedule.tiles import Machine
 from supersonic_tasks.tvm.worker.pool import Reference, WorkerPool, time_taken
 
 UNTUNED = "untuned TVM"
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """The two builds of an operator that its candidates are compared with."""
-
-    untuned: Reference
-    anchor: Reference
-    """The build that candidates are timed against: the first starting plan, or the untuned build if that fails."""
 
 
 class Workload:
@@ -46,19 +37,12 @@ class Workload:
         self._best_ratio = math.inf
         self._lock = threading.Lock()
         self._times: dict[str, float] = {}
-        self._prepared: Prepared | None = None
-
-    def prepared(self) -> Prepared:
-        """Return the reference builds, which the first call makes and times."""
-        with self._lock:
-            self._prepared = self._prepared or self._prepare()
-            return self._prepared
+        self._references: tuple[Reference, Reference] | None = None
 
     def opened(self) -> Opened:
-        prepared = self.prepared()
-        starts = tuple(Candidate(each.text()) for each in self.space.starts(prepared.anchor.milliseconds))
-        baseline = time_taken(prepared.untuned.milliseconds)
-        return Opened(self.digest, UNTUNED, baseline, starts, self.observe(starts[0].plan))
+        untuned, anchor = self._prepared()
+        starts = tuple(Candidate(each.text()) for each in self.space.starts(anchor.milliseconds))
+        return Opened(self.digest, UNTUNED, time_taken(untuned.milliseconds), starts, self.observe(starts[0].plan))
 
     def mask(self, plan: str) -> list[bool]:
         return [*self.space.mask(Plan.parse(plan)), *[False] * len(kernel_space.ACTIONS)]
@@ -77,7 +61,7 @@ class Workload:
     def checked_start(self) -> str | None:
         """Return the first starting plan if it works and beats the untuned build, and otherwise `None`."""
         try:
-            untuned, anchor = self.prepared().untuned, self.prepared().anchor
+            untuned, anchor = self._prepared()
         except Failed:
             return None
         plan = self.space.starts(anchor.milliseconds)[0].text()
@@ -92,10 +76,10 @@ class Workload:
 
     def measure(self, text: str) -> Measurement:
         """Time a plan beside the anchor, and scale their ratio by the anchor's time that the plan holds."""
-        plan, prepared = Plan.parse(text), self.prepared()
+        plan, (untuned, anchor) = Plan.parse(text), self._prepared()
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             file = f"{scratch}/candidate.so"
-            times = self._race(plan, file, prepared.untuned, [prepared.anchor.file], self._best_ratio)
+            times = self._race(plan, file, untuned, [anchor.file], self._best_ratio)
         ratio = estimates.typical_ratio(*times)
         self._best_ratio = min(self._best_ratio, ratio)
         value = plan.milliseconds * ratio
@@ -112,15 +96,20 @@ class Workload:
         arguments = {"folder": str(self.folder), "plan": self.for_tvm(plan), "file": file, "floats": self._floats}
         return self._pool.race("measure", race, **arguments)
 
-    def _prepare(self) -> Prepared:
-        untuned = self._pool.reference(self.folder)
-        file = str(self.folder / "anchor.so")
-        try:
-            first_start = self.space.starts(1)[0]
-            times = self._race(first_start, file, untuned, against=(), record=0)[0]
-            anchor = Reference(file, min(times))
-        except Failed:
-            anchor = untuned
-        identity = repr((self.digest, self._pool.context, anchor is untuned))
-        untuned = replace(untuned, milliseconds=estimates.anchor(f"{identity} untuned", untuned.milliseconds))
-        return Prepared(untuned, replace(anchor, milliseconds=estimates.anchor(identity, anchor.milliseconds)))
+    def _prepared(self) -> tuple[Reference, Reference]:
+        """Return the untuned build and the anchor, which the first call makes and times.
+
+        Candidates are timed against the anchor: the first starting plan, or the untuned build if that fails.
+        """
+        with self._lock:
+            if not self._references:
+                untuned, file = self._pool.reference(self.folder), str(self.folder / "anchor.so")
+                try:
+                    (times,) = self._race(self.space.starts(1)[0], file, untuned, against=(), record=0)
+                    anchor = Reference(file, min(times))
+                except Failed:
+                    anchor = untuned
+                identity = repr((self.digest, self._pool.context, anchor is untuned))
+                untuned = Reference(untuned.file, estimates.anchor(f"{identity} untuned", untuned.milliseconds))
+                self._references = untuned, Reference(anchor.file, estimates.anchor(identity, anchor.milliseconds))
+            return self._references

@@ -64,7 +64,7 @@ class Jobs:
         self._target = modules.host(threads)
 
     def prepare(self) -> Reply:
-        return {"target": str(self._target)}
+        return {}
 
     def load(self, source: str, recipe: Recipe, folder: str) -> Reply:
         """Import a program, list our kernels in it, and give each other operator with a design space a folder."""
@@ -112,16 +112,13 @@ class Jobs:
             module = modules.load(source, {}, self._target) if source else _callable(self._operator(folder))
             file = f"{folder}/untuned-{signed}.so"
             link(build(module, self._target), file)
-            case = Case(Path(folder))
-            case.make_inputs(signed)
-            case.load_inputs()
+            case = Case(Path(folder), signed)
             run = case.runner(tvm.runtime.load_module(file))
         results = []
         with locks.alone(), deadline(STEP_SECONDS):
             seconds = paired.seconds_of(lambda: results.append(run()))
             finite = case.expect(results[0])
-            repeats = min(20, int(0.1 / seconds))
-            for _ in range(repeats):
+            for _ in range(min(20, int(0.1 / seconds))):
                 seconds = min(seconds, paired.seconds_of(run))
         return {"milliseconds": 1000 * seconds, "finite": finite}
 
@@ -138,7 +135,6 @@ class Jobs:
         """Check a library's output, and time it beside the libraries in `against`. `race` goes to `paired.race`."""
         with locks.working():
             case = Case(Path(folder))
-            case.load_inputs()
             runners = [case.runner(tvm.runtime.load_module(each)) for each in (file, *against)]
         return harness.race(runners, lambda result: case.difference(result, Tolerance(floats, jumps=False)), **race)
 
