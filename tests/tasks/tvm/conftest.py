@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from supersonic_tasks.tvm.benchmarks.layers import Graph
+from supersonic_tasks.tvm.measure import timer
 from supersonic_tasks.tvm.measure.runtimes import import_tvm
 from supersonic_tasks.tvm.service import TvmTask
 
@@ -15,6 +16,12 @@ import_tvm()
 @pytest.fixture(scope="session")
 def task():
     return TvmTask({"shape": "batch=2"})
+
+
+@pytest.fixture
+def untimed(monkeypatch):
+    """Libraries are built, run and checked as ever, but take 3 ms to ONNX Runtime's 2. The deploys' tests time them."""
+    monkeypatch.setattr(timer, "in_turn", lambda timers, blocks: [[2.0] * blocks, [3.0] * blocks])
 
 
 @pytest.fixture(scope="session")

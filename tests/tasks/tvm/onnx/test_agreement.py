@@ -14,6 +14,8 @@ from supersonic_tasks.tvm.benchmarks import catalogue
 from tests.conftest import ROOT
 from tests.tasks.tvm.libraries import assert_close, loaded, reference, saved
 
+pytestmark = pytest.mark.usefixtures("untimed")
+
 MODELS = Path(__file__).with_name("models")
 IMAGE = "(float[1,2,4,4] x) => (float[?,?,?,?] y)"
 SESSION = """
@@ -61,7 +63,9 @@ def test_a_repaired_model_is_exported_and_its_script_repairs_it_too(task, tmp_pa
         (tmp_path / each.file).parent.mkdir(exist_ok=True)
         (tmp_path / each.file).write_bytes(each.content)
     onnx.checker.check_model(tmp_path / "model/model.onnx")
-    subprocess.run([sys.executable, tmp_path / "rebuild.pyz", file, tmp_path / "again.so"], check=True)
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError")  # TVM would import it, which takes long.
+    command = [sys.executable, tmp_path / "rebuild.pyz", file, tmp_path / "again.so"]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, check=True)
     assert_agrees(tmp_path / "resize13_scale.so", file)
     assert_agrees(tmp_path / "again.so", file)
 

@@ -19,6 +19,8 @@ from supersonic_tasks.tvm.programs import network as networks
 from supersonic_tasks.tvm.service import TvmTask
 from tests.tasks.tvm.libraries import assert_close, compiled, loaded, model_of, reference, saved
 
+pytestmark = pytest.mark.usefixtures("untimed")
+
 ONLY_FROM_THE_SCRIPT = """
 import runpy, sys
 sys.meta_path[:] = [each for each in sys.meta_path if "editable" not in repr(each).lower()]
@@ -155,20 +157,12 @@ def test_winograd_is_given_up_where_the_network_magnifies_its_rounding(task, tmp
 
 
 @pytest.mark.slow
-def test_a_loss_to_onnx_runtime_is_said_first(task, tmp_path, monkeypatch):
-    monkeypatch.setattr(networks.timer, "in_turn", lambda timers, blocks: [[2.0] * blocks, [3.0] * blocks])
-    g = Graph()
-    exported = task.export(saved(g.model(g.dense(g.input(4, 8), 8)), tmp_path), None)
-    assert exported.measurement.message == "ONNX Runtime is faster: it takes 2 ms, and the exported library 3 ms"
-    assert "library" in {each.name for each in exported.artifacts}
-
-
-@pytest.mark.slow
-def test_a_library_that_loses_is_not_left_untuned(tmp_path):
+def test_a_loss_to_onnx_runtime_is_said_first_and_the_library_is_still_tuned(tmp_path):
     g = Graph()
     exported = TvmTask({"kernels": "stock"}).export(saved(g.model(g.dense(g.input(128, 256), 256)), tmp_path), None)
+    assert exported.measurement.message == "ONNX Runtime is faster: it takes 2 ms, and the exported library 3 ms"
+    assert "library" in {each.name for each in exported.artifacts}
     assert exported.changes
-    assert "left untuned" not in exported.measurement.message
 
 
 def test_token_numbers_are_drawn_from_the_whole_table(network):
