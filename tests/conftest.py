@@ -18,7 +18,7 @@ from tests.support import SMALL
 
 ROOT = Path(__file__).parent.parent
 ISOLATED = ["unshare", "--map-root-user", "--net", "--mount", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-LONGEST = ("test_notebook", "test_faults", "test_install", "test_evaluation", "test_search", "test_algorithms")
+LONGEST = ("test_notebook", "test_faults", "test_install", "test_builds", "test_search", "test_algorithms")
 
 
 gc.set_threshold(OBJECTS_PER_COLLECTION)

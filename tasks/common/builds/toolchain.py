@@ -1,5 +1,6 @@
 """Finds a clang and its own `opt`: the user's, else one on PATH, else the pinned one."""
 
+import functools
 import hashlib
 import os
 import platform
@@ -98,8 +99,14 @@ def objdump_of(compiler: Sequence[str]) -> str:
 def version(tool: str, product: str) -> tuple[str, str]:
     """Return a tool's `--version` text, and its version number, which is "" unless the tool is `product`."""
     try:
-        banner = execution.run([tool, "--version"], Limits(20)).stdout.decode(errors="replace")
+        path = shutil.which(tool) or tool
+        banner = _banner(os.path.abspath(path), os.stat(path).st_mtime_ns)
     except OSError:
         return "", ""
     match = re.search(rf"{product} version (\d+\.\d+\.\d+)", banner)
     return banner, match[1] if match else ""
+
+
+@functools.cache
+def _banner(path: str, _modified: int) -> str:
+    return execution.run([path, "--version"], Limits(20)).stdout.decode(errors="replace")

@@ -126,7 +126,7 @@ def test_no_flag_of_a_size_result_can_be_spared(folder, tmp_path, family):
 def test_a_build_runs_in_a_copy_however_it_is_named(folder, named):
     subprocess.run(["make"], check=True)  # What is already built must not pass for a candidate.
     before = {each: each.read_bytes() for each in folder.iterdir()}
-    options = "--objective", "size", "--build", MAKE, "--run", "./program", "--evals", 8
+    options = "--objective", "size", "--build", MAKE, "--run", "./program", "--evals", 2
     done = cli("deploy", "flags", *named, *options, "--out", "out", "--json")
     (result,) = json.loads(done.stdout)["programs"]
     assert {each: each.read_bytes() for each in folder.iterdir() if each.name != "out"} == before

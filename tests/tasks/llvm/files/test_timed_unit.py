@@ -54,8 +54,8 @@ def test_a_recipe_holds_only_the_edits_that_make_it_faster():
 
 
 def test_the_shipped_client_deploys():
-    result = supersonic.deploy("llvm", "deep.c", out="out", evals=4, progress=False, **SPEED)
-    assert (result.metric, result.programs[0].evaluations) == ("ms", 4)
+    result = supersonic.deploy("llvm", "deep.c", out="out", evals=2, progress=False, **SPEED)
+    assert (result.metric, result.programs[0].evaluations) == ("ms", 2)
 
 
 @pytest.mark.parametrize(

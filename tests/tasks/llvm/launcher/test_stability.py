@@ -9,12 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from supersonic.protocol import Candidate, Program
 from supersonic_tasks.common.binary import objects
 from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.llvm.launcher import recipes
 from supersonic_tasks.llvm.launcher.recipes import Recipe, Recipes
-from supersonic_tasks.llvm.service import LlvmTask
 from tests.tasks.llvm.launching import LAUNCHER, exported_build
 
 pytestmark = pytest.mark.usefixtures("faults")
@@ -86,11 +84,7 @@ def test_debug_information_does_not_change_gccs_firmware():
 
 
 def test_libtools_second_compilation_is_not_stale(clang):
-    task = LlvmTask({"build": f"make CC='{clang}' libwords.la", "binary": ".libs/libwords.so"})
-    exported = task.export(Program("libtool", "libtool"), Candidate(json.dumps({"help.c": FRAME})))
-    assert not exported.refused
-    Path("out").mkdir()
-    Path("out/recipes.json").write_bytes(exported.artifacts[0].content)
+    exported_build("libtool", f"make CC='{clang}' libwords.la", {"help.c": FRAME}, ".libs/libwords.so")
     assert replayed("libtool", f"make CC='{LAUNCHER} {clang}' help.lo") == ("", [])
 
 

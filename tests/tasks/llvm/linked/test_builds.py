@@ -13,6 +13,7 @@ import pytest
 
 import supersonic
 from supersonic import BadInput
+from supersonic.deploy import artifacts
 from supersonic.protocol import Candidate, Program
 from supersonic_tasks.common.binary import objects
 from supersonic_tasks.common.builds import toolchain
@@ -44,6 +45,7 @@ test: program
 \t./program | cmp - expected
 """
 LTO = "-Oz -flto -ffunction-sections"
+FRAME = "opt:frame-pointer=all"
 LLD = "-fuse-ld=lld -Wl,--gc-sections,--icf=all"
 
 
@@ -122,6 +124,7 @@ def test_the_reported_size_is_what_the_build_then_gives(project, clang, tmp_path
     assert {each.check for each in result.programs} - {"baseline"} == {"tested"}
     assert any(".text" in line or ".eh_frame" in line for line in whole.changes)
     assert any(line.endswith("  a1") for line in whole.changes)
+    assert any(line.startswith("Stack frames") for line in whole.changes)
     assert ("ThinLTO" in result.programs[0].note) == ("thin" in cflags)
 
     subprocess.run(build, shell=True, check=True)
@@ -150,7 +153,7 @@ def test_an_in_source_cmake_build_is_tuned_without_being_touched(project, tmp_pa
 def test_a_check_that_links_again_still_tests_the_file(project, clang):
     build = make(clang, LTO, LLD)
     task = LlvmTask({"build": build, "binary": "program", "check": f"rm program && {build} test"})
-    assert task.export(Program("."), Candidate("opt:frame-pointer=all")).check == "tested"
+    assert task.export(Program("."), Candidate(FRAME)).check == "tested"
 
 
 def test_a_build_that_reads_its_dependency_files_is_tested(project):
@@ -165,11 +168,11 @@ def test_a_build_that_reads_its_dependency_files_is_tested(project):
 
 
 def test_a_link_recipe_is_checked_again_in_every_build(project, clang, tmp_path):
-    result, out = deploy(make(clang, LTO, LLD), check="true"), tmp_path / "out"
-    (whole,) = result.programs
-    assert (whole.check, whole.note) == ("unchecked", "--check does not run it")
-    assert any(line.startswith("Stack frames") for line in whole.changes)
-    launcher, recipes = (out / whole.artifacts[name] for name in ("launcher", "recipes"))
+    task = LlvmTask({"build": make(clang, LTO, LLD), "binary": "program", "check": "true"})
+    whole, out = task.export(Program("."), Candidate(FRAME)), tmp_path / "out"
+    assert (whole.check, whole.measurement.message) == ("unchecked", "--check does not run it")
+    written = artifacts.write(whole.artifacts, out, ".")
+    launcher, recipes = out / written["launcher"], out / written["recipes"]
 
     done = launched(clang, launcher, recipes, "-Oz", LLD)
     assert done.returncode == 0
@@ -260,7 +263,8 @@ def test_a_new_library_call_is_allowed_if_the_link_finds_it(project, clang, tmp_
 
 @pytest.mark.slow
 def test_run_checks_the_output_and_reports_the_time(project, clang):
-    (whole,) = deploy(make(clang, LTO, LLD), run="./program", evals=1).programs
+    task = LlvmTask({"build": make(clang, LTO, LLD), "binary": "program", "run": "./program && sleep 0.03"})
+    whole = task.export(Program("."), Candidate(FRAME))
     assert (whole.check, whole.figures["ms after"] > 0) == ("tested", True)
     assert whole.changes[-1].startswith("Run time")
 
@@ -366,7 +370,7 @@ def test_cmake_is_followed_and_takes_the_launcher(project, clang, tmp_path):
 )
 def test_a_build_that_cannot_be_tuned_is_refused_with_the_cause(project, clang, build, cause):
     with pytest.raises(BadInput, match=cause):
-        deploy(build.format(clang=clang))
+        LlvmTask({"build": build.format(clang=clang), "binary": "program"}).open(Program("."))
 
 
 @pytest.mark.parametrize(
