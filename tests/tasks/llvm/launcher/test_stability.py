@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -83,6 +84,7 @@ def test_debug_information_does_not_change_gccs_firmware():
     assert file("firmware/app.elf").loaded == file("out/linked/app.elf").loaded
 
 
+@pytest.mark.skipif(not shutil.which("libtool"), reason="needs libtool")
 def test_libtools_second_compilation_is_not_stale(clang):
     exported_build("libtool", f"make CC='{clang}' libwords.la", {"help.c": FRAME}, ".libs/libwords.so")
     assert replayed("libtool", f"make CC='{LAUNCHER} {clang}' help.lo") == ("", [])

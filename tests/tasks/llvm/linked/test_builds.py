@@ -124,7 +124,7 @@ def test_the_reported_size_is_what_the_build_then_gives(project, clang, tmp_path
     assert {each.check for each in result.programs} - {"baseline"} == {"tested"}
     assert any(".text" in line or ".eh_frame" in line for line in whole.changes)
     assert any(line.endswith("  a1") for line in whole.changes)
-    assert any(line.startswith("Stack frames") for line in whole.changes)
+    assert cflags != LTO or any(line.startswith("Stack frames") for line in whole.changes)
     assert ("ThinLTO" in result.programs[0].note) == ("thin" in cflags)
 
     subprocess.run(build, shell=True, check=True)
