@@ -20,7 +20,7 @@ demo: setup
 	$(BIN)/supersonic run llvm --test hoedown --out runs/demo \
 	    --states Features,Word2vec --rewards relative_measure,func --algorithms PPO,DQN \
 	    --survey 1600 --validation 4 --steps 1000 --evals 12 --tune-trials 2
-	$(BIN)/python -m AE.benchmarks.methods runs/demo/shipped --language c++ --evals 1
+	$(BIN)/python -m AE.benchmarks.methods runs/demo/shipped --language c++ --evals 0
 
 notebook: setup
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh docker/entry.sh notebook

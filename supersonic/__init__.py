@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from supersonic.commands.demo import demo_run as demo_run
     from supersonic.commands.deploy import deploy as deploy
+    from supersonic.commands.export import export as export
+    from supersonic.commands.export import load_policy as load_policy
     from supersonic.commands.listing import list as list
     from supersonic.commands.make_env import make_env as make_env
     from supersonic.commands.run import run as run
@@ -48,7 +50,9 @@ _HOMES = {
     "demo_run": "commands.demo",
     "deploy": "commands.deploy",
     "doctor": "commands.upkeep.doctor",
+    "export": "commands.export",
     "list": "commands.listing",
+    "load_policy": "commands.export",
     "make_env": "commands.make_env",
     "promote": "commands.upkeep.promote",
     "resume": "commands.upkeep.resume",

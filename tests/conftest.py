@@ -36,7 +36,7 @@ def _installed_plugin(tmp_path_factory):
     info = site / "locks-1.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: locks\nVersion: 1\n")
-    puzzles = "Cue", "Enable", "CartPole", "Field", "Switches"
+    puzzles = "Cue", "Enable", "CartPole", "Field", "Switches", "Tiles"
     others = (f"{name.lower()} = tests.puzzles:{name}\n" for name in puzzles)
     (info / "entry_points.txt").write_text("[supersonic.tasks]\nlocks = tests.locks:Locks\n" + "".join(others))
     with pytest.MonkeyPatch.context() as patch:

@@ -9,12 +9,10 @@ from pathlib import Path
 
 from supersonic.protocol import (
     ActionSet,
-    Artifact,
     BadInput,
     Candidate,
     Choice,
     Description,
-    Exported,
     Measurement,
     Observation,
     Opened,
@@ -22,7 +20,7 @@ from supersonic.protocol import (
     Task,
 )
 
-CUE_OPTIMUM, ENABLE_OPTIMUM, CARTPOLE_OPTIMUM = 0.9**-10, (1.02 * 0.7) ** -5, 101
+CUE_OPTIMUM, ENABLE_OPTIMUM = 0.9**-10, (1.02 * 0.7) ** -5
 
 
 def write_programs(folder, numbers):
@@ -45,11 +43,6 @@ class Puzzle(Task):
 
     def apply(self, program, candidate, action):
         return Candidate(f"{candidate.plan} {action}".strip())
-
-    def export(self, program, candidate):
-        candidate = candidate or Candidate("")
-        artifact = Artifact("plan", "plan.txt", candidate.plan.encode())
-        return Exported(self.measure(program, candidate), "tested", (artifact,))
 
 
 class Cue(Puzzle):
@@ -97,6 +90,42 @@ class Enable(Puzzle):
             cost *= {"inline": 1.02, "fold": 0.7 if ready else 1, "dce": 0.97, "nop": 1}[action]
             ready = action == "inline" or (ready and action != "fold")
         return cost, ready
+
+
+class Tiles(Puzzle):
+    """Each of ten loops takes one tile size, which replaces any other. The larger its body, the smaller the best size.
+
+    A choice looks the same whatever size its loop has now, and the measurement is not split.
+    """
+
+    SIZES = ("1", "2", "3")
+
+    def describe(self):
+        return Description("tiles", "cost", (ActionSet("edits", self.SIZES),), "1", ("one",), choice_features=("body",))
+
+    def observe(self, program, candidate):
+        return Observation("loops", (1.0,))
+
+    def mask(self, program, candidate, action_set):
+        return [False] * len(self.SIZES)
+
+    def choices(self, program, candidate, action_set):
+        sizes = candidate.plan or "0" * 10
+        bodies = enumerate(self.bodies(program))
+        return [Choice(size, str(at), (body,)) for at, body in bodies for size in self.SIZES if size != sizes[at]]
+
+    def apply_at(self, program, candidate, action, site):
+        sizes = candidate.plan or "0" * 10
+        return Candidate(sizes[: int(site)] + action + sizes[int(site) + 1 :])
+
+    def measure(self, program, candidate):
+        sizes = map(int, candidate.plan or "0" * 10)
+        return Measurement(
+            sum(10 + (size + body - 3) ** 2 for size, body in zip(sizes, self.bodies(program), strict=True))
+        )
+
+    def bodies(self, program):
+        return random.Random(seed(program)).choices((0.0, 1.0, 2.0, 3.0), k=10)
 
 
 class CartPole(Puzzle):

@@ -18,7 +18,7 @@ from supersonic.cli.main import execute
 
 COMMAND = [sys.executable, "-m", "supersonic"]
 STRACE = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto,sendmsg,sendmmsg,bind", "-o"]
-SMALL = {"survey": 500, "steps": 1200, "evals": 3, "validation": 6, "jobs": 1, "progress": False}
+SMALL = {"survey": 500, "steps": 3000, "evals": 3, "validation": 6, "jobs": 1, "progress": False}
 
 
 def cli(*arguments, **options):

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from AE.harness.deploys import cold_store, install_tasks
+from AE.harness.deploys import cold_store
 from AE.harness.timing import seconds_of
 from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.fork_server import WarmTool
@@ -43,8 +43,8 @@ class ClockedTask(LlvmTask):
 
 def main() -> None:
     with cold_store() as scratch:
-        install_tasks(scratch, {"clocked": "AE.benchmarks.overhead:ClockedTask"})
-        command = ["-m", "supersonic", "deploy", "clocked", *sys.argv[1:], "--jobs", "1", "--out", f"{scratch}/out"]
+        task = f"{__file__}:ClockedTask"
+        command = ["-m", "supersonic", "deploy", task, *sys.argv[1:], "--jobs", "1", "--out", f"{scratch}/out"]
         wall = seconds_of([sys.executable, *command], env=os.environ | {LOG: f"{scratch}/times"})
         tools = sum(map(float, (scratch / "times").read_text().split()))
     print(f"{wall:.2f} s in all, {tools:.2f} s in the tools; the framework's share is {1 - tools / wall:.1%}")

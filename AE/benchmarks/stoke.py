@@ -13,12 +13,16 @@ import numpy as np
 
 from AE.harness import command, debian
 from AE.harness.deploys import deployed
-from AE.harness.search import best_after, search
+from AE.harness.search import best_after, negated, search
 from AE.peers.engine import fixed
-from AE.report.leads import lead
+from AE.report import leads
 from AE.report.markdown import Table
 from AE.storage.records import kept
+from supersonic.deploy import guided
+from supersonic.deploy.methods import Method
 from supersonic.environment.evaluator import Evaluator
+from supersonic.learning.client import Client
+from supersonic.learning.components import Components
 from supersonic.protocol import BadInput, Program
 from supersonic.protocol.connection import TaskSpec
 from supersonic.storage.provenance import cores
@@ -26,7 +30,7 @@ from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.stoke.benchmarks import random_kernels
 from supersonic_tasks.stoke.engine.settings import SETTINGS
 from supersonic_tasks.stoke.search.plan import Plan, run_chunk
-from supersonic_tasks.stoke.service import StokeTask
+from supersonic_tasks.stoke.service import CLIENT, StokeTask
 
 PROJECTS = (
     *("bzip2", "expat", "libdeflate", "libjsoncpp", "ninja-build"),
@@ -35,7 +39,7 @@ PROJECTS = (
 """Each compiles without being configured first."""
 OF_THE_CORPUS = ("gumbo", "hoedown", "libpng", "lz4", "zlib", "argon2")
 KINDS = ("latency", "throughput", "call", "array")
-CHUNKS, KERNELS = 13, 40
+CHUNKS, KERNELS = (1, 4, 12), 40
 """The first evaluation is of the start."""
 
 
@@ -83,23 +87,28 @@ def _ratios(result: dict[str, Any]) -> list[float]:
 
 
 def methods() -> None:
-    """The client beside `prior` and each fixed setting, on unseen kernels. The gains are of estimated cycles."""
+    """The client beside its controls and each fixed setting, on unseen kernels. The gains are of estimated cycles.
 
-    def gains(seed: int) -> list[list[float]]:
-        subject = evaluator.open(Program(f"{seed}.c", content=random_kernels.source(seed).encode()))
-        searches = (search(evaluator, subject, fixed([name]) if name in SETTINGS else name, CHUNKS) for name in names)
-        return [[best_after(spent, each.problem.curve) for spent in (1 + CHUNKS // 3, CHUNKS)] for each in searches]
+    The first chunk is the rollout. Each kernel is searched with three seeds.
+    """
 
-    controls = "client", "prior", "random"
-    spec, names = TaskSpec("stoke", {"remember": "no", "proposals": "100000"}), (*controls, *SETTINGS)
+    def gains(number: int, seed: int) -> list[list[float]]:
+        subject = evaluator.open(Program(f"{number}.c", content=random_kernels.source(number).encode()))
+        searches = (search(evaluator, subject, each, CHUNKS[-1], seed=seed) for each in ways.values())
+        return [[best_after(spent, each.problem.curve) for spent in CHUNKS] for each in searches]
+
+    spec = TaskSpec("stoke", {"remember": "no", "proposals": "100000"})
     with Evaluator(spec, logged=False) as evaluator, ThreadPoolExecutor(cores()) as pool:
-        found = list(pool.map(gains, range(random_kernels.COUNT, random_kernels.COUNT + KERNELS)))
-    early, late = (dict(zip(names, each, strict=True)) for each in np.transpose(found))
-    table = Table("method", f"{CHUNKS // 3} chunks", f"{CHUNKS - 1} chunks", "the client's first over its last (95%)")
-    for name in (*controls, max(SETTINGS, key=lambda name: geometric_mean(late[name]))):
-        ahead = "" if name == "client" else lead(early["client"], late[name])
-        table.add(f"`{name}`", geometric_mean(early[name]), geometric_mean(late[name]), ahead)
-    print(table)
+        client = negated(Client.load(CLIENT))
+        ways: dict[str, str | Method] = {"client": "client", "prior": "prior", "random": "random"}
+        ways["negated"] = guided.by_client(client, client.policy(Components()))
+        controls, ways = list(ways), ways | {name: fixed([name]) for name in SETTINGS}
+        numbers = range(random_kernels.COUNT, random_kernels.COUNT + KERNELS)
+        found = np.exp(np.log([list(pool.map(gains, numbers, [seed] * KERNELS)) for seed in range(3)]).mean(axis=0))
+    ratios = dict(zip(ways, found.transpose(1, 0, 2), strict=True))
+    shown = *controls, max(SETTINGS, key=lambda name: geometric_mean(ratios[name][:, -1]))
+    runs = [(name, chunks) for name in shown for chunks in CHUNKS]
+    print(leads.table(runs, np.hstack([ratios[name] for name in shown]), "geomean"))
 
 
 def engine() -> None:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from AE.harness.timing import in_turns
@@ -11,6 +11,7 @@ from supersonic.deploy import artifacts, optimise, preparing
 from supersonic.deploy.methods import Method
 from supersonic.environment.evaluator import Evaluator, Subject
 from supersonic.environment.problem import Budget, RealProblem
+from supersonic.learning.client import Client
 from supersonic.learning.components import Components
 from supersonic.protocol import ActionSet, Candidate, Exported, SuperSonicError
 from supersonic.protocol.values import DEFAULT_ACTIONS
@@ -55,6 +56,12 @@ def search(
     began, times, budget = time.monotonic(), [0.0], Budget(evaluations, time.time() + seconds)
     asked = evaluator, subject, actions or evaluator.description.action_set(DEFAULT_ACTIONS), method, budget, seed
     return Search(optimise.explore(*asked, lambda: times.append(time.monotonic() - began)), times)
+
+
+def negated(client: Client) -> Client:
+    """Return the client with every score's sign turned. It shows how much the policy decides."""
+    prior = replace(client.prior, usual_scores=-client.prior.usual_scores)
+    return replace(client, network=client.network.negated(), prior=prior)
 
 
 def best_after(evaluations: int, curve: Sequence[tuple[int, float]]) -> float:

@@ -19,8 +19,8 @@ from supersonic.cli.task_command import TaskCommand
 def supersonic() -> None:
     """Find, tune and deploy the reinforcement-learning agent that suits a compiler task.
 
-    TASK is an installed task, such as llvm, or the address of a service. PROGRAM is a file, a folder
-    or a benchmark. `supersonic COMMAND TASK --help` shows the task's own options too.
+    TASK is an installed task, such as llvm, a class as FILE.py:Class, or the address of a service. PROGRAM is a file,
+    a folder or a benchmark. `supersonic COMMAND TASK --help` shows the task's own options too.
     """
 
 
@@ -65,12 +65,23 @@ def tune(as_json: bool, **arguments: Any) -> None:
     "--method", metavar="NAME", help="In the client's place: prior, random, greedy, genetic, ranked or untrained."
 )
 @click.option("--actions", metavar="NAME", help="The action set for random, greedy or genetic.")
-@count("--evals", "Evaluations for each program. Default: 30 or a whole walk, or no limit with --budget.")
+@count("--evals", "Evaluations for each program; 0 is the policy alone. Default: 30, or no limit with --budget.")
 @budget("to search each program")
 @STAGE
 def deploy(as_json: bool, **arguments: Any) -> int:
     """Optimise programs with a client."""
     return show_result(verbs.deploy(**arguments), arguments["out"], as_json)
+
+
+@supersonic.command()
+@click.argument("run")
+@click.option("--format", metavar="NAME", help="python, c or onnx. Default: by the file's suffix, .py, .h or .onnx.")
+@click.option("--out", required=True, metavar="FILE", help="The file to write.")
+@JSON
+def export(as_json: bool, **arguments: Any) -> None:
+    """Write a client's policy as code, for your own compiler."""
+    file = str(verbs.export(**arguments))
+    click.echo(json.dumps({"export": file}) if as_json else file)
 
 
 @supersonic.command("list", cls=TaskCommand)

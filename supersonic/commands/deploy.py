@@ -43,9 +43,9 @@ def deploy(
 ) -> Result:
     """Optimise each program, and write its artifacts and result.json into `out`.
 
-    `evals` and `budget` are for each program; with neither, it gets 30 evaluations. With no programs, it takes the
-    task's test benchmarks. `components` are your own functions that the client was trained with.
-    Other keywords are the task's options.
+    `evals` and `budget` are for each program; with neither, it gets 30 evaluations. With `evals=0` the policy
+    decides with no search. With no programs, it takes the task's test benchmarks. `components` are your own functions
+    that the client was trained with. Other keywords are the task's options.
     """
     request = DeployRequest(
         task=task_spec(task, options),
@@ -86,7 +86,8 @@ class DeployJob:
         """Deploy on each program that the run has no result for. `verb` is the command that the user gave."""
         request = self.request
         preflight.record(run, self._context, self._checks, verb, request.seed)
-        evals = request.evals or (math.inf if request.budget else default_evals([self.method.action_set]))
+        usual = math.inf if request.budget else default_evals(self.method.action_set)
+        evals = usual if request.evals is None else request.evals
         limits = SearchLimits(evals, seconds(request.budget), request.seed)
         return Batch(run, self._context, self.method, limits).deploy(self._programs)
 

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from supersonic.environment.encoder import ChoiceInputs, Encoder
+from supersonic.environment.encoder import Encoder
 from supersonic.environment.episode import Episode
 from supersonic.environment.evaluator import Evaluator, Subject
 from supersonic.environment.gym_env import TaskEnv
 from supersonic.environment.problem import Budget, RealProblem
-from supersonic.environment.rewarder import Rewarder
 from supersonic.learning.components import Component
 from supersonic.learning.training.knobs import defaults
 from supersonic.policy_definition.policy_define import SuperOptimizer
@@ -41,6 +40,8 @@ def make_env(
     Close it to end the task's service.
     """
     check_counts(evals=evals)
+    if not evals:
+        raise BadInput("an environment's episode needs at least one evaluation")
     space = SuperOptimizer([state], [reward])
     with contextlib.ExitStack() as stack:
         evaluator = stack.enter_context(Evaluator(task_spec(task, options), logged=False))
@@ -51,8 +52,6 @@ def make_env(
             raise BadInput("an environment needs at least one program with something to tune")
         observations = [each.opened.observation for each in subjects]
         fitted = space.components.state(space.StateFunctions[0]).fit(observations, space.bert_model, evaluator.store)
-        if (factor := fitted.fitted.arrays.get("factor")) is not None:
-            factor[factor == 0] = 1  # What is alike at every start may still change during an episode.
         chosen = space.components.reward(space.RewardFunctions[0])
         function = functools.partial(chosen.function, **chosen.arguments(defaults(chosen.knobs), space.weights))
 
@@ -60,16 +59,16 @@ def make_env(
             subject = subjects[rng.integers(len(subjects))]
             budget, seed = Budget(evals + 1), [int(rng.integers(2**63))]  # The start is measured too.
             problem = RealProblem(evaluator, subject, action_set, budget, seed=seed)
-            problem.slots = encoder.slots
+            problem.slots = slots
             episode = problem.begin(problem.start())
             if episode is None:
                 raise SuperSonicError(f"the start candidate of {subject.program.name} fails")
             return episode
 
         listed_choices = [RealProblem(evaluator, each, action_set, Budget()).start().choices for each in subjects]
-        inputs = ChoiceInputs.fit(fitted, [choice for each in listed_choices for choice in each])
-        encoder = Encoder(inputs, action_set.actions, evals, min(SLOTS, max(map(len, listed_choices))))
-        return TaskEnv(begin, encoder, Rewarder(function), on_close=stack.pop_all().close)
+        encoder = Encoder.fit(fitted, action_set.actions, [choice for each in listed_choices for choice in each])
+        slots = min(SLOTS, max(map(len, listed_choices)))
+        return TaskEnv(begin, encoder, slots, function, stack.pop_all().close)
 
 
 def _opened(evaluator: Evaluator, programs: Sequence[Program]) -> Iterator[Subject]:

@@ -80,6 +80,6 @@ class RunJob:
                 run.journal.remember("tuned", True)
         method = prepare(context.evaluator, MethodChoice(client={"folder": str(run.client)}), context.components)
         each = max((began + total - time.time()) / math.ceil(len(self._tests) / context.jobs), LEAST_DEPLOY_SECONDS)
-        evals = effort.evals or default_evals([method.action_set])
+        evals = default_evals(method.action_set) if effort.evals is None else effort.evals
         limits = SearchLimits(evals, run.journal.remember_once("seconds to deploy", each), effort.seed)
         return Batch(run, context, method, limits).deploy(self._tests)

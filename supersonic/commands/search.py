@@ -8,6 +8,7 @@ from typing import Any
 
 from supersonic.commands import preflight
 from supersonic.deploy.context import CommandContext, Execution, open_context
+from supersonic.learning.client import Client
 from supersonic.learning.components import Components
 from supersonic.policy_definition.policy_define import SuperOptimizer
 from supersonic.policy_definition.programs import Names, listed
@@ -16,7 +17,7 @@ from supersonic.protocol.connection import task_spec
 from supersonic.protocol.errors import choose
 from supersonic.report.writing import reported
 from supersonic.search import survey
-from supersonic.search.combinations import find_winner
+from supersonic.search.combinations import distinct_states, find_winner
 from supersonic.search.dividing import divide
 from supersonic.search.leaderboard import Leaderboard
 from supersonic.search.runner import TrialRunner
@@ -36,6 +37,7 @@ def search(task: str, programs: Names | None = None, *, out: str | os.PathLike[s
     - `budget`: the time for the whole command, such as "10m".
     - `trials`: how many combinations to try (default: all), and `strategy`: how the next is chosen.
     - `survey`: the evaluations that all trials learn from, and `training`: the programs that they are spread over.
+    - `client`: an earlier client, whose learned start the survey goes on from.
     - `steps`: the length of each trial's training.
     - `validation`: how many programs score a trial, and `evals`: the evaluations that each of those gets.
     - `seed`, `jobs`, `progress`, and `ray_address`: a cluster to run the trials on.
@@ -58,6 +60,7 @@ def read_arguments(
     space, budget = keywords.pop("policy", None) or SuperOptimizer(), keywords.pop("budget", None)
     if not isinstance(space, SuperOptimizer):
         raise BadInput(f"policy must be a SuperOptimizer, not {space!r}")
+    earlier = Client.load(Path(folder)) if (folder := keywords.pop("client", None)) else None
     request = SearchRequest(
         command=command,
         task=task_spec(task, keywords),
@@ -66,6 +69,8 @@ def read_arguments(
         effort=replace(effort, strategy=choose("strategy", effort.strategy, STRATEGIES)),
         budget=budget,
     )
+    if earlier:
+        request = replace(request, start=earlier.start, seen=earlier.training)
     return request, execution, space.components
 
 
@@ -78,7 +83,9 @@ class SearchJob:
         """`held_out` are the digests of test programs, which must not be trained on."""
         description, space = context.evaluator.description, request.space
         self.request = replace(request, provenance=request.provenance or provenance(description))
-        self._context = context
+        self._context, offered = context, {name for each in description.action_sets for name in each.actions}
+        if request.start and offered.isdisjoint(request.start):
+            raise BadInput(f"the start of --client has no action of task '{description.name}': it is for another task")
         if (out / survey.FILE).exists():
             self._setup = TrialSetup.load(context, self.request, out)
             programs = self._setup.programs_for_workers()
@@ -88,6 +95,8 @@ class SearchJob:
         measured = next(iter(self._setup.survey.subjects.values())).opened.baseline.costs
         if "weight" in space.rewards and measured and not any(map(space.weights.get, measured)):
             raise BadInput(f"task '{description.name}' measures {', '.join(measured)}, and none of that has a weight")
+        if left_out := distinct_states(description, self._setup)[1]:
+            context.progress.say(left_out)
         self._checks = preflight.require(context, out, programs, preflight.models(space.states, space.bert_model))
 
     def carry_on(self, run: Run, verb: str) -> Leaderboard:

@@ -39,7 +39,7 @@ class Batch:
     def __init__(self, run: Run, context: CommandContext, method: PreparedMethod, limits: SearchLimits) -> None:
         self._run, self._context, self._evaluator = run, context, context.evaluator
         self._method, self._limits = method, limits
-        self._counts_evals = math.isfinite(limits.evals)
+        self._counts_evals = 0 < limits.evals < math.inf
         self._work = limits.evals if self._counts_evals else 1  # What one program adds to the progress.
         self._ended: list[ProgramResult] = []
         self._busy: set[str] = set()
@@ -182,7 +182,7 @@ class Batch:
             description,
             options=dict(self._evaluator.connection.spec.settings),
             actions=self._method.action_set.name,
-            evals=limits.evals if self._counts_evals else None,
+            evals=limits.evals if math.isfinite(limits.evals) else None,
             seconds=limits.seconds if math.isfinite(limits.seconds) else None,
             seed=limits.seed,
             jobs=self._context.jobs,

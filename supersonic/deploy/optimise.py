@@ -1,5 +1,6 @@
 """Optimises one program: searches it, and then exports the best candidate that passes its check."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from supersonic.protocol import ActionSet, Candidate, SuperSonicError
 from supersonic.storage.result import Baseline, ProgramResult
 
 EVALS = 30
+NO_SEARCH_WEIGHT = 0.7
 FINALISTS = 3
 """At most this many candidates of a timed task are exported. With more tries, noise would pass as a gain."""
 
@@ -30,11 +32,13 @@ class Found:
     """Why the first candidate failed, if all of them did."""
     notes: Sequence[str] = ()
     """What the task said of the program's parts."""
+    measured: bool = True
+    """Whether the search measured the finalists. If not, the next is tried only if one fails its check."""
 
 
-def default_evals(action_sets: Iterable[ActionSet]) -> int:
+def default_evals(action_set: ActionSet) -> int:
     """Return the usual budget of evaluations, or more if the start and one whole walk need more."""
-    return max(EVALS, *(each.walk + 1 for each in action_sets))
+    return max(EVALS, action_set.walk + 1)
 
 
 def explore(
@@ -49,7 +53,7 @@ def explore(
     """Search one program, and return the problem with all that was measured. Trials are scored by this too."""
     # The seed depends on the program's content, so that its result does not depend on which others are deployed.
     entropy = [seed, *subject.program.digest.encode()[:32]]
-    problem = RealProblem(evaluator, subject, action_set, budget, method.actions, on_evaluation, [*entropy, 1])
+    problem = RealProblem(evaluator, subject, action_set, budget, on_evaluation, [*entropy, 1])
     method.run(problem, np.random.default_rng(entropy))
     return problem
 
@@ -62,6 +66,33 @@ def gains(problem: RealProblem) -> list[Candidate]:
     return [candidate for _, candidate in sorted(better, key=lambda each: -each[0])]
 
 
+def unmeasured(problem: RealProblem) -> list[Candidate]:
+    """Return what a method proposed and had no budget to measure. Where actions search, a start is the baseline."""
+    nothing = problem.subject.opened.starts[0].plan if problem.searches else None
+    return [
+        each
+        for each in dict.fromkeys(problem.proposals)
+        if each.plan not in {*problem.measured, *problem.failed, nothing}
+    ]
+
+
+def score(problem: RealProblem) -> float:
+    """Return a search's gain over all the budgets up to its own, as a weighted geomean.
+
+    `NO_SEARCH_WEIGHT` goes to the rollout. The rest is shared in proportion to one over the budget.
+    """
+    budgets = np.arange(2, max(int(problem.budget.evaluations), 2) + 1)
+    bests = [max([1.0, *(ratio for spent, ratio in problem.curve if spent <= each)]) for each in budgets]
+    searched = float(np.average(np.log(bests), weights=1 / budgets))
+    return math.exp(NO_SEARCH_WEIGHT * math.log(first_gain(problem)) + (1 - NO_SEARCH_WEIGHT) * searched)
+
+
+def first_gain(problem: RealProblem) -> float:
+    """Return what a deploy with no evaluations would have gained, given a search that has measured its proposal."""
+    measured = (problem.measured[each.plan][0].ratio for each in problem.proposals if each.plan in problem.measured)
+    return max(next(measured, 1.0), 1.0)
+
+
 def found_by(problem: RealProblem) -> Found:
     """Pick the finalists from the candidates that beat the baseline.
 
@@ -69,6 +100,8 @@ def found_by(problem: RealProblem) -> Found:
     was timed at another moment, and a task may hand over its own best even where that loses.
     """
     timed = problem.evaluator.description.timed
+    if not problem.evaluations and (proposals := unmeasured(problem)):
+        return Found([*proposals, *gains(problem)], 0, (), measured=False)
     finalists = gains(problem)[: FINALISTS if timed or problem.searches else None]
     if timed and not finalists and (measured := list(problem.measured.values())):
         gain, place = max(measured, key=lambda each: each[0].ratio)
@@ -82,7 +115,9 @@ def export(
     """Export the first finalist that is correct and still a gain, else the baseline. Return its result and itself."""
     program, opened = subject.program, subject.opened
     refusals, failed = [], []
-    for candidate in (*found.finalists, None):
+    waiting: list[Candidate | None] = [*found.finalists, None]
+    while waiting:
+        candidate = waiting.pop(0)
         exported = evaluator.connection.export(program, candidate)
         measurement, baseline = exported.measurement, exported.baseline or opened.baseline
         if not measurement.ok:
@@ -92,12 +127,14 @@ def export(
         ratio = evaluator.description.ratio(baseline.value, measurement.value)
         if candidate and min([ratio, *exported.interval[:1]]) <= 1:
             refusals.append("no better than the baseline when measured afresh")
+            waiting = waiting if found.measured else [None]
             continue
         notes = [measurement.message, opened.baseline.message, *found.notes]
         if found.failure:
             notes.append(f"every candidate failed ({found.failure})")
         if refusals:
-            notes.append(f"{len(refusals)} better candidates were refused ({refusals[0]})")
+            what = f"{len(refusals)} better candidates were" if found.measured else "the proposed candidate was"
+            notes.append(f"{what} refused ({refusals[0]})")
         result = ProgramResult(
             name=program.part or program.name,
             baseline=Baseline(opened.baseline_name, int_if_whole(baseline.value)),

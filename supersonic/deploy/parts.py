@@ -5,6 +5,7 @@ plans then make one candidate of the whole, which the task exports. If the task 
 each part has a result of its own too, and the full number of evaluations.
 """
 
+import contextlib
 import itertools
 import json
 import math
@@ -15,7 +16,7 @@ from dataclasses import dataclass
 
 from supersonic.deploy import optimise
 from supersonic.environment.evaluator import Evaluator, Subject
-from supersonic.environment.problem import Budget, RealProblem
+from supersonic.environment.problem import Budget, BudgetSpent, RealProblem
 from supersonic.protocol import ActionSet, BadInput, Candidate
 from supersonic.protocol.errors import some
 
@@ -75,21 +76,25 @@ def explore(
     budget: Budget,
     search: Callable[[Subject, Budget], RealProblem],
 ) -> optimise.Found:
-    """Measure each part's first start. Then `search` each part, the cheapest first, with its share of what is left."""
+    """Measure each part's first start. Then `search` each part, the cheapest first, with its share of what is left.
+
+    A part that gets no evaluation has what its method proposes.
+    """
     parts: dict[str, _Part] = {}
     unusable: dict[str, str | None] = {}
     noted, spent = defaultdict[str, list[str]](list), 0
     for described, program in zip(whole.opened.parts, whole.parts(), strict=True):
-        if spent >= budget.evaluations or time.time() >= budget.deadline:
+        if time.time() >= budget.deadline:
             break
         try:
-            problem = RealProblem(evaluator, evaluator.open(program), action_set, Budget(1))
+            problem = RealProblem(evaluator, evaluator.open(program), action_set, Budget(spent < budget.evaluations))
         except BadInput as error:
             unusable[program.part] = None
             noted[str(error)].append(program.part)
             continue
         noted[problem.subject.opened.baseline.message].append(program.part)
-        problem.begin(problem.start())
+        with contextlib.suppress(BudgetSpent):
+            problem.evaluate(problem.start())
         parts[program.part], spent = _Part(described.weight, problem), spent + problem.evaluations
 
     def ratio() -> float:
@@ -99,12 +104,15 @@ def explore(
     def plans() -> Plans:
         return unusable | {name: each.plan for name, each in parts.items()}
 
-    starts = plans()
+    starts, proposed = plans(), dict[str, str | None]()
     curve = [(spent, ratio())] if parts else []
     ordered = sorted(parts.values(), key=lambda each: each.value)
     for part, share in zip(ordered, shares([each.value for each in ordered]), strict=True):
         left, now = budget.evaluations - spent, time.time()
         if not (evaluations := left if math.isinf(left) else round(share * left)):
+            proposals = optimise.unmeasured(search(part.problem.subject, Budget(0, budget.deadline)))
+            if proposals and proposals[0].plan not in {*part.problem.measured, *part.problem.failed}:
+                proposed[part.problem.subject.program.part] = proposals[0].plan
             continue
         # The search measures the first start again. The store answers that, and it is already counted.
         again = part.problem.evaluations
@@ -114,6 +122,8 @@ def explore(
             part.problem = problem
             curve.append((spent, ratio()))
     baseline = dict.fromkeys(each.name for each in whole.opened.parts)
-    finalists = dict.fromkeys(whole_candidate(each) for each in (plans(), starts) if each != baseline)
+    finalists = dict.fromkeys(
+        whole_candidate(each) for each in ({**plans(), **proposed}, plans(), starts) if each != baseline
+    )
     notes = [f"{some(names)}: {note}" for note, names in noted.items() if note]
-    return optimise.Found(list(finalists), spent, curve, notes=notes)
+    return optimise.Found(list(finalists), spent, curve, notes=notes, measured=spent > 0)

@@ -1,15 +1,14 @@
 """Loads a client, checks that it suits the task, and makes it or a plain method ready to deploy."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from supersonic.deploy import methods
+from supersonic.deploy import guided, methods
 from supersonic.deploy.default_client import default_client
 from supersonic.deploy.methods import Method
 from supersonic.deploy.progress import Progress
-from supersonic.environment.encoder import ChoiceInputs, Encoder
 from supersonic.environment.evaluator import Evaluator
 from supersonic.learning.client import MANIFEST, Client, located
 from supersonic.learning.components import Components
@@ -55,34 +54,22 @@ def prepare(evaluator: Evaluator, asked: MethodChoice, components: Components) -
         raise BadInput(f"the client in {folder} knows the action set '{action_set.name}', not '{asked.actions}'")
     about: dict[str, Any] = {"origin": origin, "folder": str(folder.absolute()), "policy": client.combination._asdict()}
     about["sha256"] = digest((located(folder) / MANIFEST).read_bytes())
-    named = {*client.actions, *client.ranking, *(action for start in client.starts for action in start)}
+    named = {*client.actions, *(action for start in client.starts for action in start)}
     if origin != "shipped" and (withdrawn := sorted(named & description.withdrawn.keys())):
         about["withdrawn"] = withdrawn
-    client = _with_offered_starts(client, action_set)
-    if name == "ranked":
-        return PreparedMethod(name, methods.ranked(client, action_set), action_set, about, client.training)
-    if name == "prior":
-        method = methods.prior((*client.actions, *client.ranking), client.starts, client.effects, action_set)
+    client = client.for_actions(action_set)
+    if name in ("ranked", "prior"):
+        method = methods.ranked(client.prior) if name == "ranked" else guided.by_prior(client)
         return PreparedMethod(name, method, action_set, about, client.training)
     other_choices = client.choice_inputs and client.choice_features != description.choice_features
     other_features = client.features != description.features[: len(client.features)]
     if other_choices or (client.combination.StatList == "Features" and other_features):
         raise BadInput(f"the client in {folder} was trained on other features than the task now has: train it again")
-    state = components.state(client.combination.StatList)(client.state, evaluator.store)
-    if Encoder(ChoiceInputs(state), client.actions, client.horizon).inputs != client.policy.scores.inputs:
-        raise BadInput(f"the client in {folder} is damaged: its weights do not fit its state")
+    policy = client.policy(components, evaluator.store)
     model = client.state.config["model"] if client.combination.StatList == "Bert" else ""
     if name == "untrained":
-        method = methods.untrained(client, state, action_set, components, asked.seed)
-        return PreparedMethod(name, method, action_set, about, bert_model=model)
-    method = methods.guided(client, state, action_set, components)
-    return PreparedMethod(name, method, action_set, about, client.training, model)
-
-
-def _with_offered_starts(client: Client, action_set: ActionSet) -> Client:
-    """Drop from the starts what the task no longer offers. The list of actions stays whole, as the weights need it."""
-    starts = (tuple(action for action in start if action in action_set.actions) for start in client.starts)
-    return replace(client, starts=tuple(start for start in starts if start))
+        return PreparedMethod(name, guided.untrained(policy, asked.seed), action_set, about, bert_model=model)
+    return PreparedMethod(name, guided.by_client(client, policy), action_set, about, client.training, model)
 
 
 def warn_of_withdrawn(progress: Progress, *prepared: PreparedMethod) -> None:

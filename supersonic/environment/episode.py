@@ -1,8 +1,6 @@
-"""The rules of an episode are written here once, for both the real task and the simulation by the effect model.
+"""Positions, and episodes in which every step is measured, as the plain methods and `make_env` take them.
 
-An episode is immutable: a step returns a new one, so tree search can branch anywhere.
-
-A step takes one of the position's options, by number: first come the actions, and then the listed choices.
+An episode is immutable: a step returns a new one, so a search can branch anywhere.
 """
 
 import functools
@@ -19,6 +17,7 @@ Mask = NDArray[np.bool_]
 Vector = NDArray[np.float32]
 Key = tuple[str, str]
 """A key identifies a choice by its action and its site. The site is "" if there is none."""
+RECENT_ACTIONS = 8
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,10 @@ class Gain:
         costs = {name: ratio / other.costs.get(name, 1.0) for name, ratio in self.costs.items()}
         return Gain(self.ratio / other.ratio, costs)
 
+    def raised(self, power: float) -> "Gain":
+        """Return this gain as if it were made `power` times over. At -1, that is its opposite."""
+        return Gain(self.ratio**power, {name: ratio**power for name, ratio in self.costs.items()})
+
 
 @dataclass(frozen=True, eq=False)
 class Place:
@@ -51,17 +54,19 @@ class Place:
     """Whether each action is legal. It may be empty until `Problem.observe` fills it in."""
     observation: Observation
     choices: tuple[Choice, ...] = ()
+    recent: tuple[str, ...] = ()
+    """The last few actions that led here from a start, the latest last."""
 
 
 class Problem(Protocol):
-    """A problem is one program with one list of actions, on the real task or in simulation."""
+    """A problem is one program with one list of actions."""
 
     @property
     def actions(self) -> tuple[str, ...]: ...
 
     @property
     def walk(self) -> int:
-        """The length of a walk, or 0 if the actions are edits that are kept only when they help."""
+        """The length of a walk, or 0 if the actions are edits."""
 
     def move(self, place: Place, *keys: Key) -> Place:
         """Apply the choices in order, without measuring the result."""
@@ -75,7 +80,10 @@ class Problem(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """An episode holds the current candidate, the remaining budget and what has been tried so far."""
+    """An episode holds the current candidate, the remaining budget and what has been tried so far.
+
+    A step takes one of the position's options, by number: first come the actions, and then the listed choices.
+    """
 
     problem: Problem
     place: Place
@@ -83,19 +91,11 @@ class Episode:
     """The current candidate's gain over the baseline."""
     left: float
     """How many evaluations remain. It is infinite if only time limits the episode."""
-    history: Vector
-    """For each action, 1 if it last helped, -1 if it did not, and 0 if it is untried."""
     tried: frozenset[Key] = frozenset()
     """The choices that were tried, and are now masked. A walk masks only those that changed nothing."""
     spent: int = 0
     outcome: Gain | None = field(default_factory=Gain)
     """The gain of the last step's result over the previous candidate, even if reverted. `None` if it failed."""
-    moved: bool = False
-    """Whether the last step's result was kept."""
-
-    @classmethod
-    def begin(cls, problem: Problem, place: Place, gain: Gain, budget: float) -> Self:
-        return cls(problem, place, gain, budget, np.zeros(len(problem.actions), np.float32))
 
     @functools.cached_property
     def mask(self) -> Mask:
@@ -114,27 +114,28 @@ class Episode:
         return Choice(actions[number]) if number < len(actions) else self.place.choices[number - len(actions)]
 
     def step(self, number: int) -> Self:
-        """Take an option, evaluate the result, and return the episode that follows."""
-        choice = self.option(number)
+        """Take an option and evaluate it. An edit is kept only if it is better, and a walk's step unless it fails."""
+        choice, walk = self.option(number), self.problem.walk
         place = self.problem.move(self.place, choice.key)
         if choice.site and place.candidate == self.place.candidate:  # It changed nothing, so it costs no evaluation.
-            return replace(self, tried=self.tried | {choice.key}, outcome=Gain(), moved=False)
-        return self.after(choice.key, place, self.problem.evaluate(place))
-
-    def after(self, key: Key, place: Place, gain: Gain | None) -> Self:
-        """Return the episode that follows a measured step.
-
-        An edit is kept only if it is better. A walk keeps every step that did not fail.
-        """
+            return replace(self, tried=self.tried | {choice.key}, outcome=Gain())
+        gain = self.problem.evaluate(place)
+        tried = frozenset() if walk else self.tried | {choice.key}
         outcome = gain and gain.over(self.gain)
-        better = outcome is not None and outcome.ratio > 1
-        history = self.history.copy()
-        history[columns_of(self.problem.actions)[key[0]]] = 1 if better else -1
-        tried = frozenset() if self.problem.walk else self.tried | {key}
-        counted = replace(self, left=self.left - 1, spent=self.spent + 1, history=history, tried=tried, outcome=outcome)
-        if gain and (better or self.problem.walk):
-            return replace(counted, place=self.problem.observe(place), gain=gain, moved=True)
-        return replace(counted, moved=False)
+        counted = replace(self, left=self.left - 1, spent=self.spent + 1, tried=tried, outcome=outcome)
+        if gain and (walk or gain.ratio > self.gain.ratio):
+            return replace(counted, place=self.problem.observe(place), gain=gain)
+        return counted
+
+
+def options_at(place: Place, actions: tuple[str, ...]) -> list[Choice]:
+    """Return all that may be done at an observed place: its legal actions, as choices, and then its listed choices."""
+    return [*(Choice(actions[each]) for each in np.flatnonzero(place.legal)), *place.choices]
+
+
+def is_listed(choice: Choice) -> bool:
+    """Say whether the task described this choice, as opposed to a plain action, of which only the name is known."""
+    return bool(choice.site or choice.features)
 
 
 @functools.lru_cache(16)

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from supersonic.protocol import Candidate, Measurement, Opened, Program
 from supersonic.protocol.connection import Connection, TaskSpec
+from supersonic.protocol.errors import BrokenContract
 from supersonic.protocol.values import Position
 from supersonic.storage.journal import Evaluation
 from supersonic.storage.provenance import processor
@@ -80,6 +81,8 @@ class Evaluator:
             opened = self.connection.open(program)
         finally:
             notice.cancel()
+        if not opened.parts and (fault := opened.observation.fault(self.description)):
+            raise BrokenContract(fault, program.name)
         if not program.part and time.monotonic() > began + SLOW_OPENING_SECONDS:
             parts = f", and it has {len(opened.parts)} parts" if opened.parts else ""
             value = f"{round(opened.baseline.value, 2):,.10g} {self.description.metric}"

@@ -1,4 +1,4 @@
-"""`TaskEnv` presents episodes through the Gymnasium interface."""
+"""`TaskEnv` presents measured episodes through the Gymnasium interface, for a user's own training loop."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,17 +7,20 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from supersonic.environment.encoder import BOUND, Encoder
+from supersonic.environment.encoder import ACTION, INPUTS, LISTED, Encoder
 from supersonic.environment.episode import Episode, Gain, Mask, Vector
-from supersonic.environment.rewarder import Rewarder
+from supersonic.environment.rewarder import FAILURE, RewardFunction, even, reward_of
 from supersonic.protocol import Choice
+
+BOUND = 10.0
 
 
 class TaskEnv(gymnasium.Env[Vector, int]):
     """This Gymnasium environment runs the episodes that `begin` creates.
 
-    The first indices of the action space are `actions`, and any after them are the position's `choices`. An observation
-    ends with the action mask. A masked action uses up a step and changes nothing.
+    The first indices of the action space are `actions`, and the next `slots` are the position's `choices`. An
+    observation holds the state, the share of the budget that is left, each choice's action and inputs, and the mask.
+    A masked action uses up a step and changes nothing.
     """
 
     episode: Episode
@@ -26,33 +29,34 @@ class TaskEnv(gymnasium.Env[Vector, int]):
         self,
         begin: Callable[[np.random.Generator], Episode],
         encoder: Encoder,
-        rewarder: Rewarder,
-        noise: float = 0.0,
-        on_close: Callable[[], object] = lambda: None,
+        slots: int,
+        reward: RewardFunction,
+        on_close: Callable[[], object],
     ) -> None:
-        self.actions, self.encoder = encoder.actions, encoder
-        self._options = len(self.actions) + encoder.slots
-        self.observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (encoder.length,), np.float32)
-        self.action_space = gymnasium.spaces.Discrete(self._options)
-        self._begin, self._rewarder, self._noise, self._on_close = begin, rewarder, noise, on_close
+        self.actions, self._encoder, self._slots = encoder.actions, encoder, slots
+        length = encoder.state_size + 1 + slots * (1 + encoder.choice_size) + len(self.actions) + slots
+        self.observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (length,), np.float32)
+        self.action_space = gymnasium.spaces.Discrete(len(self.actions) + slots)
+        self._begin, self._reward, self._on_close = begin, reward, on_close
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Vector, dict[str, Any]]:
         super().reset(seed=seed)
         self.episode = self._begin(self.np_random)
-        self.encoder = self.encoder.blurred(self._noise, self.np_random)
-        return self.encoder(self.episode), self._info(masked=False)
+        self._budget = self.episode.left
+        return self._observation(), self._info(masked=False)
 
     def step(self, action: int) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
         masked = not self.action_masks()[action]
         if masked:
-            self.episode = replace(self.episode, left=self.episode.left - 1, outcome=Gain(), moved=False)
+            self.episode = replace(self.episode, left=self.episode.left - 1, outcome=Gain())
         else:
             self.episode = self.episode.step(int(action))
+        reward = reward_of(self._reward, self.episode.outcome or even(FAILURE, self.episode.gain.costs))
         # The budget is part of the observation, so running out of it is termination, not truncation.
-        return (self.encoder(self.episode), self._rewarder(self.episode), self.episode.over, False, self._info(masked))
+        return self._observation(), reward, self.episode.over, False, self._info(masked)
 
     def action_masks(self) -> Mask:
-        mask = np.zeros(self._options, bool)
+        mask = np.zeros(len(self.actions) + self._slots, bool)
         mask[: len(self.episode.mask)] = self.episode.mask
         return mask
 
@@ -63,6 +67,15 @@ class TaskEnv(gymnasium.Env[Vector, int]):
 
     def close(self) -> None:
         self._on_close()
+
+    def _observation(self) -> Vector:
+        place, encoder = self.episode.place, self._encoder
+        slots = np.zeros((self._slots, INPUTS + encoder.choice_size), np.float32)
+        slots[: len(place.choices)] = encoder.slots(place.choices)
+        slots[:, ACTION] /= len(self.actions)
+        state, left = encoder.of_position(place.observation, place.recent), self.episode.left / self._budget
+        parts = state, [left], np.delete(slots, LISTED, axis=1).ravel(), self.action_masks()
+        return np.concatenate(parts, dtype=np.float32).clip(-BOUND, BOUND)
 
     def _info(self, masked: bool) -> dict[str, Any]:
         return {"ratio": self.episode.gain.ratio, "masked": masked}

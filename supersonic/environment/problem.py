@@ -1,4 +1,4 @@
-"""A `RealProblem` is one program on the real task: every candidate is measured, and none is simulated."""
+"""A `RealProblem` is one program on its task, with a budget of evaluations."""
 
 import math
 import time
@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from supersonic.environment.episode import Episode, Gain, Key, Place, columns_of
+from supersonic.environment.episode import RECENT_ACTIONS, Episode, Gain, Key, Place, columns_of
 from supersonic.environment.evaluator import Evaluator, Subject
-from supersonic.protocol import ActionSet, Candidate, Choice, Measurement, SuperSonicError
+from supersonic.protocol import ActionSet, Candidate, Choice, Measurement
+from supersonic.protocol.errors import BrokenContract
 from supersonic.protocol.values import Position
 
 _UNOBSERVED = np.zeros(0, bool)
@@ -34,7 +35,6 @@ class Budget:
 class RealProblem:
     """Counts evaluations against the budget, and remembers every candidate that it measured.
 
-    `actions` are a client's names, in its order. Those that this task does not offer are always masked.
     `seed` is for actions that are random searches themselves.
     """
 
@@ -47,13 +47,11 @@ class RealProblem:
         subject: Subject,
         action_set: ActionSet,
         budget: Budget,
-        actions: Sequence[str] = (),
         on_evaluation: Callable[[], object] = lambda: None,
         seed: Sequence[int] = (0,),
     ) -> None:
         self.evaluator, self.subject, self.budget = evaluator, subject, budget
-        self.actions = tuple(actions or action_set.actions)
-        self.walk, self.searches = action_set.walk, action_set.searches
+        self.actions, self.walk, self.searches = action_set.actions, action_set.walk, action_set.searches
         self._rng = np.random.default_rng(seed)
         self.evaluations = 0
         self.measured: dict[str, tuple[Gain, Place]] = {}
@@ -64,28 +62,34 @@ class RealProblem:
         self.curve: list[tuple[int, float]] = []
         """Each improvement of the best ratio, as the number of evaluations so far and the new ratio."""
         self._action_set, self._on_evaluation = action_set, on_evaluation
-        offered = columns_of(action_set.actions)
-        # An action that the task lacks points one past the task's mask, where `_apply` appends False.
-        self._columns = np.array([offered.get(name, len(offered)) for name in self.actions])
+        self.proposals: Sequence[Candidate] = subject.opened.starts[:1]
+        """What to export if nothing is evaluated: the rollout's result, and then the start that it began from."""
 
     @property
     def left(self) -> float:
         return self.budget.evaluations - self.evaluations
 
+    @property
+    def late(self) -> bool:
+        """Whether time is up, or the search was halted."""
+        return self.evaluator.halted or (time.time() >= self.budget.deadline and self.evaluations >= self.budget.least)
+
     def start(self, path: Sequence[str] = (), number: int = 0) -> Place:
         """Return the place that the actions in `path` lead to from the task's start of this `number`."""
-        return self._apply(self.subject.opened.starts[number], [(action, "") for action in path], candidate_only=False)
+        keys = [(action, "") for action in path]
+        return self._apply(self.subject.opened.starts[number], keys, (), candidate_only=False)
 
     def begin(self, place: Place) -> Episode | None:
         """Measure a place and begin an episode there. Return `None` if its candidate fails."""
         gain = self.evaluate(place)
-        return Episode.begin(self, self.observe(place), gain, self.left) if gain else None
+        return Episode(self, self.observe(place), gain, self.left) if gain else None
 
     def move(self, place: Place, *keys: Key) -> Place:
-        return self._apply(place.candidate, keys, candidate_only=not self.walk)
+        recent = (*place.recent, *dict.fromkeys(action for action, _ in keys))[-RECENT_ACTIONS:]
+        return self._apply(place.candidate, keys, recent, candidate_only=not self.walk)
 
     def observe(self, place: Place) -> Place:
-        return place if len(place.legal) else self._apply(place.candidate, (), candidate_only=False)
+        return place if len(place.legal) else self._apply(place.candidate, (), place.recent, candidate_only=False)
 
     def evaluate(self, place: Place) -> Gain | None:
         opened = self.subject.opened
@@ -107,6 +111,12 @@ class RealProblem:
             self.curve.append((self.evaluations, gain.ratio))
         return gain
 
+    def gain_of(self, place: Place) -> Gain | None:
+        """Evaluate a place, unless this search already has."""
+        if (plan := place.candidate.plan) in self.measured:
+            return self.measured[plan][0]
+        return None if plan in self.failed else self.evaluate(place)
+
     def ratio_of(self, choice: Choice, before: Gain, after: Gain) -> float:
         """Return the gain of one of several independent choices that were measured together.
 
@@ -118,8 +128,7 @@ class RealProblem:
         return round(description.ratio(value, max(value + change, value / 100)), 12)
 
     def _spend_evaluation(self, candidate: Candidate) -> Measurement:
-        late = time.time() >= self.budget.deadline and self.evaluations >= self.budget.least
-        if self.left <= 0 or late or self.evaluator.halted:
+        if self.left <= 0 or self.late:
             raise BudgetSpent
         measurement = self._measure(candidate)
         self.evaluations += 1
@@ -132,29 +141,28 @@ class RealProblem:
     def _position(self, *arguments: Any) -> Position:
         return self.evaluator.connection.apply(self.subject.program, *arguments)
 
-    def _apply(self, candidate: Candidate, keys: Sequence[Key], candidate_only: bool) -> Place:
+    def _apply(self, candidate: Candidate, keys: Sequence[Key], recent: tuple[str, ...], candidate_only: bool) -> Place:
         if self.searches and keys:
             candidate = replace(candidate, seed=int(self._rng.integers(2**63)))
         program, initial = self.subject.program, self.subject.opened.observation
         actions, sites = tuple(action for action, _ in keys), tuple(site for _, site in keys)
         position = self._position(candidate, self._action_set.name, actions, sites, candidate_only)
         if candidate_only and not position.mask:
-            return Place(position.candidate, _UNOBSERVED, initial)
+            return Place(position.candidate, _UNOBSERVED, initial, (), recent)
         if fault := position.fault(self.evaluator.description, self._action_set):
-            raise SuperSonicError(f"the task breaks its contract on {program.name}: {fault}")
-        legal, columns = np.array([*position.mask, False])[self._columns], columns_of(self.actions)
-        choices = [each for each in position.choices if each.action in columns]
-        choices = [each for each in choices if each.site or legal[columns[each.action]]]
+            raise BrokenContract(fault, program.name)
+        legal, columns = np.array(position.mask), columns_of(self.actions)
+        choices = [each for each in position.choices if each.site or legal[columns[each.action]]]
         # An action that is also listed as a choice with no site is offered only as that choice, which has features.
         legal[[columns[each.action] for each in choices if not each.site]] = False
         if self.slots is not None and len(choices) > self.slots:
             choices = [choices[each] for each in sorted(self._rng.choice(len(choices), self.slots, replace=False))]
         seen = position.observation or initial
-        return Place(position.candidate, legal, replace(seen, text=seen.text or initial.text), tuple(choices))
+        return Place(position.candidate, legal, replace(seen, text=seen.text or initial.text), tuple(choices), recent)
 
 
 class TrainingProblem(RealProblem):
-    """This problem bypasses the store and the log. It is for training on a cheap task directly, without simulation."""
+    """This problem bypasses the store and the log. It is for training on a cheap task itself."""
 
     def _measure(self, candidate: Candidate) -> Measurement:
         return self.evaluator.measure_for_training(self.subject.program, candidate)
@@ -166,6 +174,14 @@ class TrainingProblem(RealProblem):
 def touched(choice: Choice) -> tuple[str, ...]:
     """Return the sites whose measurements a choice may change."""
     return choice.touches or (choice.site,)
+
+
+def rivalry(choice: Choice) -> tuple[str, ...]:
+    """Return what rival choices have in common: the one site that they touch, or else the site that they are at.
+
+    Of rivals, only one is taken at a time. All plain actions are rivals.
+    """
+    return choice.touches if len(choice.touches) == 1 else (choice.site,)
 
 
 def independent(choices: Sequence[Choice], most: float = math.inf) -> list[Choice]:

@@ -3,72 +3,93 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
+from supersonic.environment.encoder import Encoder
 from supersonic.environment.episode import Vector
 from supersonic.environment.state import Fitted
-from supersonic.learning.models.effects import EFFECTS, EffectModel
-from supersonic.learning.models.scorer import Lookahead, Network, Policy
-from supersonic.learning.states import tokens
-from supersonic.protocol import BadInput
+from supersonic.learning import client_formats
+from supersonic.learning.components import Components
+from supersonic.learning.models.policy import Policy
+from supersonic.learning.models.prior import Prior
+from supersonic.learning.models.scorer import Network
+from supersonic.protocol import ActionSet, BadInput
 from supersonic.storage.files import read_bytes, read_json, write_bytes
 from supersonic.storage.request import Combination
+from supersonic.storage.store import Store
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "client.json"
-_STATE, _CHOICES = "state.", "choices."
+_STATE, _CHOICES, _PRIOR = "state.", "choices.", "prior."
 
 
 @dataclass(frozen=True)
 class Client:
-    """A trained optimiser for one task: its policy, effect model and starts, and all else that deploy needs."""
+    """A trained optimiser for one task: its policy and learned start, and all else that deploy needs."""
 
     task: str
     combination: Combination
     settings: Mapping[str, Any]
     """The hyper-parameters."""
     actions: tuple[str, ...]
-    """The actions of the scorer's outputs, the best on average first."""
+    """The actions of the network's outputs."""
     starts: tuple[tuple[str, ...], ...]
     """Start candidates, each a list of actions."""
-    ranking: tuple[str, ...]
-    """All the task's actions, by their mean gain in training."""
     horizon: int
-    """The budget of evaluations per program that it was trained for."""
+    """The budget of evaluations per program that it was scored with."""
     features: tuple[str, ...]
     """The names of the task's features when it was trained."""
-    reward: Mapping[str, Any]
-    """The reward's arguments and scaling. Tree search needs them at deploy."""
     state: Fitted
-    policy: Policy
+    network: Network
+    prior: Prior
     training: Mapping[str, str] = field(default_factory=dict)
     """The digest and name of each program that it was trained or selected on."""
     provenance: Mapping[str, Any] = field(default_factory=dict)
-    effects: EffectModel | None = None
-    """The effect model, whose actions are those of `ranking`."""
     choice_features: tuple[str, ...] = ()
     choice_inputs: Mapping[str, Vector] = field(default_factory=dict)
     """How a choice's features and text are scaled."""
+    importance: Mapping[str, float] = field(default_factory=dict)
+    """For each input that matters, the share of the policy's decisions that change if it is shuffled."""
+    anchored: bool = True
+    """Whether a score of 0 stands for leaving things as they are. An earlier format's scores only give an order."""
+
+    @property
+    def start(self) -> tuple[str, ...]:
+        """The learned start. A client of the first format may have several, the best first."""
+        return self.starts[0] if self.starts else ()
+
+    def for_actions(self, action_set: ActionSet) -> "Client":
+        """Return the client ready for an action set: anchored, and its starts without what is no longer offered."""
+        starts = (tuple(action for action in start if action in action_set.actions) for start in self.starts)
+        client = replace(self, starts=tuple(filter(None, starts)))
+        if self.anchored:
+            return client
+        offsets = client_formats.anchoring_offsets(self.network, self.prior, bool(action_set.walk))
+        prior = replace(self.prior, usual_scores=self.prior.usual_scores + offsets)
+        return replace(client, network=self.network.raised(offsets), prior=prior, anchored=True)
+
+    def policy(self, components: Components, store: Store | None = None) -> Policy:
+        state = components.state(self.combination.StatList)(self.state, store)
+        return Policy(Encoder(state, self.actions, self.choice_inputs), self.network)
 
     def save(self, folder: Path) -> None:
         """Write the client. The weights go first, named by their hash, so the folder always holds a whole client."""
-        arrays = self.policy.arrays() | {_STATE + name: array for name, array in self.state.arrays.items()}
-        arrays |= {_CHOICES + name: array for name, array in self.choice_inputs.items()}
-        arrays |= self.effects.arrays() if self.effects else {}
+        groups = {_STATE: self.state.arrays, _CHOICES: self.choice_inputs, _PRIOR: self.prior.arrays()}
+        arrays = {prefix + name: array for prefix, group in groups.items() for name, array in group.items()}
+        arrays |= dict(self.network.arrays("scores"))
         weights = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         digest = hashlib.sha256(weights).hexdigest()
         manifest = {
             "format": FORMAT,
-            **{name: value for name, value in vars(self).items() if name != "choice_inputs"},
-            "effects": self.effects and self.effects.errors,
+            **{name: value for name, value in vars(self).items() if name not in ("choice_inputs", "network", "prior")},
             "combination": self.combination._asdict(),
             "state": self.state.config,
-            "policy": {"sha256": digest, "lookahead": self.policy.lookahead and asdict(self.policy.lookahead)},
+            "policy": {"sha256": digest},
         }
         manifest["files"] = {_weights_file(folder, digest).name: digest, MANIFEST: manifest_digest(manifest)}
         write_bytes(_weights_file(folder, digest), weights)
@@ -86,52 +107,36 @@ class Client:
             weights = read_bytes(file)
             if hashlib.sha256(weights).hexdigest() != data["policy"]["sha256"]:
                 raise ValueError(f"{file.name} does not have the hash that {MANIFEST} gives")
-            arrays = safetensors.numpy.load(weights)
-            if data["format"] == 1:
-                data, arrays = _from_format_1(data, arrays)
-            state, choices = (
+            data, arrays = client_formats.upgraded(data, safetensors.numpy.load(weights))
+            state, choices, prior = (
                 {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-                for prefix in (_STATE, _CHOICES)
+                for prefix in (_STATE, _CHOICES, _PRIOR)
             )
-            width = len(choices.get("mean", ()))
-            policy = Policy(Network.from_arrays(arrays, "scores", width))
-            if lookahead := data["policy"]["lookahead"]:
-                policy = Policy(policy.scores, Network.from_arrays(arrays, "value", width), Lookahead(**lookahead))
-            if len(policy.scores.layers[-1][1]) != len(data["actions"]):
+            actions, network = (
+                tuple(data["actions"]),
+                Network.from_arrays(arrays, "scores", len(choices.get("mean", ()))),
+            )
+            if len(network.layers[-1][1]) != len(actions) + 1:
                 raise ValueError("its weights are for another number of actions")
-            effects = EffectModel.from_arrays(data["ranking"], arrays, data["effects"]) if "effects" in arrays else None
+            if network.inputs != len(state.get("mean", actions)):
+                raise ValueError("its weights do not fit its state")
             return cls(
                 combination=Combination(**data["combination"]),
                 starts=tuple(map(tuple, data["starts"])),
                 state=Fitted(data["state"], state),
-                policy=policy,
-                effects=effects,
-                actions=tuple(data["actions"]),
-                ranking=tuple(data["ranking"]),
+                network=network,
+                prior=Prior.from_arrays(actions, prior),
+                actions=actions,
                 features=tuple(data["features"]),
                 choice_features=tuple(data["choice_features"]),
                 choice_inputs=choices,
-                **{name: data[name] for name in ("task", "settings", "horizon", "reward", "training", "provenance")},
+                **{name: data[name] for name in ("task", "settings", "horizon", "training", "provenance")},
+                importance=data["importance"],
+                anchored=data["anchored"],
             )
         except (OSError, LookupError, TypeError, ValueError, AttributeError, safetensors.SafetensorError) as error:
             reason = f"{error} is missing" if isinstance(error, KeyError) else error
             raise BadInput(f"the client in {folder} is damaged: {reason}") from None
-
-
-def _from_format_1(manifest: dict[str, Any], arrays: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Upgrade a client from format 1.
-
-    That format had its vocabulary as plain words, an input for a focus, no listed choices, and fewer effect bins.
-    """
-    manifest, arrays = manifest | {"choice_features": [], "effects": {}}, dict(arrays)
-    if manifest["combination"]["StatList"] in ("Word2vec", "Doc2vec"):
-        manifest["state"] = {"hashes": tokens.hashes(manifest["state"]["words"])}
-    for name in {"scores.0.weight", "value.0.weight"} & arrays.keys():
-        arrays[name] = arrays[name][:, :-1]
-    if "effects" in arrays:
-        margin = (len(EFFECTS) - arrays["effects"].shape[1]) // 2
-        arrays["effects"] = np.pad(arrays["effects"], ((0, 0), (margin, margin)))
-    return manifest, arrays
 
 
 def located(folder: Path) -> Path:

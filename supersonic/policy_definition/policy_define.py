@@ -16,8 +16,8 @@ from supersonic.storage import limits
 from supersonic.storage.request import SPACE_KEYS, Combination
 
 DEFAULT_STATES = ("Features", "Actionhistory", "Word2vec")
-DEFAULT_REWARDS = ("relative_measure", "func")
-DEFAULT_ALGORITHMS = ("PPO", "DQN")
+DEFAULT_REWARDS = ("relative_measure", "tanh")
+DEFAULT_ALGORITHMS = ("PPO", "DQN", "Regression")
 
 
 class SuperOptimizer:

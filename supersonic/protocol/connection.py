@@ -14,7 +14,7 @@ from typing import Any
 import grpc
 
 from supersonic.protocol import access, registry, wire
-from supersonic.protocol.errors import BadInput, MachineFault, NothingToTune, SuperSonicError, choose
+from supersonic.protocol.errors import BadInput, MachineFault, NothingToTune, SuperSonicError
 from supersonic.protocol.process import ServiceProcess
 from supersonic.protocol.values import (
     ApplyRequest,
@@ -48,12 +48,11 @@ class TaskSpec:
 
 
 def task_spec(task: str, options: Mapping[str, Any]) -> TaskSpec:
-    """Read a task's name, address or environment id, and turn its options into the text that a service takes."""
+    """Read a task's name, file, address or environment id, and turn its options into the text that a service takes."""
     if registry.is_environment(task):
         task, options = registry.ENVIRONMENTS, {**options, "env": task}
-    name = task if registry.is_address(task) else choose("task", task, sorted(registry.installed()))
     settings = {option.replace("_", "-"): _option_text(value) for option, value in options.items() if value is not None}
-    return TaskSpec(name, settings)
+    return TaskSpec(registry.full_name(task), settings)
 
 
 def _option_text(value: Any) -> str:
@@ -75,9 +74,9 @@ class Connection:
 
     def __init__(self, spec: TaskSpec) -> None:
         self._address = access.Address.parse(spec.task) if registry.is_address(spec.task) else None
-        if not self._address:
+        if not (self._address or registry.is_file(spec.task)):  # A file runs in the service alone, which reports on it.
             registry.load(spec.task)
-        elif spec.settings:
+        elif self._address and spec.settings:
             raise BadInput(f"the service at {spec.task} is already running, and takes no task options")
         # gRPC's fork handlers abort about one child process in fifty before it can exec, including Ray's processes.
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")

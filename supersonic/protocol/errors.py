@@ -16,6 +16,13 @@ class NothingToTune(BadInput):
     """A valid program has nothing to improve. Raise this from `open`: the program is skipped, and does not fail."""
 
 
+class BrokenContract(BadInput):
+    """A task's answer breaks the contract in task.proto."""
+
+    def __init__(self, fault: str, program: str = "") -> None:
+        super().__init__(f"the task breaks its contract on {program}: {fault}" if program else fault)
+
+
 class MachineFault(SuperSonicError):
     """The machine failed, not the candidate. The call is retried, and the failure is never cached or learned from."""
 

@@ -1,5 +1,6 @@
 """A task that is written in Python subclasses `Task`."""
 
+import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import ClassVar
 from supersonic.protocol.errors import choose
 from supersonic.protocol.values import (
     ActionSet,
+    Artifact,
     Candidate,
     Choice,
     Description,
@@ -17,6 +19,9 @@ from supersonic.protocol.values import (
     Opened,
     Program,
 )
+
+TIMED_PAIRS = 7
+"""The least and the greatest of this many ratios are a 98% interval for their median."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class Option:
 
 class Task(ABC):
     """A task defines a compiler optimisation problem. It runs in its own process, and several threads call it at once.
+
+    It needs `describe`, `open` and `measure`, and then `apply` for plain actions, or `choices` and `apply_at`.
 
     Keep nothing but caches: the process may be restarted between any two calls. Raise `BadInput` for
     what the user must fix and `MachineFault` for what is worth another try. A candidate that fails is a
@@ -57,23 +64,37 @@ class Task(ABC):
         """
 
     @abstractmethod
-    def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
-        """Return the candidate that an unmasked action leads to."""
-
-    @abstractmethod
     def measure(self, program: Program, candidate: Candidate) -> Measurement:
         """Compile and measure a candidate. This is one evaluation."""
 
-    @abstractmethod
+    def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
+        """Return the candidate that an unmasked action leads to."""
+        return self.apply_at(program, candidate, action, "")
+
     def export(self, program: Program, candidate: Candidate | None) -> Exported:
-        """Build, check and measure the artifacts afresh. `None` asks for the baseline's."""
+        """Build, check and measure the artifacts afresh. `None` asks for the baseline's.
+
+        By default the one artifact is the plan, which is measured again and not checked.
+        """
+        artifacts = (Artifact("plan", "plan.txt", candidate.plan.encode() if candidate else b""),)
+        if candidate is None:
+            return Exported(self.open(program).baseline, artifacts=artifacts)
+        description = self.describe()
+        if not description.timed:
+            return Exported(self.measure(program, candidate), artifacts=artifacts)
+        pairs = [(self.open(program).baseline, self.measure(program, candidate)) for _ in range(TIMED_PAIRS)]
+        if failed := [each for _, each in pairs if not each.ok]:
+            return Exported(failed[0])
+        ratios = [description.ratio(before.value, after.value) for before, after in pairs]
+        baseline, measurement = pairs[ratios.index(statistics.median_low(ratios))]
+        return Exported(measurement, artifacts=artifacts, interval=(min(ratios), max(ratios)), baseline=baseline)
 
     def forget(self) -> None:  # noqa: B027
         """Drop what is cached of programs. A new caller has come, and their files may have been edited since."""
 
     def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
-        """Say for each action of the set whether it may be applied. By default all may."""
-        return [True] * len(action_set.actions)
+        """Say for each action of the set whether it may be applied. By default all may, if there is an `apply`."""
+        return [type(self).apply is not Task.apply] * len(action_set.actions)
 
     def choices(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[Choice]:
         """List the actions that may be applied at a site, each with its features. By default there are none."""

@@ -11,6 +11,8 @@ CHECKS = ("proved", "tested", "unchecked")
 COSTS = ("time", "memory", "size")
 MOST_CHOICES = 200_000
 DEFAULT_ACTIONS = "init"
+WHOLE = ("",)
+"""As `Choice.touches`, this says that a choice bears on all the others, as a plain action does."""
 FOLDERS = "/"
 """Listed in `Description.suffixes`, this says that a folder which the user names is one program."""
 
@@ -92,6 +94,14 @@ class Candidate:
 class Observation:
     text: str
     features: tuple[float, ...] = ()
+
+    def fault(self, description: Description) -> str:
+        """Say how this observation breaks the contract in task.proto, or return "" if it does not."""
+        if (named := len(description.features)) and len(self.features) != named:
+            return f"an observation has {len(self.features)} features, and the description names {named}"
+        return (
+            "" if all(map(math.isfinite, self.features)) else "a feature of an observation is infinite or not a number"
+        )
 
 
 @dataclass(frozen=True)
@@ -178,7 +188,7 @@ class Position:
                 seen.add(choice.key)
                 continue
             return f"the choice '{choice.action}' at '{choice.site}' {fault}"
-        return ""
+        return self.observation.fault(description) if self.observation else ""
 
 
 @dataclass(frozen=True)

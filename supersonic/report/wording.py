@@ -6,6 +6,7 @@ from typing import Any
 
 Json = Mapping[str, Any]
 KINDS = {"StatList": "state", "ActList": "actions", "RewList": "reward", "AlgList": "algorithm"}
+SHOWN_INPUTS, LEAST_IMPORTANCE = 8, 0.005
 
 
 def combination(names: Json) -> str:
@@ -57,11 +58,19 @@ def lead(control: Json) -> str:
 
 
 def search_findings(search: Json) -> list[str]:
-    """Return sentences on what a search found besides its winner, such as the effect model's error."""
-    kinds = {"plain": "plain actions", "listed": "choices at sites"}
-    errors = [
-        f"On {each['transitions']:,} held-out real transitions of {kinds[kind]}, the effect model is off by "
-        f"{each['error']:.3%} on average, and each action's histogram alone by {each['error_by_action']:.3%}."
-        for kind, each in search.get("effect_model", {}).items()
-    ]
-    return [each for each in (search.get("learned"), *errors, search.get("left_out")) if each]
+    """Return sentences on what a search found besides its winner: what the policy gains alone, and what it looks at."""
+    sentences = [search.get("learned")]
+    if alone := search.get("no_search"):
+        ahead = ratio(alone["client"] / alone["prior"], alone["interval"], 4)
+        sentences.append(
+            f"With no search the policy gains {alone['client']:.4f} on the validation programs, and `prior` "
+            f"{alone['prior']:.4f}. That is {ahead} over `prior`."
+        )
+        inputs = [f"{name} ({share:.0%})" for name, share in search["importance"].items() if share >= LEAST_IMPORTANCE]
+        sentences.append(
+            f"The inputs that matter most, with the share of its decisions that change if one is shuffled: "
+            f"{', '.join(inputs[:SHOWN_INPUTS])}."
+            if inputs
+            else "No input changes its decisions: it goes by the actions' names alone."
+        )
+    return [each for each in (*sentences, search.get("left_out")) if each]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from supersonic.protocol import registry
 from supersonic.search import leaderboard
 from supersonic.storage import result
 from supersonic.storage.files import interpreting, read_json, write_bytes
@@ -24,7 +25,7 @@ def write_report(run: str | os.PathLike[str]) -> Path:
         text = page.render(
             opened.folder.resolve().name,
             opened.journal.facts(),
-            opened.request.task.task,
+            os.path.basename(task) if registry.is_file(task := opened.request.task.task) else task,
             opened.request.task.settings,
             stored(result.FILE, "result", result.FORMAT),
             stored(leaderboard.FILE, "search", leaderboard.FORMAT),

@@ -2,24 +2,26 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from supersonic.deploy import methods, optimise
+from supersonic.deploy import guided, methods, optimise
 from supersonic.deploy.context import threads
 from supersonic.deploy.monitor import Monitor
-from supersonic.environment.problem import Budget
+from supersonic.environment.problem import Budget, RealProblem
 from supersonic.learning.client import Client
-from supersonic.protocol import Description, MachineFault, SuperSonicError
+from supersonic.learning.states import EMBEDDINGS
+from supersonic.protocol import BadInput, Description, MachineFault, SuperSonicError
 from supersonic.search import leaderboard, proposers
 from supersonic.search.checkpoints import Checkpoints
 from supersonic.search.leaderboard import LEADERS, Leaderboard
 from supersonic.search.runner import TrialRunner
+from supersonic.search.setup import TrialSetup
 from supersonic.search.strategies import STRATEGIES
 from supersonic.search.survey import Survey
 from supersonic.search.trial import Proposal
 from supersonic.search.trial_queue import Stage
-from supersonic.storage.files import write_json
+from supersonic.storage.files import read_json, write_json
 from supersonic.storage.request import Combination
 
 TRIALS_SHARE = 0.75
@@ -40,8 +42,9 @@ def find_winner(runner: TrialRunner, deadline: float) -> Leaderboard:
     run, setup = runner.run, runner.setup
     space, effort = setup.request.space, setup.request.effort
     action_sets = distinct_action_sets(runner.context.evaluator.description, space.actions)
-    rewards, left_out = _distinct_rewards(space.rewards, setup.survey)
-    lists = space.states, list(action_sets.values()), rewards, space.algorithms
+    states, blind = distinct_states(runner.context.evaluator.description, setup)
+    rewards, alike = _distinct_rewards(space.rewards, setup.survey)
+    lists = states, list(action_sets.values()), rewards, space.algorithms
     sizes = [len(each) for each in lists]
     proposer = proposers.Combinations(STRATEGIES[effort.strategy](sizes, effort.seed), lists)
     count = min(effort.trials or math.prod(sizes), math.prod(sizes))
@@ -62,15 +65,42 @@ def find_winner(runner: TrialRunner, deadline: float) -> Leaderboard:
         raise MachineFault(f"a leader's checkpoint in {run.folder} was damaged just now: resume the run")
 
     def deploy_cost(combination: Combination) -> int:
-        return setup.components.state(combination.StatList).cost + (1 if clients[combination].policy.lookahead else 0)
+        return setup.components.state(combination.StatList).cost
 
     board = leaderboard.judge(trials, rescores, deploy_cost)
     winner = clients[Combination(**board.winner)]
-    board = leaderboard.with_controls(board, trials, _score_controls(runner, winner))
-    board = replace(board, effect_model=winner.effects.errors if winner.effects else {}, left_out=left_out)
+    controls = {"prior": guided.by_prior(winner), "random": methods.Method(methods.random)}
+    searched = validate(runner, winner, controls)
+    ratios = {name: list(map(optimise.score, searched[name])) for name in controls}
+    board = leaderboard.with_controls(board, trials, ratios)
+    board = replace(
+        board, left_out=f"{blind} {alike}".strip(), **leaderboard.policy_facts(winner, *_first_gains(searched))
+    )
     winner.save(run.client)
     write_json(run.folder / leaderboard.FILE, board.to_json())
     return board
+
+
+def distinct_states(description: Description, setup: TrialSetup) -> tuple[list[str], str]:
+    """Return the states that can tell this task's programs or choices apart, and a sentence on any that cannot."""
+    states, seen = (
+        list(setup.request.space.states),
+        [each.opened.observation for each in setup.survey.subjects.values()],
+    )
+    blind = [] if description.choice_features or any(each.features for each in seen) else ["Features"]
+    if not blind or "Features" not in states:
+        return states, ""
+    if not any(each.text for each in seen):
+        blind += EMBEDDINGS
+    seeing = [each for each in states if each not in blind]
+    walks = any(description.action_set(name).walk for name in setup.request.space.actions)
+    cause = f"task '{description.name}' offers no features{' and no text' if blind[1:] else ''}"
+    if not seeing or (seeing == ["Actionhistory"] and blind[1:] and not walks):
+        raise BadInput(
+            f"{cause}, so a policy could not tell programs apart: give its observations or choices some. "
+            "With --states Actionhistory it learns only what pays on most programs"
+        )
+    return seeing, f"Only {', '.join(seeing)} can be searched: {cause}."
 
 
 def _distinct_rewards(rewards: Sequence[str], survey: Survey) -> tuple[list[str], str]:
@@ -83,23 +113,31 @@ def _distinct_rewards(rewards: Sequence[str], survey: Survey) -> tuple[list[str]
     return list(rewards), ""
 
 
-def _score_controls(runner: TrialRunner, winner: Client) -> dict[str, list[float]]:
-    """Score `prior` and `random` as the trials were scored, and return their ratios on the validation programs."""
-    context, survey, effort = runner.context, runner.setup.survey, runner.setup.request.effort
-    evaluator, budget = context.evaluator, Budget(runner.setup.evals)
-    action_set = evaluator.description.action_set(winner.combination.ActList)
-    subjects = [survey.subjects[digest] for digest in survey.folds[0].validation]
-    controls = {
-        "prior": methods.prior(winner.actions, winner.starts, winner.effects, action_set),
-        "random": methods.Method(methods.random),
-    }
-    monitor = Monitor(runner.run, context, "controls", len(controls) * len(subjects) * runner.setup.evals)
+def validate(runner: TrialRunner, client: Client, others: Mapping[str, methods.Method]) -> dict[str, list[RealProblem]]:
+    """Search the first fold's validation programs as a trial does, with a client and with other methods, by name."""
+    context, setup, seed = runner.context, runner.setup, runner.setup.request.effort.seed
+    evaluator, budget = context.evaluator, Budget(setup.evals)
+    action_set = evaluator.description.action_set(client.combination.ActList)
+    subjects, client = [setup.survey.subjects[digest] for digest in setup.validation(0)], client.for_actions(action_set)
+    every = {"client": guided.by_client(client, client.policy(setup.components, evaluator.store)), **others}
+    monitor = Monitor(runner.run, context, "controls", len(every) * len(subjects) * setup.evals)
     with monitor, threads(context.jobs) as pool:
         futures = {
             name: [
-                pool.submit(optimise.explore, evaluator, each, action_set, method, budget, effort.seed, monitor.advance)
+                pool.submit(optimise.explore, evaluator, each, action_set, method, budget, seed, monitor.advance)
                 for each in subjects
             ]
-            for name, method in controls.items()
+            for name, method in every.items()
         }
-        return {name: [each.result().best for each in own] for name, own in futures.items()}
+        return {name: [each.result() for each in own] for name, own in futures.items()}
+
+
+def describe_tuned(runner: TrialRunner, client: Client) -> None:
+    """Make what the run's leaderboard says of its policy true of the tuned one."""
+    searched, file = validate(runner, client, {"prior": guided.by_prior(client)}), runner.run.folder / leaderboard.FILE
+    stored = read_json(file, "finished search", leaderboard.FORMAT)
+    write_json(file, stored | leaderboard.policy_facts(client, *_first_gains(searched)))
+
+
+def _first_gains(searched: Mapping[str, Sequence[RealProblem]]) -> list[list[float]]:
+    return [list(map(optimise.first_gain, searched[name])) for name in ("client", "prior")]

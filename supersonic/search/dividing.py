@@ -6,11 +6,13 @@ from pathlib import Path
 
 from supersonic.deploy.context import CommandContext, threads
 from supersonic.environment.evaluator import Evaluator, Subject
+from supersonic.environment.problem import Budget, RealProblem
 from supersonic.learning.collecting import programs_for
 from supersonic.policy_definition.folds import by_project, folds, interleaved
 from supersonic.policy_definition.programs import find
 from supersonic.protocol import ActionSet, BadInput, Description, NothingToTune, Program
-from supersonic.search.survey import Split, Survey
+from supersonic.protocol.errors import BrokenContract
+from supersonic.search.survey import CHEAP_VALIDATION, VALIDATION, Split, Survey
 from supersonic.storage.request import SearchRequest
 
 
@@ -26,7 +28,7 @@ def divide(context: CommandContext, request: SearchRequest, held_out: Collection
     marked = interleaved([each for each in programs if each.split == "validation"])
     others = interleaved([each for each in programs if each.split != "validation"])
     if marked and others:
-        wanted = [(marked, validation), (others, max(training, fold_count))]
+        wanted = [(marked, validation or VALIDATION), (others, max(training, fold_count))]
     else:
         wanted = [(marked or others, max(math.ceil(training * fold_count / (fold_count - 1)), fold_count))]
 
@@ -57,7 +59,7 @@ def divide(context: CommandContext, request: SearchRequest, held_out: Collection
     splits = tuple(
         Split(
             tuple(each.digest for each in interleaved(fold.training)),
-            tuple(each.digest for each in fold.validation[:validation]),
+            tuple(each.digest for each in fold.validation[: validation or CHEAP_VALIDATION]),
         )
         for fold in folds([each.program for each in subjects.values()], fold_count)
     )
@@ -74,15 +76,15 @@ def _training_programs(description: Description, names: Sequence[str]) -> list[P
     for program in programs:
         if program.split == "test":
             raise BadInput(f"{program.name} is a test benchmark, which only deploy may see: give it with --test")
-    return [program for project in by_project(programs) for program in _smallish_first(project)]
+    return [program for project in by_project(programs) for program in _typical_first(project)]
 
 
-def _smallish_first(programs: list[Program]) -> list[Program]:
-    """Order files outwards from the first quartile of size: the tiniest teach little, and the largest are slow."""
+def _typical_first(programs: list[Program]) -> list[Program]:
+    """Order files outwards from the median size."""
     if not all(each.path for each in programs):
         return programs
     by_size = sorted(programs, key=lambda each: Path(each.path).stat().st_size)
-    return [by_size[rank] for rank in sorted(range(len(by_size)), key=lambda rank: abs(rank - len(by_size) // 4))]
+    return [by_size[rank] for rank in sorted(range(len(by_size)), key=lambda rank: abs(rank - len(by_size) // 2))]
 
 
 def _try_to_open(
@@ -92,12 +94,14 @@ def _try_to_open(
     try:
         subject = evaluator.open(program)
         opened = subject.opened
-        positions = (evaluator.connection.apply(subject.program, opened.starts[0], s.name, ()) for s in action_sets)
+        places = (RealProblem(evaluator, subject, each, Budget()).start() for each in action_sets)
         # A program whose actions are all masked would teach nothing, and would score every client alike.
-        if not (opened.parts or any(any(each.mask) or each.choices for each in positions)):
+        if not (opened.parts or any(each.legal.any() or each.choices for each in places)):
             raise NothingToTune(opened.baseline.message or "no action is open")
     except NothingToTune as error:
         return NothingToTune(f"{program.part or program.name} is skipped: {error}")
+    except BrokenContract:
+        raise
     except BadInput as error:
         return error
     if subject.program.digest in held_out:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from supersonic.learning.client import Client
 from supersonic.storage.journal import Trial
 from supersonic.storage.request import Combination
 
@@ -63,8 +64,10 @@ class Leaderboard:
     controls: tuple[Control, ...] = ()
     learned: str = ""
     """Whether the clients beat the controls, in a sentence."""
-    effect_model: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """The errors of the winner's effect model, on held-out real transitions."""
+    no_search: Mapping[str, Any] = field(default_factory=dict)
+    """The gain of the run's `client` and of its `prior` with no evaluations, and the `interval` of their ratio."""
+    importance: Mapping[str, float] = field(default_factory=dict)
+    """For each input that matters to the run's client, the share of its decisions that change if that is shuffled."""
     left_out: str = ""
     """A sentence on any reward that was not run, since it could not differ from another."""
 
@@ -138,6 +141,12 @@ def with_controls(board: Leaderboard, trials: Sequence[Trial], ratios: Mapping[s
         else:
             sentences.append(f"The winner does not beat `{name}` beyond noise.")
     return replace(board, controls=tuple(controls), learned=" ".join(sentences))
+
+
+def policy_facts(client: Client, own: Sequence[float], prior: Sequence[float]) -> dict[str, Any]:
+    """Return the leaderboard's fields on a client, given its and its prior's ratios with no search."""
+    means = {"client": math.exp(np.log(own).mean()), "prior": math.exp(np.log(prior).mean())}
+    return {"no_search": means | {"interval": interval(np.log(own) - np.log(prior))}, "importance": client.importance}
 
 
 def _pooled(leaders: Sequence[Trial], rescores: Sequence[Trial]) -> dict[Combination, Logs]:

@@ -5,21 +5,19 @@ from pathlib import Path
 from typing import Self
 
 from supersonic.deploy.context import CommandContext
-from supersonic.deploy.optimise import default_evals
 from supersonic.learning.client import Client
 from supersonic.learning.components import Components
-from supersonic.protocol import BadInput, Program
+from supersonic.protocol import BadInput, Program, registry
 from supersonic.protocol.errors import some
 from supersonic.search.ray.program_files import ProgramFiles
-from supersonic.search.survey import Survey
+from supersonic.search.survey import VALIDATION, Survey
 from supersonic.storage.journal import Trial
 from supersonic.storage.redaction import Redactor
 from supersonic.storage.request import SearchRequest
 
-SCORING_EVALS = 8
-"""What a trial gets for each program with exact edits. Clients differ most at first, and scoring is dear."""
-STEPS = 4000
-WALK_STEPS = 12_000
+SCORING_EVALS = 4
+"""What a trial gets for each program. Clients differ most at first, and scoring is dear."""
+STEPS, WALK_STEPS = 16_000, 32_000
 """A walk on the task itself starts from no prior, and needs more steps to find out what follows each action."""
 
 
@@ -41,9 +39,7 @@ class TrialSetup:
         description = context.evaluator.description
         real_walks = any(each.cheap and description.action_set(name).walk for name, each in survey.experience.items())
         steps = request.effort.steps or (WALK_STEPS if real_walks else STEPS)
-        action_sets = [description.action_set(name) for name in request.space.actions]
-        bundled = description.exact and not any(each.walk for each in action_sets)
-        evals = request.effort.evals or (SCORING_EVALS if bundled else default_evals(action_sets))
+        evals = SCORING_EVALS if request.effort.evals is None else max(request.effort.evals, 1)
         return cls(request, survey, context.components, steps, evals, context.evaluator.store.folder)
 
     @classmethod
@@ -57,20 +53,29 @@ class TrialSetup:
                 raise BadInput(f"{program.name} has changed since the search: search again")
         return setup
 
+    def validation(self, fold: int) -> tuple[str, ...]:
+        """Return the digests of the programs that score a fold's trials. A cheap task can afford more of them."""
+        cheap = all(each.cheap for each in self.survey.experience.values())
+        return self.survey.folds[fold].validation[: self.request.effort.validation or (None if cheap else VALIDATION)]
+
     def programs_for_workers(self) -> list[Program]:
         """Return the programs that score trials, and those that trials train on with real evaluations."""
-        digests = [digest for fold in self.survey.folds for digest in fold.validation]
+        digests = [digest for fold in range(len(self.survey.folds)) for digest in self.validation(fold)]
         digests += [digest for each in self.survey.experience.values() if each.cheap for digest in each.programs]
         return [self.survey.subjects[digest].program for digest in dict.fromkeys(digests)]
 
     def for_cluster(self) -> Self:
-        files = ProgramFiles.of(self.programs_for_workers(), self.request.task.directory)
+        task = self.request.task
+        own = [Program("task", task.task.rpartition(":")[0])] if registry.is_file(task.task) else []
+        files = ProgramFiles.of([*self.programs_for_workers(), *own], task.directory)
         return replace(self, cache=None, files=files)
 
     def with_provenance(self, client: Client, trial: Trial) -> Client:
         """Record where a trial's client came from. All the run's programs helped to choose it, so count as seen."""
-        asked = {name: value for name, value in self.request.to_json().items() if name not in ("task", "provenance")}
+        asked = {
+            name: value for name, value in self.request.to_json().items() if name not in ("task", "provenance", "seen")
+        }
         facts = {**self.request.provenance, **asked, "stage": trial.stage, "validation": trial.score}
         facts["toolchain"] = Redactor(self.request.task.settings.values())(facts["toolchain"])
         training = {digest: each.program.name for digest, each in self.survey.subjects.items()}
-        return replace(client, training=training, provenance=facts)
+        return replace(client, training={**self.request.seen, **training}, provenance=facts)

@@ -20,7 +20,9 @@ from supersonic.storage.run import Run
 
 TIME_SHARE = 0.4
 """The survey gets this share of a search's time budget."""
-FORMAT = 2
+VALIDATION, CHEAP_VALIDATION = 8, 48
+"""How many programs score a trial by default, and how many if evaluations are cheap."""
+FORMAT = 3
 FILE = "survey.json"
 
 
@@ -51,7 +53,11 @@ class Survey:
         with monitor, threads(context.jobs) as pool:
             for name, action_set in action_sets.items():
                 surveyor = Surveyor(evaluator, action_set, pool, effort.seed, monitor.advance)
-                experience[name] = surveyor.survey(training, Budget(effort.survey, time.time() + seconds / count))
+                edits = not (action_set.walk or action_set.searches)
+                given = tuple(each for each in request.start if edits and each in action_set.actions)
+                experience[name] = surveyor.survey(
+                    training, Budget(effort.survey, time.time() + seconds / count), given
+                )
         survey = replace(self, experience=experience)
         survey.save(run.folder)
         return survey
@@ -61,7 +67,7 @@ class Survey:
         for subject in subjects.values():
             del subject["program"]["content"]
         experience = {
-            name: {"sweeps": list(map(Sweep.to_json, each.sweeps)), "cheap": each.cheap}
+            name: {"sweeps": list(map(Sweep.to_json, each.sweeps)), "cheap": each.cheap, "given": each.given}
             for name, each in self.experience.items()
         }
         content = {"subjects": subjects, "folds": list(map(asdict, self.folds)), "experience": experience}
@@ -79,7 +85,9 @@ class Survey:
         blank, experience = Experience.of(subjects.values()), {}
         for name, each in data["experience"].items():
             sweeps = _from_format_1(each, blank) if data["format"] == 1 else tuple(map(Sweep.from_json, each["sweeps"]))
-            experience[name] = replace(blank, sweeps=sweeps, cheap=each.get("cheap", False))
+            experience[name] = replace(
+                blank, sweeps=sweeps, cheap=each.get("cheap", False), given=tuple(each.get("given", ()))
+            )
         splits = tuple(Split(tuple(each["training"]), tuple(each["validation"])) for each in data["folds"])
         return cls(subjects, splits, experience)
 
@@ -97,21 +105,15 @@ def _from_format_1(rounds: Mapping[str, Any], blank: Experience) -> tuple[Sweep,
     numbered = [
         (number, each) for number, name in enumerate(("first", "between", "second")) for each in rounds.get(name, ())
     ]
-    every, sweeps = dict.fromkeys(name for _, each in numbered for name in each["legal"]), []
+    sweeps = []
     for number, sweep in numbered:
         taken = sweep["recording"]["transitions"]
-        at_first = Observation("", blank.opened[sweep["program"]].features)
-        situations = [
-            Situation(
-                Observation(each["observation"]["text"], tuple(each["observation"]["features"])), tuple(each["masked"])
-            )
-            for each in sweep.get("situations", ())
-        ] or [Situation(at_first, tuple(name for name in every if name not in sweep["legal"]))]
+        seen = [each["observation"] for each in sweep.get("situations", ())]
+        situations = [Situation(Observation(each["text"], tuple(each["features"]))) for each in seen]
+        situations = situations or [Situation(Observation("", blank.opened[sweep["program"]].features))]
         steps = zip(taken, sweep.get("steps") or [(0, 0)] * len(taken), strict=True)
         transitions = (Transition(Choice(each["action"]), each["ratio"], each["costs"], *ends) for each, ends in steps)
-        sweeps.append(
-            Sweep(sweep["program"], number, tuple(situations), (), tuple(transitions), sweep["recording"]["ratio"])
-        )
+        sweeps.append(Sweep(sweep["program"], number, tuple(situations), tuple(transitions)))
     return tuple(sweeps)
 
 

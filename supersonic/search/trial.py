@@ -8,33 +8,30 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from supersonic.deploy import methods, optimise
+from supersonic.deploy import guided, optimise
 from supersonic.deploy.monitor import rates
-from supersonic.environment.encoder import Encoder
-from supersonic.environment.episode import Episode
 from supersonic.environment.evaluator import UNJUDGED
-from supersonic.environment.problem import Budget, TrainingProblem
-from supersonic.learning.algorithms.base import default_settings, packed, unpack
+from supersonic.environment.problem import Budget, RealProblem, TrainingProblem
+from supersonic.learning.algorithms.base import fitted_knobs, packed, unpack
 from supersonic.learning.client import Client
 from supersonic.learning.components import Components
-from supersonic.learning.models.scorer import Policy
-from supersonic.learning.training.knobs import Knob, Settings
-from supersonic.learning.training.practice import NOISE, Practice
-from supersonic.protocol import MachineFault, SuperSonicError
+from supersonic.learning.models.policy import Policy
+from supersonic.learning.training.knobs import Knob, Settings, defaults
+from supersonic.learning.training.practice import CAUTION, NOISE, Practice, horizon
+from supersonic.learning.training.review import Review
+from supersonic.protocol import ActionSet, MachineFault, SuperSonicError
 from supersonic.search.worker import Worker
 from supersonic.storage.journal import Evaluation
 from supersonic.storage.request import Combination
 
 REWARD = "reward_"
-SLICE_STEPS = 5000
+SLICE_STEPS = 10_000
 """At most this many training steps lie between two checkpoints."""
 CONTAMINATED = 0.05
 """A trial is contaminated if the machine fails more than this share of the evaluations of any one scoring."""
-SHOWN_EPISODES = 8
 _MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
@@ -99,11 +96,13 @@ def slices(steps: int, rungs: Sequence[float]) -> tuple[float, ...]:
     return tuple(sorted({*rungs, *((each + 1) / count for each in range(count))}))
 
 
-def knobs(components: Components, combination: Combination) -> dict[str, Knob]:
-    """Return the hyper-parameter space of a combination: its algorithm's, its reward's and its state's."""
-    space = dict(components.algorithm(combination.AlgList).knobs)
+def knobs(components: Components, combination: Combination, action_set: ActionSet) -> dict[str, Knob]:
+    """Return the hyper-parameter space of a combination: its algorithm's, its reward's and its practice's."""
+    space = fitted_knobs(components.algorithm(combination.AlgList).knobs, horizon(action_set))
     space |= {REWARD + name: knob for name, knob in components.reward(combination.RewList).knobs.items()}
-    return space | ({"noise": NOISE} if components.state(combination.StatList).of_program else {})
+    if components.state(combination.StatList).of_program and not horizon(action_set):
+        space["noise"] = NOISE  # In a walk, noise would hide the position, which the policy needs.
+    return space if action_set.walk or action_set.searches else space | {"caution": CAUTION}
 
 
 class Training:
@@ -113,30 +112,22 @@ class Training:
         self._worker, self._proposal, self._times = worker, proposal, Counter[str]()
         self._clock = time.monotonic()
         setup, combination = worker.setup, proposal.combination
-        self._fold = setup.survey.folds[proposal.fold]
         self._action_set = worker.evaluator.description.action_set(combination.ActList)
-        self._experience = setup.survey.experience[self._action_set.name].only(self._fold.training)
-        defaults = default_settings(knobs(setup.components, combination), self._action_set.walk)
-        self._settings = {**defaults, **proposal.settings}
+        self._settings = defaults(knobs(setup.components, combination, self._action_set)) | dict(proposal.settings)
         self._time_step("import_ms")
 
-        self._inputs, self._effects = worker.fitted(combination.StatList, proposal.fold, self._action_set.name)
-        self._state, self._start = self._inputs.state, self._experience.start(self._action_set)
-        self._programs = self._experience.programs
+        outcomes = worker.outcomes(combination.StatList, proposal.fold, self._action_set.name)
+        self._programs = outcomes.experience.programs
         self._time_step("state_ms")
 
         reward = setup.components.reward(combination.RewList)
-        self._arguments = reward.arguments(
-            {name: self._settings[REWARD + name] for name in reward.knobs}, setup.request.space.weights
-        )
+        own = {name: self._settings[REWARD + name] for name in reward.knobs}
         self._practice = Practice(
-            self._experience,
-            self._effects,
-            Encoder(self._inputs, self._experience.client_order(self._action_set), setup.evals),
-            self._action_set.walk,
-            functools.partial(reward.function, **self._arguments),
+            outcomes,
+            functools.partial(reward.function, **reward.arguments(own, setup.request.space.weights)),
             self._settings.get("noise", 0.0),
-            self._real_episode if self._experience.cheap else None,
+            self._settings.get("caution", 0.0),
+            self._new_problem if outcomes.experience.cheap else None,
         )
         self._algorithm = setup.components.algorithm(combination.AlgList)(self._practice, self._settings, proposal.seed)
         if checkpoint:
@@ -147,9 +138,15 @@ class Training:
         algorithm, before, until = self._algorithm, self._algorithm.steps, round(share * self._worker.setup.steps)
         algorithm.rng = np.random.default_rng([self._proposal.seed, until])  # So a checkpoint need not hold it.
         algorithm.train(until)
-        client, seconds = self._client(), self._time_step("training_ms")
+        network, seconds = algorithm.export(), self._time_step("training_ms")
+        if not np.isfinite(network.flat()).all():
+            raise SuperSonicError("training diverged: the weights are not finite")
+        review, worker = Review(self._practice, network), self._worker
+        client = review.client(
+            worker.evaluator.description, self._proposal.combination, self._settings, worker.setup.evals
+        )
         figures = {f"losses/{name}": value for name, value in algorithm.losses.items() if math.isfinite(value)}
-        figures |= {"steps_per_second": (algorithm.steps - before) / seconds} | self._behaviour_figures(client.policy)
+        figures |= {"steps_per_second": (algorithm.steps - before) / seconds} | review.figures()
         report = Report(client, packed(algorithm), algorithm.steps, figures=figures)
         self._time_step("snapshot_ms")
         report = self._scored(report, client) if scored else report
@@ -159,72 +156,29 @@ class Training:
     def close(self) -> None:
         self._algorithm.close()
 
-    def _real_episode(self, rng: np.random.Generator, budget: int) -> Episode:
-        """Begin an episode on the task itself, at the learned start or else at the task's."""
+    def _new_problem(self, rng: np.random.Generator) -> RealProblem:
         subject = self._worker.subject(self._programs[rng.integers(len(self._programs))])
-        practice, seed = self._practice, [int(rng.integers(2**63))]
-        problem = TrainingProblem(
-            self._worker.evaluator, subject, self._action_set, Budget(), practice.actions, seed=seed
-        )
-        problem.slots = practice.encoder.slots
-        for start in (self._start, ()):
-            if (episode := problem.begin(problem.start(start))) and episode.mask.any():
-                return replace(episode, left=budget)
-        raise SuperSonicError(f"the start candidate of {subject.program.name} fails, or has no open action")
+        return TrainingProblem(self._worker.evaluator, subject, self._action_set, Budget())
 
     def _scored(self, report: Report, client: Client) -> Report:
-        worker, evaluator = self._worker, self._worker.evaluator
-        method = methods.guided(client, self._state, self._action_set, worker.setup.components)
-        budget = Budget(worker.setup.evals)
-        ratios = tuple(
-            optimise.explore(evaluator, subject, self._action_set, method, budget, self._proposal.seed).best
-            for subject in map(worker.subject, self._fold.validation)
+        worker, evaluator, proposal = self._worker, self._worker.evaluator, self._proposal
+        method, budget = (
+            guided.by_client(client, Policy(self._practice.encoder, client.network)),
+            Budget(client.horizon),
         )
+        problems = [
+            optimise.explore(evaluator, subject, self._action_set, method, budget, proposal.seed)
+            for subject in map(worker.subject, worker.setup.validation(proposal.fold))
+        ]
+        ratios = tuple(map(optimise.score, problems))
         counts, log = evaluator.take_counts(), evaluator.take_log()
         if (share := unjudged_share(counts["unjudged"], counts["evaluations"])) > CONTAMINATED:
             error = f"the machine failed {share:.0%} of its evaluations ({', '.join(causes(counts))})"
             return Report(error=error, machine_fault=True, counts=counts, evaluations=log)
         figures = {**report.figures, **rates(counts, self._time_step("scoring_ms"))}
         figures["validation"] = statistics.geometric_mean(ratios)
+        figures["no_search"] = statistics.geometric_mean(map(optimise.first_gain, problems))
         return replace(report, ratios=ratios, figures=figures, counts=counts, evaluations=log)
-
-    def _behaviour_figures(self, policy: Policy) -> dict[str, float]:
-        """Return the mean reward and each action's share, over practice episodes that are the same every time."""
-        env = self._practice.environment(np.random.default_rng(0))
-        total, taken = 0.0, Counter[str]()
-        for _ in range(SHOWN_EPISODES):
-            observation, _ = env.reset()
-            while not env.episode.over:
-                action = policy.act(observation)
-                taken[env.episode.option(action).action] += 1
-                observation, reward, *_ = env.step(action)
-                total += reward
-        shares = {f"actions/{name}": count / taken.total() for name, count in taken.items()}
-        return {"reward": float(total) / SHOWN_EPISODES, **shares}
-
-    def _client(self) -> Client:
-        policy = self._algorithm.export()
-        if not all(np.isfinite(array).all() for array in policy.arrays().values()):
-            raise SuperSonicError("training diverged: the weights are not finite")
-        setup, description = self._worker.setup, self._worker.evaluator.description
-        rewarder = self._practice.rewarder
-        reward: dict[str, Any] = {"arguments": self._arguments, "neutral": rewarder.neutral, "scale": rewarder.scale}
-        return Client(
-            task=description.name,
-            combination=self._proposal.combination,
-            settings=self._settings,
-            actions=self._practice.actions,
-            starts=(self._start,) if self._start else (),
-            ranking=self._effects.actions,
-            horizon=setup.evals,
-            features=description.features,
-            reward=reward,
-            state=self._state.fitted,
-            policy=policy,
-            effects=self._effects,
-            choice_features=description.choice_features,
-            choice_inputs=self._inputs.arrays,
-        )
 
     def _time_step(self, name: str) -> float:
         """Add the time since the last call to the count `name`, and return it in seconds."""

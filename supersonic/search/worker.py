@@ -6,10 +6,9 @@ import os
 import platform
 from dataclasses import replace
 
-from supersonic.environment.encoder import ChoiceInputs
+from supersonic.environment.encoder import Encoder
 from supersonic.environment.evaluator import Evaluator, Subject
-from supersonic.learning import fitting
-from supersonic.learning.models.effects import EffectModel
+from supersonic.learning.training.outcomes import Outcomes
 from supersonic.protocol import BadInput, MachineFault
 from supersonic.search.ray import cleanup
 from supersonic.search.ray.program_files import unpacked_path
@@ -18,7 +17,7 @@ from supersonic.storage.provenance import processor
 
 
 class Worker:
-    """Holds the worker's own task service, the programs that it opened, and each fold's states and effect models."""
+    """Holds the worker's own task service, the programs that it opened, and each fold's encoded outcomes."""
 
     def __init__(self, setup: TrialSetup) -> None:
         self.setup, self._root = setup, None
@@ -28,6 +27,7 @@ class Worker:
                 self._root = stack.enter_context(cleanup.temporary_folder(0))
                 setup.files.unpack(self._root)
                 spec = replace(spec, directory=unpacked_path(spec.directory, self._root))
+                spec = replace(spec, task=unpacked_path(spec.task, self._root))  # A task's file has an absolute path.
                 os.makedirs(spec.directory, exist_ok=True)
             try:
                 self.evaluator = stack.enter_context(Evaluator(spec, setup.cache))
@@ -41,16 +41,15 @@ class Worker:
             if description.timed and processor() != expected["processor"]:
                 raise _unfit(f"its timings are of {processor()}, and the run's of {expected['processor']}")
             self.close = stack.pop_all().close
-        self.fitted, self.subject = functools.cache(self._fit), functools.cache(self._open)
+        self.outcomes, self.subject = functools.cache(self._fit), functools.cache(self._open)
 
-    def _fit(self, state_name: str, fold: int, actions: str) -> tuple[ChoiceInputs, EffectModel]:
-        """Fit a state and an effect model to the survey of a fold's training programs."""
+    def _fit(self, state_name: str, fold: int, actions: str) -> Outcomes:
+        """Fit a state to the survey of a fold's training programs, and encode its outcomes."""
         setup, action_set = self.setup, self.evaluator.description.action_set(actions)
         experience = setup.survey.experience[action_set.name].only(setup.survey.folds[fold].training)
         kind = setup.components.state(state_name)
         state = kind.fit(experience.observations(), setup.request.space.bert_model, self.evaluator.store)
-        inputs = ChoiceInputs.fit(state, experience.choices())
-        return inputs, fitting.fit(experience, inputs, experience.ranking(action_set, 0), bool(action_set.walk))
+        return Outcomes(experience, Encoder.fit(state, action_set.actions, experience.choices()), action_set)
 
     def _open(self, digest: str) -> Subject:
         """Open a program again on this machine, so that candidates are compared with a baseline from the same one."""

@@ -38,9 +38,9 @@ def seconds(budget: Duration) -> float:
 
 
 def check_counts(**counts: int | None) -> None:
-    """Refuse any count that is given and is not a positive whole number. A seed may be 0."""
+    """Refuse any count that is given and is not a positive whole number. A seed and `evals` may be 0."""
     for name, value in counts.items():
-        least = 0 if name == "seed" else 1
+        least = 0 if name in ("seed", "evals") else 1
         if value is not None and not (isinstance(value, int) and value >= least):
             raise BadInput(f"--{name.replace('_', '-')} must be a whole number, at least {least}, not {value!r}")
 
@@ -93,9 +93,9 @@ class Effort:
     survey: int = 4000
     training: int | None = None
     """How many programs the survey covers. The default depends on its size."""
-    validation: int = 8
+    validation: int | None = None
     steps: int | None = None
-    """The default depends on what the survey finds."""
+    """The defaults of these two depend on what the survey finds."""
     evals: int | None = None
     """The default depends on the action sets, and is lower for a trial than for a deploy."""
     seed: int = 0
@@ -143,6 +143,10 @@ class SearchRequest:
     budget: Duration
     test: Sequence[str] = ()
     tune_trials: int | None = None
+    start: Sequence[str] = ()
+    """The learned start of the client that the search goes on from."""
+    seen: Mapping[str, str] = field(default_factory=dict)
+    """The programs that this client has seen, by digest."""
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -26,8 +26,7 @@ CREATE TABLE IF NOT EXISTS evaluations (
 CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, vector BLOB NOT NULL, stored REAL NOT NULL);
 CREATE TABLE IF NOT EXISTS episodes (
     key BLOB PRIMARY KEY, program BLOB NOT NULL, ratio REAL NOT NULL, episode TEXT NOT NULL,
-    stored REAL NOT NULL);
-CREATE INDEX IF NOT EXISTS best_episodes ON episodes (program, ratio)
+    stored REAL NOT NULL)
 """
 FILE = "evaluations.sqlite"
 _TABLES = ("evaluations", "embeddings", "episodes")
@@ -78,14 +77,13 @@ class Store:
     def add_embedding(self, key: bytes, vector: bytes) -> None:
         self._add("embeddings", key, vector)
 
-    def best_episodes(self, program: bytes, count: int) -> list[dict[str, Any]]:
+    def episode(self, key: bytes) -> dict[str, Any] | None:
         self._commit()
-        statement = "SELECT episode FROM episodes WHERE program = ? ORDER BY ratio DESC, key LIMIT ?"
-        return [self._db.parse(text) for (text,) in self._db.query(statement, program, count)]
+        rows = self._db.query("SELECT episode FROM episodes WHERE key = ?", key)
+        return self._db.parse(rows[0][0]) if rows else None
 
-    def add_episode(self, program: bytes, ratio: float, episode: dict[str, Any]) -> None:
-        text = json.dumps(episode)
-        self._add("episodes", key(program.hex(), text), program, ratio, text)
+    def add_episode(self, key: bytes, episode: dict[str, Any]) -> None:
+        self._add("episodes", key, b"", 0, json.dumps(episode))  # Nothing reads the columns between.
 
     def size(self) -> int:
         """Return the number of bytes in use. Freed space stays in the file and is reused, so it is not counted."""

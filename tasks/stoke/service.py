@@ -111,7 +111,8 @@ class StokeTask(CachingTask[Kernel | Project]):
                 )
         candidates = tuple(Candidate(each.text()) for each in (start, *starts))
         name, digest = BASELINE if kernel.source.originals else "the input", self.digest_of(loaded, program)
-        return Opened(digest, name, self._estimate(start), candidates, features.observe(kernel, start))
+        baseline = self._estimate(start)
+        return Opened(digest, name, baseline, candidates, features.observe(kernel, start), start=baseline)
 
     def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
         if not (plan := self._open_plan(program, candidate)):

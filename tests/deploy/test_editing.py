@@ -1,6 +1,7 @@
+"""The search that follows a rollout of edits."""
+
 import math
 import re
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,31 +9,17 @@ import numpy as np
 import pytest
 
 import supersonic
-from supersonic.deploy import methods, optimise
+from supersonic.deploy import guided, optimise
 from supersonic.deploy.beliefs import Beliefs
-from supersonic.environment.encoder import ChoiceInputs, Encoder
 from supersonic.environment.evaluator import Evaluator
 from supersonic.environment.problem import Budget
-from supersonic.learning import fitting
 from supersonic.learning.client import Client
-from supersonic.learning.collecting import Surveyor
-from supersonic.learning.models.effects import EFFECTS, LISTED, NONE, PLAIN
-from supersonic.learning.models.scorer import Network, Policy
-from supersonic.learning.states.plain import Features
+from supersonic.learning.models.prior import EFFECTS, NONE
 from supersonic.policy_definition.programs import find
 from supersonic.protocol import Program
 from supersonic.protocol.connection import TaskSpec
-from supersonic.storage.request import Combination
 from tests import locks, puzzles
-from tests.deploy.test_deploy import CLIENT
-
-
-def surveyed(evaluator, folder, evaluations):
-    subjects, action_set = [evaluator.open(each) for each in find([str(folder)])], evaluator.description.action_sets[0]
-    with ThreadPoolExecutor(1) as pool:
-        experience = Surveyor(evaluator, action_set, pool, 0, lambda: None).survey(subjects, Budget(evaluations))
-    inputs = ChoiceInputs.fit(Features.fit(experience.observations(), ""), experience.choices())
-    return experience, inputs, fitting.fit(experience, inputs, action_set.actions, walk=False)
+from tests.training import trained
 
 
 def test_bundles_find_the_few_edits_that_matter_in_fewer_evaluations_than_there_are_edits():
@@ -41,9 +28,9 @@ def test_bundles_find_the_few_edits_that_matter_in_fewer_evaluations_than_there_
     truth |= {keys[each]: EFFECTS[NONE - 9] for each in (8, 31, 77, 110)}
     prior, beliefs, kept = np.zeros((120, len(EFFECTS)), np.float32), Beliefs(np.random.default_rng(0)), set()
     prior[:, [NONE - 9, NONE, NONE + 9]] = 0.04, 0.92, 0.04
-    beliefs.meet(keys, prior)
+    beliefs.meet(keys, np.column_stack([range(120), np.zeros(120)]), prior)
     for _ in range(45):
-        bundle, _ = beliefs.bundle(keys, None)
+        bundle, _ = beliefs.bundle(keys)
         after = kept ^ set(bundle)
         beliefs.learn_together(bundle, effect := round(sum(map(truth.get, after)) - sum(map(truth.get, kept)), 6))
         if effect > 0:
@@ -54,34 +41,15 @@ def test_bundles_find_the_few_edits_that_matter_in_fewer_evaluations_than_there_
 
 def test_timed_bundles_find_a_large_gain_that_the_survey_never_saw(tmp_path, cold_store):
     with Evaluator(TaskSpec("switches")) as evaluator:
-        _, _, model = surveyed(evaluator, puzzles.write_programs(tmp_path / "training", range(100, 104)), 500)
+        client = trained(evaluator, puzzles.write_programs(tmp_path / "training", range(100, 104)), 500)
         (action_set,) = evaluator.description.action_sets
-        method = methods.prior(action_set.actions, (), model, action_set)
+        method = guided.by_prior(client)
         for program in find([str(puzzles.write_programs(tmp_path / "unseen", (46, 61, 77, 89)))]):
             assert optimise.explore(evaluator, evaluator.open(program), action_set, method, Budget(30), 0).best > 1.12
 
 
-@pytest.fixture(scope="module")
-def lock_model(evaluator, training_locks):
-    return surveyed(evaluator, training_locks, 900)
-
-
-def test_the_effect_model_says_what_each_edit_does_to_each_program(lock_model):
-    experience, inputs, model = lock_model
-    assert {each.round for each in experience.sweeps} >= {0, 1, 2}
-    assert model.errors[PLAIN]["error"] < model.errors[PLAIN]["error_by_action"] / 2
-    green = next(each for each in experience.opened.values() if each.text.startswith("green"))
-    chances = model.chances(inputs, green, ("jam", "green", "blue"), ())
-    assert chances[0, 0] > 0.9
-    assert chances[1] @ EFFECTS > 0.1 > chances[2] @ EFFECTS
-
-
-def test_a_client_with_effects_finds_the_optimum_measures_nothing_twice_and_ends(
-    lock_model, unseen_locks, tmp_path, cold_store
-):
-    model = lock_model[2].by_action_alone()
-    replace(Client.load(CLIENT), ranking=model.actions, effects=model).save(tmp_path / "client")
-    options = {"client": tmp_path / "client", "evals": 1000, "log": tmp_path / "log", "progress": False}
+def test_a_client_finds_the_optimum_measures_nothing_twice_and_ends(searched, unseen_locks, tmp_path, cold_store):
+    options = {"client": searched, "evals": 1000, "log": tmp_path / "log", "progress": False}
     program = unseen_locks / "project100/red.lock"
     (found,) = supersonic.deploy("locks", program, out=tmp_path / "run", **options).programs
     assert found.value == pytest.approx(locks.BASELINE * locks.KEY * locks.OIL)
@@ -91,17 +59,9 @@ def test_a_client_with_effects_finds_the_optimum_measures_nothing_twice_and_ends
 
 @pytest.fixture(scope="module")
 def field_client(tmp_path_factory):
-    """Its scorer knows nothing, so that all is the effect model's doing."""
     folder = tmp_path_factory.mktemp("field")
     with Evaluator(TaskSpec("field")) as evaluator:
-        _, inputs, model = surveyed(evaluator, puzzles.write_programs(folder / "training", range(16)), 100)
-        described = evaluator.description
-    assert model.errors[LISTED]["error"] < model.errors[LISTED]["error_by_action"] / 2
-    width, rng = Encoder(inputs, ("dig",), 4).inputs, np.random.default_rng(0)
-    policy = Policy(Network.fresh(width, (8,), np.zeros(1), rng, choice_inputs=inputs.size))
-    combination, seen = Combination("Features", "init", "relative_measure", "PPO"), described.features
-    client = Client("field", combination, {}, ("dig",), (), ("dig",), 4, seen, {}, inputs.state.fitted, policy)
-    replace(client, effects=model, choice_features=described.choice_features, choice_inputs=inputs.arrays).save(folder)
+        trained(evaluator, puzzles.write_programs(folder / "training", range(16)), 100).save(folder)
     return folder
 
 
@@ -113,9 +73,12 @@ def share_of_the_optimum(client, folder, **options):
     return math.log(found.ratio) / math.log(task.optimum(Program("99.txt", content=b"99")))
 
 
-def test_only_features_tell_the_good_sites_at_the_first_evaluation(field_client, tmp_path):
-    assert share_of_the_optimum(field_client, tmp_path, evals=1) > 0.7
-    assert share_of_the_optimum(field_client, tmp_path, evals=1, method="prior") == 0
+def test_only_features_tell_the_good_sites_with_no_search(field_client, tmp_path):
+    assert share_of_the_optimum(field_client, tmp_path, evals=0) > 0.8
+    assert share_of_the_optimum(field_client, tmp_path, evals=0, method="prior") == 0
+    client = Client.load(field_client)
+    replace(client, network=client.network.negated()).save(tmp_path / "negated")
+    assert share_of_the_optimum(tmp_path / "negated", tmp_path, evals=0) == 0
 
 
 def test_one_evaluation_judges_many_sites(field_client, tmp_path):
@@ -123,7 +86,7 @@ def test_one_evaluation_judges_many_sites(field_client, tmp_path):
     assert share_of_the_optimum(field_client, tmp_path, evals=4, method="prior", split="no") < 0.5
 
 
-def test_timed_choices_are_ranked_by_the_effect_model(field_client, tmp_path):
+def test_timed_choices_are_ranked_by_the_policy(field_client, tmp_path):
     options = {"evals": 9, "timed": "yes", "split": "no"}
     assert share_of_the_optimum(field_client, tmp_path, **options) > 0.6
     assert share_of_the_optimum(field_client, tmp_path, method="prior", **options) < 0.4
@@ -133,9 +96,11 @@ def test_a_start_that_is_a_little_behind_gets_turns_while_the_best_gains_nothing
     assert share_of_the_optimum(field_client, tmp_path, evals=12, timed="yes", split="no", swamp="yes") > 0.4
 
 
-def test_timed_results_teach_a_model_that_knows_nothing_of_the_features(field_client, tmp_path):
+def test_timed_results_teach_a_policy_that_knows_nothing_of_the_features(field_client, tmp_path):
     client = Client.load(field_client)
-    replace(client, effects=client.effects.by_action_alone()).save(tmp_path / "blind")
+    replace(
+        client, network=client.network.moved(-client.network.flat()), prior=replace(client.prior, slopes=np.zeros(2))
+    ).save(tmp_path / "blind")
     options = {"evals": 40, "timed": "yes", "split": "no", "plots": 200}
     taught = share_of_the_optimum(tmp_path / "blind", tmp_path, **options)
     assert taught > 2 * share_of_the_optimum(field_client, tmp_path, method="prior", **options)

@@ -8,7 +8,9 @@ from supersonic.deploy import optimise
 def searched(ratios, timed):
     measured = {name: (SimpleNamespace(ratio=ratio), SimpleNamespace(candidate=name)) for name, ratio in ratios.items()}
     evaluator = SimpleNamespace(description=SimpleNamespace(timed=timed))
-    return SimpleNamespace(measured=measured, evaluator=evaluator, searches=False, evaluations=3, curve=[], failure="")
+    return SimpleNamespace(
+        measured=measured, evaluator=evaluator, searches=False, evaluations=3, proposals=(), curve=[], failure=""
+    )
 
 
 @pytest.mark.parametrize(

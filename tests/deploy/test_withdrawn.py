@@ -5,15 +5,12 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import supersonic
 from supersonic import BadInput
 from supersonic.deploy import preparing
 from supersonic.learning.client import Client
-from supersonic.learning.models.effects import EFFECTS, EffectModel
-from supersonic.learning.models.scorer import Lookahead, Network, Policy
 from tests import locks
 from tests.conftest import ROOT
 
@@ -45,30 +42,9 @@ def plans(out):
     return {action for file in Path(out).glob("*/plan.txt") for action in file.read_text().split()}
 
 
-def with_bundles(client):
-    histograms = np.full((len(client.ranking), len(EFFECTS)), 1 / len(EFFECTS), np.float32)
-    return replace(client, effects=EffectModel(client.ranking, histograms))
-
-
-def with_tree_search(client):
-    scores = client.policy.scores
-    value = Network.fresh(scores.inputs, scores.hidden, np.zeros(1, np.float32), np.random.default_rng(0))
-    return replace(client, policy=Policy(scores, value, Lookahead(simulations=4, exploration=1.0, discount=0.9)))
-
-
-@pytest.mark.parametrize(
-    ("method", "change"),
-    [
-        ("client", replace),
-        ("client", with_bundles),
-        ("client", with_tree_search),
-        ("prior", with_bundles),
-        ("ranked", replace),
-        ("untrained", replace),
-    ],
-)
-def test_a_given_client_works_without_them_and_says_so_once(method, change, capfd):
-    change(replace(Client.load(Path("run")), starts=(("oil",), ("red", "oil")))).save(Path("given"))
+@pytest.mark.parametrize("method", ["client", "prior", "ranked", "untrained"])
+def test_a_given_client_works_without_them_and_says_so_once(method, capfd):
+    replace(Client.load(Path("run")), starts=(("oil",), ("red", "oil"))).save(Path("given"))
     result = supersonic.deploy("locks", "unseen", out="out", client="given", method=method, withdraw="red oil")
     assert plans("out") == set(locks.COLOURS) - {"red"}
     assert result.client["withdrawn"] == ["oil", "red"]

@@ -71,4 +71,4 @@ def test_a_step_leaves_its_episode_as_it_was(evaluator):
     take(root, "red", "blue")
     assert root.gain.ratio == 1
     assert root.mask.all()
-    assert not root.history.any()
+    assert not root.place.recent

@@ -1,11 +1,13 @@
-"""The guide's two tasks, used as the guide says."""
+"""The example tasks, used as the docs say."""
 
 import gzip
 import lzma
 import os
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -63,3 +65,19 @@ def test_the_javascript_task_passes_the_check_and_deploys(tmp_path_factory, monk
             service.terminate()
     assert result.ratio > 1
     assert gzip.decompress((folder / "out" / result.artifacts["gzip"]).read_bytes()) == data
+
+
+def test_the_exported_scheduler_orders_blocks_in_c_as_deploy_does(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples/scheduler", tmp_path / "scheduler"))
+    page = re.search(r"examples/scheduler`:\n\n((?:    .*\n)+)", (ROOT / "docs/export.md").read_text())[1]
+    commands = page.replace("--out run", "--out run --survey 600 --steps 8000 --folds 2 --evals 0")
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    subprocess.run(
+        ["sh", "-ec", f"{commands}python scheduler.py unseen 5000 20"], env=os.environ | {"PATH": path}, check=True
+    )
+    result = supersonic.deploy("scheduler.py:Scheduler", "unseen", client="run", evals=0, out="out", progress=False)
+    assert result.geomean > 1.1
+    for each in (each for each in result.programs if each.ratio > 1):
+        plan = Path("out", each.artifacts["plan"]).read_text().split()
+        order = subprocess.check_output("./schedule", input=Path("unseen", each.name).read_bytes()).decode().split()
+        assert order[: len(plan)] == plan

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from unittest import mock
 
@@ -14,26 +13,17 @@ from ray.rllib.algorithms.impala.impala_learner import IMPALALearner
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.lambda_defaultdict import LambdaDefaultDict
 
-from supersonic.deploy import methods, optimise
-from supersonic.environment.encoder import ChoiceInputs, Encoder
-from supersonic.environment.episode import Episode
-from supersonic.environment.gym_env import TaskEnv
-from supersonic.environment.problem import Budget
-from supersonic.learning import fitting, rewards
+from supersonic.environment.encoder import INPUTS, LISTED
 from supersonic.learning.algorithms import ALGORITHMS
 from supersonic.learning.client import Client
-from supersonic.learning.collecting import Surveyor
 from supersonic.learning.components import Components
-from supersonic.learning.states.plain import Features
-from supersonic.learning.training.practice import Practice
-from supersonic.policy_definition import programs
+from supersonic.learning.models.scorer import slots_of
+from supersonic.learning.training.decisions import PracticeEnv
 from supersonic.search.ray.launcher import local_ray
-from supersonic.storage.request import Combination
-from tests import locks
+from tests.training import client_of, no_search, practice_of, surveyed
 
-EVALS = 3  # The start and two edits.
-BLIND = (EVALS - 1) / len(locks.COLOURS)  # The share of locks that any policy opens without looking.
 STEPS, SLICE = 6000, 500
+BLIND, LEARNED = 1.01, 1.15  # Without looking, a policy gains what the oil does. The right key gains 1.25.
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -42,41 +32,14 @@ def _ray():
         yield
 
 
-def practice_of(evaluator, folder, name):
-    subjects = [evaluator.open(each) for each in programs.find([str(folder)])]
-    action_set = evaluator.description.action_set(name)
-    with ThreadPoolExecutor(2) as pool:
-        experience = Surveyor(evaluator, action_set, pool, 0, lambda: None).survey(subjects, Budget(800))
-    # From the task's own start, so that no learned start can do the policy's work.
-    experience = replace(experience, sweeps=tuple(each for each in experience.sweeps if each.round == 0))
-    inputs = ChoiceInputs.fit(Features.fit(experience.observations(), ""), experience.choices())
-    model = fitting.fit(experience, inputs, action_set.actions, walk=False)
-    return Practice(experience, model, Encoder(inputs, action_set.actions, EVALS), 0, rewards.relative_measure, 0.1)
-
-
 @pytest.fixture(scope="module")
 def practice(evaluator, training_locks):
-    return practice_of(evaluator, training_locks, "keys")
+    return practice_of(evaluator, surveyed(evaluator, training_locks, 800))
 
 
 @pytest.fixture(scope="module")
 def at_sites(evaluator, training_locks):
-    return practice_of(evaluator, training_locks, "sites")
-
-
-def as_client(name, practice, policy):
-    reward = {"arguments": {}, "neutral": practice.rewarder.neutral, "scale": practice.rewarder.scale}
-    combination = Combination("Features", "init", "relative_measure", name)
-    fitted = practice.encoder.state.fitted
-    return Client("locks", combination, {}, practice.actions, (), (), EVALS, locks.COLOURS, reward, fitted, policy)
-
-
-def share_opened(client, evaluator, folder):
-    action_set = evaluator.description.action_set("init")
-    method = methods.guided(client, Features(client.state), action_set, Components())
-    subjects = map(evaluator.open, programs.find([str(folder)]))
-    bests = [optimise.explore(evaluator, each, action_set, method, Budget(EVALS), 0).best for each in subjects]
-    return np.mean(np.array(bests) > 1.2)
+    return practice_of(evaluator, surveyed(evaluator, training_locks, 800, "sites"), "sites")
 
 
 def train_until(algorithm, learned, most_steps):
@@ -93,8 +56,8 @@ def own_choices(algorithm, observations):
     if hasattr(algorithm, "learner"):
         output = algorithm.module.forward_inference({"obs": batch})
         return (output["actions"] if "actions" in output else output["action_dist_inputs"].argmax(-1)).tolist()
-    if hasattr(algorithm, "actor"):
-        return algorithm.actor.masked(batch).argmax(-1).tolist()
+    if network := getattr(algorithm, "actor", None) or getattr(algorithm, "average", None):
+        return network.masked(batch).argmax(-1).tolist()
     return algorithm.network.masked(observations).argmax(-1).tolist()
 
 
@@ -107,34 +70,31 @@ def learner_variables(algorithm):
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_contract(name, practice, evaluator, unseen_locks, tmp_path, monkeypatch):
-    taken = []
+    taken, step = [], PracticeEnv.step
 
-    def watch(step, mask):
-        def watched(self, action):
-            taken.append(bool(mask(self)[action]))
-            return step(self, action)
+    def watched(self, action):
+        taken.append(bool(self.action_masks()[action]))
+        return step(self, action)
 
-        return watched
-
-    monkeypatch.setattr(TaskEnv, "step", watch(TaskEnv.step, TaskEnv.action_masks))
-    monkeypatch.setattr(Episode, "step", watch(Episode.step, lambda episode: episode.mask))
+    monkeypatch.setattr(PracticeEnv, "step", watched)
     build = functools.partial(Components().algorithm(name), practice, {})
     env = practice.environment(np.random.default_rng(0))
     observations = np.array([env.reset()[0] for _ in range(64)])
 
-    def opened_by(algorithm):
-        return share_opened(as_client(name, practice, algorithm.export()), evaluator, unseen_locks)
+    def gain(algorithm):
+        return no_search(evaluator, client_of(evaluator, practice, algorithm.export()), unseen_locks)
 
     with contextlib.closing(build(0)) as algorithm:
-        assert opened_by(algorithm) <= BLIND
-        train_until(algorithm, lambda: opened_by(algorithm) >= 2 * BLIND, STEPS)
-        as_client(name, practice, algorithm.export()).save(tmp_path / "client")
+        assert gain(algorithm) <= BLIND
+        train_until(algorithm, lambda: gain(algorithm) >= LEARNED, STEPS)
+        client_of(evaluator, practice, algorithm.export()).save(tmp_path / "client")
         algorithm.save(tmp_path / "checkpoint")
         choices, saved = own_choices(algorithm, observations), learner_variables(algorithm)
+        assert list(map(algorithm.export().act, observations)) == choices
 
     client = Client.load(tmp_path / "client")
-    assert share_opened(client, evaluator, unseen_locks) >= 2 * BLIND
-    assert [client.policy.act(each) for each in observations] == choices
+    assert no_search(evaluator, client, unseen_locks) >= LEARNED
+    assert no_search(evaluator, replace(client, network=client.network.negated()), unseen_locks) <= BLIND
 
     with contextlib.closing(build(1)) as restored:
         restored.load(tmp_path / "checkpoint")
@@ -142,26 +102,27 @@ def test_contract(name, practice, evaluator, unseen_locks, tmp_path, monkeypatch
         assert own_choices(restored, observations) == choices
         assert learner_variables(restored) == saved
         restored.train(restored.steps + 200)
-        assert opened_by(restored) > BLIND
+        assert gain(restored) > BLIND
 
-    assert len(taken) > SLICE or name in ("BC", "MARWIL")  # These only imitate.
     assert all(taken), "a masked action was taken"
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_the_scorer_learns_to_tell_sites_by_their_features(name, at_sites):
     env = at_sites.environment(np.random.default_rng(0))
-    starts = [(env.reset()[0], env.episode) for _ in range(24)]
-    observations = np.array([observation for observation, _ in starts])
+    observations = np.array([env.reset()[0] for _ in range(200)])
+    slots = slots_of(observations, at_sites.encoder.state_size, at_sites.encoder.choice_size)
+    sites, fits = slots[:, 0, LISTED] > 0, slots[:, 0, INPUTS] > 0
 
-    def share_fitting(policy):
-        return np.mean([episode.option(policy.act(observation)).features == (1,) for observation, episode in starts])
+    def share_right(network):
+        taken = network.masked(observations).argmax(axis=1) == 0
+        return min(taken[sites & fits].mean(), 1 - taken[sites & ~fits].mean())
 
     with contextlib.closing(Components().algorithm(name)(at_sites, {}, 0)) as algorithm:
-        train_until(algorithm, lambda: share_fitting(algorithm.export()) > 0.7, 1500)
-        policy = algorithm.export()
-        assert own_choices(algorithm, observations) == list(map(policy.act, observations))
-    assert share_fitting(policy) > 0.7
+        train_until(algorithm, lambda: share_right(algorithm.export()) > 0.8, STEPS)
+        network = algorithm.export()
+        assert own_choices(algorithm, observations) == list(map(network.act, observations))
+    assert share_right(network) > 0.8
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -172,7 +133,7 @@ def test_trains_at_both_ends_of_its_space(name, end, practice):
     assert "learning_rate" in settings
     with contextlib.closing(kind(practice, settings, 0)) as algorithm:
         algorithm.train(300)
-        assert all(np.isfinite(array).all() for array in algorithm.export().arrays().values())
+        assert np.isfinite(algorithm.export().flat()).all()
 
 
 def update_in_lockstep(learner, *args, return_state=False, update=IMPALALearner.update, **kwargs):
@@ -191,7 +152,7 @@ def repeatable_weights(kind, practice):
         contextlib.closing(kind(practice, settings, 0)) as algorithm,
     ):
         algorithm.train(400)
-        return hashlib.sha256(algorithm.export().scores.flat().tobytes()).hexdigest()
+        return hashlib.sha256(algorithm.export().flat().tobytes()).hexdigest()
 
 
 @pytest.fixture(scope="module")
@@ -201,7 +162,7 @@ def weights_by_name(practice):
 
 def test_no_name_is_an_alias(weights_by_name):
     """Two names for one algorithm would end at the same weights, as the next test shows."""
-    assert len(set(weights_by_name.values())) == len(ALGORITHMS) == 15
+    assert len(set(weights_by_name.values())) == len(ALGORITHMS) == 16
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)

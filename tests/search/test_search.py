@@ -46,6 +46,9 @@ def test_the_search_finds_the_state_that_matters(searched):
     assert board["winner"]["StatList"] == "Features"
     effects = {each["name"]: each["effect"] for each in board["effects"]}
     assert effects["Features"] > 1.04 > 1 > effects["Actionhistory"]
+    assert board["no_search"]["client"] > 1.2 > 1.02 > board["no_search"]["prior"]
+    assert set(board["importance"]) == set(locks.COLOURS)
+    assert "The inputs that matter most" in (searched / "report.html").read_text()
     status = supersonic.status(searched)
     assert status["state"] == "finished"
     assert status["evaluations"] == sum(stage["evaluations"] for stage in status["stages"].values())

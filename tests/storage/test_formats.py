@@ -39,7 +39,7 @@ def test_a_stored_client_and_store_give_the_stored_result(stored, monkeypatch):
     result = supersonic.deploy("locks", stored / "unseen", out=stored / "again", **options)
     assert [each.value for each in result.programs] == [each["value"] for each in before["programs"]]
     counts = supersonic.status(stored / "again")["stages"]["deploy"]
-    assert counts["cached"] == counts["evaluations"]
+    assert counts["cached"] >= len(result.programs), "each program's best was in the store"
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def promote(
         names = [os.path.abspath(each) if os.path.exists(each) else each for each in listed(programs)]
         if not names and isinstance(opened.request, SearchRequest):
             names = list(opened.request.test)
-        request = DeployRequest(task=task, programs=names, evals=evals or client.horizon, seed=seed)
+        request = DeployRequest(task=task, programs=names, evals=client.horizon if evals is None else evals, seed=seed)
         folder = next(each for n in itertools.count(1) if not (each := opened.folder / f"promotions/{n}").exists())
         # A default client has to load by itself, so one whose components are not installed is refused.
         execution, components = Execution(jobs, progress=progress), Components()

@@ -34,7 +34,7 @@ def verify(client: str | os.PathLike[str]) -> list[Check]:
 def _check_loading(folder: Path) -> Check:
     try:
         client = Client.load(folder)
-        ok = bool(np.isfinite(client.policy.scores(np.zeros(client.policy.scores.inputs, np.float32))).all())
+        ok = bool(np.isfinite(client.network.flat()).all())
         toolchain, score = (client.provenance.get(name) for name in ("toolchain", "validation"))
         actual = (
             f"{client.combination} for {client.task}, trained on {len(client.training)} programs with {toolchain}, "

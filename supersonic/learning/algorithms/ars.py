@@ -10,7 +10,7 @@ from supersonic.learning.training.knobs import Knob
 
 class ARS(PerturbationSearch):
     knobs = SHARPNESS | {
-        "learning_rate": Knob(0.02, 1e-3, 0.2, log=True),
+        "learning_rate": Knob(0.2, 1e-3, 1.0, log=True),
         **PERTURBATIONS,
         "best_share": Knob(0.5, 0.2, 1.0),
     }  # fmt: skip

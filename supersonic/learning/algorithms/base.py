@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -9,39 +10,37 @@ import numpy as np
 import safetensors.numpy
 
 from supersonic.environment.episode import Vector
-from supersonic.learning.models.scorer import Network, Policy
+from supersonic.learning.models.scorer import Network
 from supersonic.learning.training.knobs import Knob, Settings, defaults
 from supersonic.storage.files import write_bytes
 
 if TYPE_CHECKING:
     from supersonic.learning.training.practice import Practice
 
-SHAPE = {"width": Knob(32, choices=(16, 32, 64, 128)), "depth": Knob(1, 1, 2)}
+SHAPE = {"width": Knob(64, choices=(16, 32, 64, 128)), "depth": Knob(2, 1, 3)}
 SHARPNESS = {"sharpness": Knob(1.5, 0.5, 4.0)}
-"""A policy starts out choosing each action in proportion to its mean reward in the survey, to this power."""
+"""A policy starts out with each edit's mean reward in the survey, times this, as its logit."""
 DISCOUNT = {"discount": Knob(0.95, 0.0, 0.995)}
-EDIT_DISCOUNT = 0.5
-"""The default discount for edits. An edit is kept only if it gains at once, so later gains are mostly noise."""
 ENTROPY = {"entropy": Knob(0.01, 1e-4, 0.1, log=True)}
 EPSILON = {"epsilon": Knob(0.3, 0.05, 0.8)}
+LATE_CREDIT = ("discount", "lambda")
+"""These settings are 0 for edits, whose decisions have no bearing on each other."""
 
 
-def default_settings(knobs: Mapping[str, Knob], walk: int) -> dict[str, Any]:
-    """Return the knobs' defaults, with the shared `DISCOUNT` and any `lambda` fitted to the kind of action set.
+def fitted_knobs(knobs: Mapping[str, Knob], walk: int) -> dict[str, Knob]:
+    """Return the knobs that matter for walks of this length, or for edits if it is 0, with defaults to suit.
 
-    In a long walk both are raised, so that a step is credited with what happens near the walk's end.
+    In a long walk `discount` and `lambda` are raised, so that a step is credited with what happens near the end.
     """
-    settings = defaults(knobs)
-    if knobs.get("discount") is DISCOUNT["discount"]:
-        reaching = min(1 - 1 / max(walk, 1), DISCOUNT["discount"].high)
-        settings["discount"] = max(settings["discount"], reaching) if walk else EDIT_DISCOUNT
-    if "lambda" in knobs and walk:
-        settings["lambda"] = min(max(settings["lambda"], 1 - 5 / walk), knobs["lambda"].high)
-    return settings
+    fitted = {name: each for name, each in knobs.items() if name not in (("sharpness",) if walk else LATE_CREDIT)}
+    for name, reach in zip(LATE_CREDIT, (1, 5), strict=True):
+        if knob := fitted.get(name):
+            fitted[name] = replace(knob, default=min(max(knob.default, 1 - reach / walk), knob.high))
+    return fitted
 
 
 class Algorithm(ABC):
-    """Improves `self.network`, which scores the actions and starts as the survey's prior.
+    """Improves `self.network`, which scores the choices and starts as the survey's prior.
 
     A subclass needs only `train`. One that keeps its weights elsewhere also overrides `export`,
     `checkpoint` and `restore`.
@@ -51,31 +50,44 @@ class Algorithm(ABC):
 
     def __init__(self, practice: "Practice", settings: Settings, seed: int) -> None:
         self.practice, self.seed = practice, seed
-        self.settings = default_settings(self.knobs, practice.walk) | dict(settings)
+        self.settings: dict[str, Any] = (
+            dict.fromkeys(LATE_CREDIT, 0.0) | defaults(fitted_knobs(self.knobs, practice.walk)) | dict(settings)
+        )
         self.rng = np.random.default_rng(seed)
         self.steps = 0
         """The number of environment steps so far."""
         self.losses: dict[str, float] = {}
         """The latest value of each loss, by name, for the training curves."""
-        self.network = self.fresh(self.prior())
+        self.network = self.fresh_scorer(self.prior())
 
     def prior(self) -> Vector:
         """Return the scores before any learning. These are logits; `ValueBased` overrides this."""
         return self.practice.logits(self.settings.get("sharpness", 1.0))
 
-    def fresh(self, bias: Vector) -> Network:
-        """Make a network of the tuned shape that outputs `bias`. Without the knobs `width` and `depth` it is linear."""
-        hidden = [self.settings.get("width", 0)] * self.settings.get("depth", 0)
-        encoder = self.practice.encoder
-        return Network.fresh(encoder.inputs, hidden, bias, self.rng, choice_inputs=encoder.choices.size)
+    def fresh_scorer(self, scores: Vector) -> Network:
+        """Make a scorer that gives each action its score in `scores`, whatever it sees."""
+        encoder, bias = self.practice.encoder, np.append(scores, 0)
+        network = Network.fresh(encoder.state_size, self._hidden, bias, self.rng, choice_inputs=encoder.choice_size)
+        # An input that never varied in the survey has no say until training has seen it vary.
+        network.layers[0][0][:, self.practice.outcomes.constant_inputs] = 0
+        return network
+
+    def fresh_critic(self) -> Network:
+        """Make a network that values a whole decision."""
+        return Network.fresh(self.practice.critic_inputs, self._hidden, np.zeros(1), self.rng)
+
+    @property
+    def _hidden(self) -> list[int]:
+        """Without the knobs `width` and `depth`, networks are linear."""
+        return [self.settings.get("width", 0)] * self.settings.get("depth", 0)
 
     @abstractmethod
     def train(self, until: int) -> None:
         """Learn from `self.practice` until `self.steps` is at least `until`."""
 
-    def export(self) -> Policy:
-        """Return the trained policy, in the form that deploy runs."""
-        return Policy(self.network)
+    def export(self) -> Network:
+        """Return the trained scorer, in the form that deploy runs."""
+        return self.network
 
     def checkpoint(self) -> dict[str, Any]:
         """Return the arrays from which `restore` can resume training."""

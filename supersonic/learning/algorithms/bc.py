@@ -1,4 +1,4 @@
-"""Behaviour cloning, from RLlib: imitates the good episodes in the evaluation store."""
+"""Behaviour cloning, from RLlib: imitates the survey's best decisions or walks."""
 
 from ray.rllib.algorithms.bc import BCConfig
 

@@ -1,7 +1,5 @@
 """RLlib's DQN: deep Q-learning with double Q-values, a duelling network and prioritised replay."""
 
-from typing import Any
-
 from ray.rllib.algorithms.dqn import DQNConfig
 
 from supersonic.learning.algorithms.simpleq import REPLAY_STEPS, SimpleQ
@@ -10,9 +8,6 @@ from supersonic.learning.training.knobs import Knob
 
 class DQN(SimpleQ):
     knobs = SimpleQ.knobs | {"priority": Knob(0.4, 0.1, 0.8)}
-
-    def networks(self) -> dict[str, Any]:
-        return {"scores": self.network, "value": self.fresh(self.prior().mean(keepdims=True))}
 
     def configure(self) -> DQNConfig:
         replay = {

@@ -2,13 +2,17 @@
 
 import numpy as np
 
-from supersonic.learning.algorithms.base import SHAPE, SHARPNESS
+from supersonic.learning.algorithms.base import SHARPNESS
 from supersonic.learning.algorithms.perturbation import PERTURBATIONS, PerturbationSearch
 from supersonic.learning.training.knobs import Knob
 
 
 class ES(PerturbationSearch):
-    knobs = SHAPE | SHARPNESS | {"learning_rate": Knob(0.01, 1e-3, 0.1, log=True)} | PERTURBATIONS
+    knobs = SHARPNESS | PERTURBATIONS | {
+        "learning_rate": Knob(0.2, 1e-3, 1.0, log=True),
+        "width": Knob(16, choices=(8, 16, 32)),  # A few directions cannot find their way among many weights.
+        "depth": Knob(1, 1, 2),
+    }  # fmt: skip
 
     def train(self, until: int) -> None:
         while self.steps < until:

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 
 from supersonic.environment.episode import Vector
-from supersonic.environment.gym_env import TaskEnv
 from supersonic.learning.algorithms.actor_critic import ActorCritic
 from supersonic.learning.algorithms.base import DISCOUNT, SHAPE, SHARPNESS
-from supersonic.learning.models.scorer import Lookahead, Policy
-from supersonic.learning.models.tree_search import Tree
+from supersonic.learning.algorithms.tree_search import Tree
+from supersonic.learning.training.decisions import PracticeEnv
 from supersonic.learning.training.knobs import Knob
 
 MOVES_PER_UPDATE, EPOCHS = 32, 3
@@ -26,17 +25,14 @@ class MCTS(ActorCritic):
         "tilt": Knob(0.5, 0.1, 2.0, log=True),
     }  # fmt: skip
 
-    def export(self) -> Policy:
-        lookahead = Lookahead(self.settings["simulations"], self.settings["exploration"], self.settings["discount"])
-        return Policy(self.actor.export(), self.critic.export(), lookahead)
-
     def train(self, until: int) -> None:
         env = self.practice.environment(self.rng)
         while self.steps < until:
-            policy = self.export()
+            tree = Tree(self.actor.export(), self.critic.export(), self.settings, self.rng)
             examples: list[tuple[Vector, Vector, float]] = []
             while len(examples) < MOVES_PER_UPDATE:
-                examples += self._play(env, policy)
+                examples += self._play(env, tree)
+            self.steps += tree.steps
             columns = zip(*examples, strict=True)
             observations, tilted, returns = (torch.tensor(np.array(column, np.float32)) for column in columns)
             for _ in range(EPOCHS):
@@ -47,16 +43,14 @@ class MCTS(ActorCritic):
                 self.optimiser.step()
             self.losses = {"policy_loss": policy_loss.item(), "value_loss": value_loss.item()}
 
-    def _play(self, env: TaskEnv, policy: Policy) -> list[tuple[Vector, Vector, float]]:
+    def _play(self, env: PracticeEnv, tree: Tree) -> list[tuple[Vector, Vector, float]]:
         """Search one episode, and return each move's observation, improved logits and return."""
         env.reset()
-        tree = Tree(policy, env.episode, env.encoder, self.practice.rewarder, explore=self.rng)
-        path = list(tree.moves())
-        self.steps += tree.steps
+        path = list(tree.moves(env.decision))
         examples, future = [], 0.0
         for node in reversed(path):
             if node.visits.any():
                 tilt = self.settings["tilt"] * (node.action_values() - node.value)
-                examples.append((node.observation, node.logits + tilt, future))
+                examples.append((node.decision.observation, node.logits + tilt, future))
             future = node.reward + self.settings["discount"] * future
         return examples

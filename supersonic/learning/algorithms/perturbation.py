@@ -4,10 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supersonic.learning.algorithms.base import Algorithm
-from supersonic.learning.models.scorer import Policy
 from supersonic.learning.training.knobs import Knob
 
-PERTURBATIONS = {"sigma": Knob(0.1, 0.01, 0.5, log=True), "directions": Knob(16, 4, 64, log=True)}
+PERTURBATIONS = {"sigma": Knob(0.3, 0.01, 1.0, log=True), "directions": Knob(8, 4, 64, log=True)}
 
 
 class PerturbationSearch(Algorithm):
@@ -19,11 +18,11 @@ class PerturbationSearch(Algorithm):
         for row, direction in enumerate(directions):
             seed = int(self.rng.integers(2**31))  # Both signs meet the same program, so its luck cancels.
             for column, sign in enumerate((1, -1)):
-                policy = Policy(self.network.moved(sign * self.settings["sigma"] * direction))
+                network = self.network.moved(sign * self.settings["sigma"] * direction)
                 observation, _ = env.reset(seed=seed)
                 over = False
                 while not over:
-                    observation, reward, over, _, _ = env.step(policy.act(observation))
+                    observation, reward, over, _, _ = env.step(network.act(observation))
                     returns[row, column] += reward
                     self.steps += 1
         return directions, returns

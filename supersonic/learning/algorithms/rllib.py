@@ -18,7 +18,7 @@ from ray.rllib.utils.metrics import LEARNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFET
 
 from supersonic.learning.algorithms.rllib_modules import ActorCriticModule
 from supersonic.learning.algorithms.tensors import TorchAlgorithm
-from supersonic.learning.models.scorer import Policy
+from supersonic.learning.models.scorer import Network
 from supersonic.learning.training.knobs import Settings
 from supersonic.learning.training.practice import Practice
 from supersonic.protocol import SuperSonicError
@@ -49,7 +49,7 @@ class _RLlibAlgorithm(TorchAlgorithm):
 
     def networks(self) -> dict[str, Any]:
         """Return the initial networks, which the module receives as its `model_config`."""
-        return {"scores": self.network, "value": self.fresh(np.zeros(1, np.float32))}
+        return {"scores": self.network, "value": self.fresh_critic()}
 
     def complete_configuration(self) -> AlgorithmConfig:
         if not ray.is_initialized():
@@ -59,8 +59,8 @@ class _RLlibAlgorithm(TorchAlgorithm):
         config = self.configure().rl_module(rl_module_spec=spec).learners(num_learners=0)
         return config.debugging(seed=self.seed, log_level="ERROR", log_sys_usage=False)
 
-    def export(self) -> Policy:
-        return Policy(self.module.scores.export())
+    def export(self) -> Network:
+        return self.module.scores.export()
 
     def checkpoint(self) -> dict[str, Any]:
         return super().checkpoint() | {name: each.detach().numpy().copy() for name, each in self._adapted().items()}
@@ -123,7 +123,7 @@ class Online(_RLlibAlgorithm):
 
 
 class Offline(_RLlibAlgorithm):
-    """An RLlib learner that trains on demonstrations: the good episodes of the survey and the evaluation store.
+    """An RLlib learner that trains on demonstrations: the survey's best decisions or walks.
 
     They are handed to it directly, because RLlib's own way, through Ray Data, costs far more than the learning.
     """

@@ -66,15 +66,13 @@ class QModule(DefaultDQNTorchRLModule):
     def _qf_forward_helper(self, batch: Batch, encoder: Any, head: Any) -> Batch:
         observations = batch[Columns.OBS]
         if self.uses_dueling:
-            advantages = head["af"].scores(observations)
-            values = advantages - advantages.mean(-1, keepdim=True) + head["vf"](observations)
+            # The advantages are over leaving things as they are, and not over their own mean.
+            values = head["af"].scores(observations) + head["vf"](observations)
         else:
             values = head.scores(observations)
         # RLlib explores among the actions whose value is neither minus infinity nor exactly zero.
         values = torch.where(values == 0, values + 1e-12, values)
-        masked_values = masked(values, observations, -torch.inf)
-        # RLlib asks for an action at an episode's end too, where none may be open.
-        return {sac.QF_PREDS: torch.where(masked_values.isinf().all(-1, keepdim=True), values, masked_values)}
+        return {sac.QF_PREDS: masked(values, observations, -torch.inf)}
 
 
 class SoftModule(_Actor, TargetNetworkAPI, QNetAPI):

@@ -22,11 +22,10 @@ class SAC(Online):
 
     def networks(self) -> dict[str, Any]:
         values = self.practice.action_values(self.settings["discount"])
-        return {"scores": self.network, "critics": (self.fresh(values), self.fresh(values))}
+        return {"scores": self.network, "critics": (self.fresh_scorer(values), self.fresh_scorer(values))}
 
     def configure(self) -> SACConfig:
         rate = self.settings["learning_rate"]
-        options = len(self.practice.actions) + self.practice.encoder.slots
         config = SACConfig().env_runners(rollout_fragment_length=4)
         return config.training(
             actor_lr=rate,
@@ -34,7 +33,7 @@ class SAC(Online):
             alpha_lr=rate,
             gamma=self.settings["discount"],
             initial_alpha=self.settings["temperature"],
-            target_entropy=self.settings["entropy_share"] * math.log(options),
+            target_entropy=self.settings["entropy_share"] * math.log(self.practice.options),
             tau=0.05,
             train_batch_size_per_learner=64,
             num_steps_sampled_before_learning_starts=256,

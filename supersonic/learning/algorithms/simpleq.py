@@ -13,7 +13,7 @@ REPLAY_STEPS = 50_000
 class SimpleQ(ValueBased, Online):
     module_class = QModule
     knobs = SHAPE | DISCOUNT | EPSILON | {
-        "learning_rate": Knob(6e-3, 1e-4, 2e-2, log=True),
+        "learning_rate": Knob(2e-3, 1e-4, 2e-2, log=True),
         "target_period": Knob(128, 64, 2048, log=True),
     }  # fmt: skip
 

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from supersonic.environment.encoder import ACTION, INPUTS, LISTED
 from supersonic.learning.algorithms.base import Algorithm
-from supersonic.learning.models.scorer import Network
+from supersonic.learning.models.scorer import Network, slots_of
 
 MASKED_LOGIT = -1e9
 """The logit of a masked action. It is finite, so that the action adds 0 and not NaN to an entropy."""
@@ -24,32 +25,28 @@ class TorchNetwork(nn.Module):
         self.biases = nn.ParameterList(torch.tensor(bias) for _, bias in network.layers)
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
-        """Return the outputs for the plain actions, ignoring any listed choices."""
-        values = self._first(observations)
-        for layer in range(1, len(self.weights)):
-            values = nn.functional.linear(values.tanh(), self.weights[layer], self.biases[layer])
-        return values
+        """Return the outputs of a network that has no choice inputs, such as a critic."""
+        values = self._last_hidden(observations[..., : self.inputs])
+        return nn.functional.linear(values, self.weights[-1], self.biases[-1])
 
     def scores(self, observations: torch.Tensor) -> torch.Tensor:
-        """Return a score for each action and each slot, as `Network.masked` does, but without the mask."""
-        plain, width = self(observations), 1 + self._choice_inputs
-        count = (observations.shape[-1] - self.inputs - plain.shape[-1]) // (width + 1)
-        if not count:
-            return plain
-        slots = observations[..., self.inputs : self.inputs + count * width].unflatten(-1, (count, width))
-        actions = (slots[..., 0] * plain.shape[-1]).round().long()
-        values = self._first(observations).unsqueeze(-2) + slots[..., 1:] @ self.weights[0][:, self.inputs :].T
-        if len(self.weights) == 1:
-            return torch.cat([plain, values.gather(-1, actions.unsqueeze(-1)).squeeze(-1)], -1)
-        for layer in range(1, len(self.weights) - 1):
-            values = nn.functional.linear(values.tanh(), self.weights[layer], self.biases[layer])
-        return torch.cat([plain, (values.tanh() * self.weights[-1][actions]).sum(-1) + self.biases[-1][actions]], -1)
+        """Return a score for each option, as `Network.masked` does, but 0 for those that are masked."""
+        slots = slots_of(observations, self.inputs, self._choice_inputs)
+        offered = (observations[..., -slots.shape[-2] - 1 : -1] > 0).nonzero(as_tuple=True)
+        rows = slots[offered]
+        values = self._last_hidden(torch.cat([observations[..., : self.inputs][offered[:-1]], rows[:, INPUTS:]], -1))
+        weight, bias, actions = self.weights[-1], self.biases[-1], rows[:, ACTION].long()
+        own = (values * weight.index_select(0, actions)).sum(-1) + bias.index_select(0, actions)
+        scores = own + rows[:, LISTED] * (values @ weight[-1] + bias[-1]) if self._choice_inputs else own
+        return scores.new_zeros((*slots.shape[:-2], slots.shape[-2] + 1)).index_put(offered, scores)
 
     def masked(self, observations: torch.Tensor) -> torch.Tensor:
         return masked(self.scores(observations), observations, MASKED_LOGIT)
 
-    def _first(self, observations: torch.Tensor) -> torch.Tensor:
-        return nn.functional.linear(observations[..., : self.inputs], self.weights[0][:, : self.inputs], self.biases[0])
+    def _last_hidden(self, values: torch.Tensor) -> torch.Tensor:
+        for layer in range(len(self.weights) - 1):
+            values = nn.functional.linear(values, self.weights[layer], self.biases[layer]).tanh()
+        return values
 
     def export(self) -> Network:
         layers = zip(self.weights, self.biases, strict=True)

@@ -1,1 +1,1 @@
-"""What a client holds and deploy runs, on NumPy: the scorer, the effect model and tree search."""
+"""What a client holds and deploy runs, on NumPy: the policy, and the tables of what each action did in training."""

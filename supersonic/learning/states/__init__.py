@@ -7,3 +7,5 @@ STATES = {
     "Actionhistory": f"{__name__}.plain:Actionhistory",
     "Features": f"{__name__}.plain:Features",
 }
+EMBEDDINGS = ("Word2vec", "Doc2vec", "Bert")
+"""The states that read text."""

@@ -10,8 +10,8 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from supersonic.environment.episode import Episode, Vector
-from supersonic.environment.state import CLIP, EMPTY, Fitted, State, scaling
+from supersonic.environment.episode import Vector
+from supersonic.environment.state import EMPTY, SCALING, Fitted, State, scaled, scaling
 from supersonic.protocol import BadInput, Observation
 from supersonic.protocol.fingerprint import is_own
 from supersonic.storage.store import Store, key
@@ -31,7 +31,7 @@ class ProgramState(State):
 
     def __init__(self, fitted: Fitted, store: Store | None = None) -> None:
         super().__init__(fitted, store)
-        self._scaled = functools.lru_cache(1024)(self._scale)
+        self._scaled = functools.lru_cache(1 << 14)(self._scale)
         self._site_vector = functools.lru_cache(1 << 16)(
             lambda text: np.asarray(self.embed(Observation(text)), np.float32)
         )
@@ -58,10 +58,7 @@ class ProgramState(State):
     def size(self, actions: int) -> int:
         return len(self.fitted.arrays["mean"])
 
-    def vector(self, episode: Episode, actions: int) -> Vector:
-        return self._scaled(episode.place.observation)
-
-    def of_observation(self, observation: Observation) -> Vector:
+    def vector(self, observation: Observation, recent: Sequence[str], actions: tuple[str, ...]) -> Vector:
         return self._scaled(observation)
 
     def of_site(self, text: str) -> Vector:
@@ -82,7 +79,7 @@ class ProgramState(State):
     def _fingerprint(self) -> str:
         named = [type(self).__name__, self.fitted.config, *self._outside_files()]
         digest = hashlib.sha256(json.dumps(named, sort_keys=True).encode())
-        for name in sorted(self.fitted.arrays.keys() - {"mean", "factor"}):
+        for name in sorted(self.fitted.arrays.keys() - set(SCALING)):
             digest.update(self.fitted.arrays[name].tobytes())
         return digest.hexdigest()
 
@@ -93,7 +90,7 @@ class ProgramState(State):
     def _scale(self, observation: Observation) -> Vector:
         vector = self.raw(observation)
         self._check(vector, self.size(0))
-        return np.clip((vector - self.fitted.arrays["mean"]) * self.fitted.arrays["factor"], -CLIP, CLIP)
+        return scaled(vector, self.fitted.arrays)
 
     def _check(self, vector: Vector, size: int) -> None:
         if len(vector) != size or not np.isfinite(vector).all():

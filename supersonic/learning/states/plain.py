@@ -1,23 +1,28 @@
 """The states that need no model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from supersonic.environment.episode import Episode, Vector
+from supersonic.environment.episode import Vector, columns_of
 from supersonic.environment.state import State
 from supersonic.learning.states.base import ProgramState
 from supersonic.protocol import Observation
 
 
 class Actionhistory(State):
-    """For each action, whether it has helped this program, has not, or is untried."""
+    """For each action, how lately it was taken: 1 for the last, 1/2 for the one before, and so on, or else 0."""
 
     def size(self, actions: int) -> int:
         return actions
 
-    def vector(self, episode: Episode, actions: int) -> Vector:
-        return episode.history[:actions]
+    def vector(self, observation: Observation, recent: Sequence[str], actions: tuple[str, ...]) -> Vector:
+        history, columns = np.zeros(len(actions), np.float32), columns_of(actions)
+        for at, action in enumerate(recent, 1):
+            if action in columns:
+                history[columns[action]] = 0.5 ** (len(recent) - at)
+        return history
 
 
 class Features(ProgramState):

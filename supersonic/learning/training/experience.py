@@ -1,4 +1,4 @@
-"""Real transitions, as a survey records them. Every trial of a search learns from these."""
+"""Real outcomes, as a survey records them. Every trial of a search learns from these."""
 
 import math
 from collections import Counter
@@ -11,22 +11,26 @@ from supersonic.protocol import ActionSet, Choice, Observation
 
 PRIOR_TRIES = 3
 """An action is ranked for the start as if it had also been tried this often to no effect."""
-SIGN_TEST_THRESHOLD = 1.2
-"""How far an action's wins must exceed its losses, in standard deviations if both were equally likely."""
+SIGN_TEST_THRESHOLDS = (1.2, 1.2, 1.7)
+"""How far an action's wins must exceed its losses in each round, in standard deviations if both were equally likely.
+The last is the strictest, since no round follows to correct it."""
+FAILING_SHARE = 0.02
+"""An edit that fails more often than this stays out of the start."""
 START_LENGTH = 24
 """The most actions that one round adds to the start."""
-MAX_OBSERVATIONS = 400
-SHARED = -1
-"""The round of a sweep that another run left in the store."""
 
 
 @dataclass(frozen=True)
 class Situation:
-    """What was observed at one candidate of a sweep, and which actions were masked there."""
+    """What a policy could see at one position of a sweep."""
 
     observation: Observation
     """Its text is left empty if it equals the text that the program was opened with."""
-    masked: tuple[str, ...]
+    recent: tuple[str, ...] = ()
+    options: tuple[Choice, ...] = ()
+    """In a walk, a sample of the choices that were open."""
+    open: int = 0
+    """How many choices were open."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Transition:
     """The same ratio for each cost that was measured for this choice alone."""
     before: int = 0
     after: int = 0
-    """`before` and `after` are indices into the sweep's situations."""
+    """`before` and `after` are indices into the sweep's situations. They differ only if a walk went on from it."""
 
     @property
     def effect(self) -> float:
@@ -50,41 +54,41 @@ class Transition:
 
 @dataclass(frozen=True)
 class Sweep:
-    """One episode on one program: a sweep of edits, or a walk."""
+    """One visit to one program: a few positions with their choices' outcomes, or a walk."""
 
     program: str
     """The program's digest."""
     round: int
     situations: tuple[Situation, ...]
-    """The distinct situations that it passed through, beginning with its start."""
-    choices: tuple[Choice, ...]
-    """A sample of the choices that were listed at its start."""
     transitions: tuple[Transition, ...]
-    ratio: float
-    """The best gain that it reached over its start."""
+    sites: int = 0
+    """How many sites the program's measurements are split into."""
 
     def to_json(self) -> dict[str, Any]:
         """`asdict` gives the same, but copies every feature, which takes minutes on a large survey."""
-        situations = [vars(each) | {"observation": vars(each.observation)} for each in self.situations]
+        situations = [
+            vars(each) | {"observation": vars(each.observation), "options": list(map(vars, each.options))}
+            for each in self.situations
+        ]
         transitions = [vars(each) | {"choice": vars(each.choice)} for each in self.transitions]
-        parts = {"situations": situations, "choices": list(map(vars, self.choices)), "transitions": transitions}
-        return vars(self) | parts
+        return vars(self) | {"situations": situations, "transitions": transitions}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
+        """Read a sweep. One of format 2 lacks what has a default here."""
         situations = tuple(map(_read_situation, data["situations"]))
-        choices = tuple(map(_read_choice, data["choices"]))
         transitions = (Transition(**each | {"choice": _read_choice(each["choice"])}) for each in data["transitions"])
-        return cls(data["program"], data["round"], situations, choices, tuple(transitions), data["ratio"])
+        return cls(data["program"], data["round"], situations, tuple(transitions), data.get("sites", 0))
 
 
 def _read_situation(data: Mapping[str, Any]) -> Situation:
-    seen = data["observation"]
-    return Situation(Observation(seen["text"], tuple(seen["features"])), tuple(data["masked"]))
+    seen = Observation(data["observation"]["text"], tuple(data["observation"]["features"]))
+    options = tuple(map(_read_choice, data.get("options", ())))
+    return Situation(seen, tuple(data.get("recent", ())), options, data.get("open", 0))
 
 
 def _read_choice(data: Mapping[str, Any]) -> Choice:
-    return Choice(data["action"], data["site"], tuple(data["features"]), data["text"])
+    return Choice(data["action"], data["site"], tuple(data["features"]), data["text"], tuple(data["touches"]))
 
 
 @dataclass(frozen=True)
@@ -94,19 +98,20 @@ class Experience:
     sweeps: tuple[Sweep, ...]
     opened: Mapping[str, Observation]
     """Each program's first observation, by digest."""
-    projects: Mapping[str, str]
     cheap: bool = False
-    """Whether evaluations are so quick that clients train on the task itself."""
+    """Whether evaluations are so quick that walks are trained on the task itself."""
+    given: tuple[str, ...] = ()
+    """The start that the first round began from, if an earlier client had learned one."""
 
     @classmethod
     def of(cls, subjects: Collection[Subject]) -> Self:
         """Return an experience of these programs with no sweeps yet."""
-        opened = {each.program.digest: each.opened.observation for each in subjects}
-        return cls((), opened, {each.program.digest: each.program.project or each.program.name for each in subjects})
+        return cls((), {each.program.digest: each.opened.observation for each in subjects})
 
     def only(self, programs: Collection[str]) -> Self:
         """Keep only these programs' sweeps. A fold must know nothing of the programs that it validates on."""
-        return replace(self, sweeps=tuple(each for each in self.sweeps if each.program in programs))
+        kept = set(programs)
+        return replace(self, sweeps=tuple(each for each in self.sweeps if each.program in kept))
 
     @property
     def programs(self) -> tuple[str, ...]:
@@ -118,37 +123,33 @@ class Experience:
         return found if found.text else Observation(self.opened[sweep.program].text, found.features)
 
     def observations(self) -> list[Observation]:
-        """Return an evenly spaced sample of the sweeps' distinct observations."""
-        seen = list(dict.fromkeys(self.seen(sweep, at) for sweep in self.sweeps for at in range(len(sweep.situations))))
-        return seen[:: len(seen) // MAX_OBSERVATIONS + 1]
+        """Return the observation at every position."""
+        return [self.seen(sweep, at) for sweep in self.sweeps for at in range(len(sweep.situations))]
 
     def choices(self) -> list[Choice]:
-        return list(dict.fromkeys(choice for sweep in self.sweeps for choice in sweep.choices))
+        """Return the choices that were taken or recorded as open, at every position."""
+        offered = (choice for sweep in self.sweeps for each in sweep.situations for choice in each.options)
+        return [*(each.choice for each in self.transitions()), *offered]
 
     def transitions(self, *rounds: int) -> Iterator[Transition]:
         """Yield the transitions of the given rounds, or of all rounds if none is given."""
         return (each for sweep in self.sweeps if not rounds or sweep.round in rounds for each in sweep.transitions)
 
-    def ranking(self, action_set: ActionSet, *rounds: int) -> tuple[str, ...]:
-        """Return every action, best mean gain first. In a walk a loss is not reverted, and so counts."""
-        tally = Tally(self.transitions(*rounds))
-        mean = tally.mean_effect if action_set.walk else tally.mean_gain
-        return tuple(sorted(action_set.actions, key=lambda name: -mean(name)))
-
-    def client_order(self, action_set: ActionSet) -> tuple[str, ...]:
-        """Rank the actions by the rounds that began at a learned start, as a client does, or by all if none did."""
-        return self.ranking(action_set, *{each.round for each in self.sweeps if each.round > 0})
+    def additions(self, action_set: ActionSet) -> dict[int, tuple[str, ...]]:
+        """Return the edits that each round adds to the learned start. A walk has none: its steps depend on when."""
+        edits, found = not (action_set.walk or action_set.searches), {}
+        for number in sorted({each.round for each in self.sweeps if each.round >= 0}):
+            at_start = (each for each in self.transitions(number) if edits and not each.before)
+            found[number] = _paying_edits(at_start, SIGN_TEST_THRESHOLDS[number])
+        return found
 
     def start(self, action_set: ActionSet) -> tuple[str, ...]:
-        """Return the learned start: the edits made before the first evaluation. Each round's correct the earlier."""
-        if action_set.walk:
-            return ()  # What these actions do depends on when they are taken.
-        rounds = sorted({each.round for each in self.sweeps} - {SHARED})
-        return tuple(name for number in rounds for name in _paying_edits(self.transitions(number)))
+        """Return the learned start: the edits that pay on most programs. Each round's correct the earlier."""
+        return (*self.given, *(name for each in self.additions(action_set).values() for name in each))
 
 
-def _paying_edits(transitions: Iterable[Transition]) -> tuple[str, ...]:
-    """Return the whole-program edits that paid on average, never failed, and helped more often than by luck.
+def _paying_edits(transitions: Iterable[Transition], threshold: float) -> tuple[str, ...]:
+    """Return the whole-program edits that paid on average, hardly ever failed, and helped more often than by luck.
 
     The best comes last, so that it wins if two set the same thing.
     """
@@ -156,7 +157,8 @@ def _paying_edits(transitions: Iterable[Transition]) -> tuple[str, ...]:
     paying = {}
     for name, total in tally.net.items():
         wins, losses = tally.helped[name], tally.hurt[name]
-        if total > 0 and not tally.failed[name] and wins - losses > SIGN_TEST_THRESHOLD * math.sqrt(wins + losses):
+        sound = tally.failed[name] <= FAILING_SHARE * tally.tries[name]
+        if total > 0 and sound and wins - losses > threshold * math.sqrt(wins + losses):
             paying[name] = total / (tally.tries[name] + PRIOR_TRIES)
     return tuple(sorted(paying, key=paying.__getitem__)[-START_LENGTH:])
 
@@ -188,9 +190,6 @@ class Tally:
 
     def mean_gain(self, name: str) -> float:
         return self.gain.get(name, 0) / max(self.tries[name], 1)
-
-    def mean_effect(self, name: str) -> float:
-        return self.net.get(name, 0) / max(self.tries[name], 1)
 
     def exploration_bonus(self, name: str) -> float:
         """Return about how far one more typical win would raise the action's mean gain. This favours the untried."""

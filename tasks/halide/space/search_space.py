@@ -6,6 +6,7 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 
 from supersonic.protocol import Choice, Observation
+from supersonic.protocol.values import WHOLE
 from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.halide.pipeline.analysis import Func
 from supersonic_tasks.halide.schedule import specialisations
@@ -121,7 +122,7 @@ class Space:
                 new_code := math.log1p(self.code_size(after)),
                 new_code - code,
             )
-            found.append(Choice(action, site, numbers, observation.text[:SITE_CHARACTERS]))
+            found.append(Choice(action, site, numbers, observation.text[:SITE_CHARACTERS], WHOLE))
         return found
 
     def _options(self, plan: str) -> Iterator[tuple[str, str, Sequence[str], Sequence[float]]]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from supersonic.protocol import Choice, Observation
+from supersonic.protocol.values import WHOLE
 from supersonic_tasks.tvm.metaschedule import tiles
 from supersonic_tasks.tvm.metaschedule.decisions import LOCATIONS, Decision, Plan, Sketch
 from supersonic_tasks.tvm.metaschedule.edits import ACTIONS, EDITS, REGISTER_ROLES, SKETCHES, Editor
@@ -75,7 +76,7 @@ class Space:
         found = []
         for site in self._sites:
             seen, legal = self.observe(plan, site), itertools.compress(ACTIONS, self.mask(plan, site))
-            found += [Choice(action, site, seen.features, seen.text[:SITE_TEXT]) for action in legal]
+            found += [Choice(action, site, seen.features, seen.text[:SITE_TEXT], WHOLE) for action in legal]
         return found
 
     def observe(self, plan: Plan, site: str = "") -> Observation:

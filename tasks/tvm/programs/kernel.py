@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from supersonic.protocol import Candidate, Choice, Measurement, Observation, Opened
+from supersonic.protocol.values import WHOLE
 from supersonic_tasks.common.timing import estimates
 from supersonic_tasks.tvm.export import recipe
 from supersonic_tasks.tvm.kernels import kernel_space, operations
@@ -50,7 +51,7 @@ class Kernel:
 
     def choices(self, plan: str) -> list[Choice]:
         return [
-            Choice(f"kernel={each.algorithm}", str(each).partition(" ")[2], _OTHER_FEATURES + features)
+            Choice(f"kernel={each.algorithm}", str(each).partition(" ")[2], _OTHER_FEATURES + features, touches=WHOLE)
             for each, features in self.space.choices(schedule_of(plan))
         ]
 
