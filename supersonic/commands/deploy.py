@@ -10,7 +10,6 @@ from typing import Any
 from supersonic.commands import preflight
 from supersonic.deploy.batch import Batch, SearchLimits
 from supersonic.deploy.context import CommandContext, Execution, open_context
-from supersonic.deploy.optimise import default_evals
 from supersonic.deploy.preparing import METHODS, PLAIN, prepare, warn_of_withdrawn
 from supersonic.environment.evaluator import Evaluator
 from supersonic.learning.components import Components
@@ -86,7 +85,7 @@ class DeployJob:
         """Deploy on each program that the run has no result for. `verb` is the command that the user gave."""
         request = self.request
         preflight.record(run, self._context, self._checks, verb, request.seed)
-        usual = math.inf if request.budget else default_evals(self.method.action_set)
+        usual = math.inf if request.budget else self.method.usual_evals
         evals = usual if request.evals is None else request.evals
         limits = SearchLimits(evals, seconds(request.budget), request.seed)
         return Batch(run, self._context, self.method, limits).deploy(self._programs)

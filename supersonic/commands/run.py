@@ -12,7 +12,6 @@ from supersonic.commands.deploy import require_one, test_programs
 from supersonic.commands.search import SearchJob, read_arguments
 from supersonic.deploy.batch import Batch, SearchLimits
 from supersonic.deploy.context import CommandContext, open_context
-from supersonic.deploy.optimise import default_evals
 from supersonic.deploy.preparing import prepare
 from supersonic.policy_definition.programs import Names, listed
 from supersonic.protocol import BadInput
@@ -80,6 +79,6 @@ class RunJob:
                 run.journal.remember("tuned", True)
         method = prepare(context.evaluator, MethodChoice(client={"folder": str(run.client)}), context.components)
         each = max((began + total - time.time()) / math.ceil(len(self._tests) / context.jobs), LEAST_DEPLOY_SECONDS)
-        evals = default_evals(method.action_set) if effort.evals is None else effort.evals
+        evals = method.usual_evals if effort.evals is None else effort.evals
         limits = SearchLimits(evals, run.journal.remember_once("seconds to deploy", each), effort.seed)
         return Batch(run, context, method, limits).deploy(self._tests)

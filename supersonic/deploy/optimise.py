@@ -14,7 +14,6 @@ from supersonic.environment.problem import Budget, RealProblem
 from supersonic.protocol import ActionSet, Candidate, SuperSonicError
 from supersonic.storage.result import Baseline, ProgramResult
 
-EVALS = 30
 NO_SEARCH_WEIGHT = 0.7
 FINALISTS = 3
 """At most this many candidates of a timed task are exported. With more tries, noise would pass as a gain."""
@@ -34,11 +33,6 @@ class Found:
     """What the task said of the program's parts."""
     measured: bool = True
     """Whether the search measured the finalists. If not, the next is tried only if one fails its check."""
-
-
-def default_evals(action_set: ActionSet) -> int:
-    """Return the usual budget of evaluations, or more if the start and one whole walk need more."""
-    return max(EVALS, action_set.walk + 1)
 
 
 def explore(

@@ -18,6 +18,7 @@ from supersonic.protocol.values import DEFAULT_ACTIONS
 from supersonic.storage.files import digest
 from supersonic.storage.request import MethodChoice
 
+EVALS = 30
 PLAIN = {"random": methods.random, "greedy": methods.greedy, "genetic": methods.genetic}
 METHODS = ("client", "prior", *PLAIN, "ranked", "untrained")
 
@@ -34,6 +35,11 @@ class PreparedMethod:
     training: Collection[str] = ()
     """The digests of the programs that its client was trained or selected on."""
     bert_model: str = ""
+
+    @property
+    def usual_evals(self) -> int:
+        """The default budget. A method that measures every step gets enough for the start and one whole walk."""
+        return max(EVALS, self.action_set.walk + 1) if self.name in (*PLAIN, "ranked") else EVALS
 
 
 def prepare(evaluator: Evaluator, asked: MethodChoice, components: Components) -> PreparedMethod:

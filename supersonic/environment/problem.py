@@ -74,10 +74,10 @@ class RealProblem:
         """Whether time is up, or the search was halted."""
         return self.evaluator.halted or (time.time() >= self.budget.deadline and self.evaluations >= self.budget.least)
 
-    def start(self, path: Sequence[str] = (), number: int = 0) -> Place:
+    def start(self, path: Sequence[str] = (), number: int = 0, observed: bool = True) -> Place:
         """Return the place that the actions in `path` lead to from the task's start of this `number`."""
         keys = [(action, "") for action in path]
-        return self._apply(self.subject.opened.starts[number], keys, (), candidate_only=False)
+        return self._apply(self.subject.opened.starts[number], keys, (), candidate_only=not observed)
 
     def begin(self, place: Place) -> Episode | None:
         """Measure a place and begin an episode there. Return `None` if its candidate fails."""

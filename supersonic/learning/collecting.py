@@ -22,7 +22,7 @@ from supersonic.environment.episode import options_at
 from supersonic.environment.evaluator import Evaluator, Subject
 from supersonic.environment.problem import Budget, BudgetSpent, RealProblem
 from supersonic.environment.rollout import Rate
-from supersonic.learning import rewards
+from supersonic.learning import rewards, start_check
 from supersonic.learning.models.policy import Policy
 from supersonic.learning.states.plain import Features
 from supersonic.learning.training.experience import Experience, Sweep, Tally
@@ -34,14 +34,19 @@ from supersonic.protocol import ActionSet, SuperSonicError
 
 ROUND_SHARES = (0.35, 0.3, 0.35)
 """Each round's share of the budget."""
+CHECK_SHARE = 0.15
+"""The check of the learned start takes at most this share more. It has a like share of the time."""
 LAG = 4
 """A visit uses only the results of visits at least this many places before it.
 
 So this many can run at a time, and the outcome does not depend on how many do.
 """
-LEAST_EVALUATIONS, USUAL_EVALUATIONS = 8, 30
-"""A visit to a program's edits tries each action once, within these bounds, or more if programs are few."""
+LEAST_EVALUATIONS, USUAL_EVALUATIONS = 10, 30
+"""A visit to a program's edits makes at least so many evaluations, and by default programs are few enough for more."""
+LEAST_CHECKED = 8
+"""If the check of the start cannot afford this many programs, it would drop good edits by chance, and is not made."""
 SEARCH_EVALUATIONS = 16
+EVALUATIONS_PER_WALKED_PROGRAM = 40
 GUIDE_STEPS = 4000
 CHEAP_SECONDS = 0.008
 """If the median evaluation is quicker than this, walks are trained on the task itself."""
@@ -60,8 +65,10 @@ def visit_size(action_set: ActionSet) -> int:
 
 
 def programs_for(evaluations: int, action_set: ActionSet) -> int:
-    """Return how many programs a survey of this size should cover. Most of those with edits are visited twice."""
-    return math.ceil(evaluations / visit_size(action_set) / (1 if action_set.walk else 2))
+    """Return how many programs a survey of this size should cover."""
+    count = math.ceil(evaluations / visit_size(action_set) / (1 if action_set.walk else 2))
+    # A long walk's survey reaches few programs. Training on the task itself uses the others too.
+    return max(count, evaluations // EVALUATIONS_PER_WALKED_PROGRAM) if horizon(action_set) else count
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,7 @@ class Surveyor:
         experience, began, waiting = replace(Experience.of(subjects), given=given), time.time(), list(subjects)
         self.evaluator.durations.clear()
         for number, share in enumerate(ROUND_SHARES):
-            deadline = began + (budget.deadline - began) * sum(ROUND_SHARES[: number + 1])
+            deadline = began + (budget.deadline - began) * sum(ROUND_SHARES[: number + 1]) / (1 + CHECK_SHARE)
             if number > 0 and time.time() >= deadline:
                 continue
             sweeps, visited = self._round(waiting, Budget(budget.evaluations * share, deadline), number, experience)
@@ -87,13 +94,22 @@ class Surveyor:
             waiting = waiting[visited:] + waiting[:visited]  # The next round goes on where this one stopped.
             if not experience.sweeps:
                 raise SuperSonicError("the survey measured nothing: the task's start candidate fails on every program")
-        return replace(experience, cheap=self._is_cheap(subjects[0]))
+        experience = replace(experience, cheap=self._is_cheap(subjects[0]))
+        added = sum(map(len, experience.additions(self.action_set).values()))
+        count, allowed = int(CHECK_SHARE * budget.evaluations / (added + 1)), Budget(deadline=budget.deadline)
+        if min(count, len(subjects)) < LEAST_CHECKED:
+            return experience
+        problems = [
+            RealProblem(self.evaluator, each, self.action_set, allowed, self.on_evaluation) for each in waiting[:count]
+        ]
+        return start_check.checked(experience, self.action_set, problems, self.pool)
 
     def _round(
         self, subjects: Sequence[Subject], budget: Budget, number: int, earlier: Experience
     ) -> tuple[tuple[Sweep, ...], int]:
         """Run one round, and return its sweeps and how many of the programs it visited."""
-        size = max(visit_size(self.action_set), math.ceil(budget.evaluations / len(subjects)))
+        least = visit_size(self.action_set) if self.action_set.walk else LEAST_EVALUATIONS
+        size = max(least, math.ceil(budget.evaluations / len(subjects)))
         start, known = earlier.start(self.action_set), self._known(earlier)
         guide = self._guide(earlier) if number > 0 else None
         futures: list[Future[tuple[list[Sweep], int]]] = []

@@ -14,7 +14,7 @@ from supersonic.environment.rollout import Rate
 from supersonic.learning.training.experience import Situation, Sweep, Tally, Transition
 from supersonic.protocol import Choice, Observation
 
-GROUP_SHARE = 0.3
+GROUP_SHARE = 0.5
 """The share of the evaluations that try many sites at once, if there are plain actions to try too."""
 MAX_OUTCOMES = 600
 """A position's sites are tried until it has this many outcomes. Every trial loads them all."""
@@ -49,8 +49,7 @@ class Visit:
         problem, starts = self.problem, len(self.problem.subject.opened.starts)
         elsewhere = problem.evaluator.description.timed and starts > 1 and self.rng.random() < OTHER_STARTS_SHARE
         origin = problem.start((), int(self.rng.integers(1, starts))) if elsewhere else problem.start(self.start)
-        if not (gain := problem.evaluate(origin)) and (elsewhere or self.start):
-            gain = problem.evaluate(origin := problem.start())
+        gain = problem.evaluate(origin)  # If it fails, another position would teach what a client never meets.
         while gain and problem.left > 0:
             self._situations, self._transitions, before = list[Situation](), list[Transition](), problem.evaluations
             try:

@@ -61,7 +61,8 @@ class TrialSetup:
     def programs_for_workers(self) -> list[Program]:
         """Return the programs that score trials, and those that trials train on with real evaluations."""
         digests = [digest for fold in range(len(self.survey.folds)) for digest in self.validation(fold)]
-        digests += [digest for each in self.survey.experience.values() if each.cheap for digest in each.programs]
+        if any(each.cheap for each in self.survey.experience.values()):
+            digests += self.survey.subjects
         return [self.survey.subjects[digest].program for digest in dict.fromkeys(digests)]
 
     def for_cluster(self) -> Self:

@@ -67,7 +67,12 @@ class Survey:
         for subject in subjects.values():
             del subject["program"]["content"]
         experience = {
-            name: {"sweeps": list(map(Sweep.to_json, each.sweeps)), "cheap": each.cheap, "given": each.given}
+            name: {
+                "sweeps": list(map(Sweep.to_json, each.sweeps)),
+                "cheap": each.cheap,
+                "given": each.given,
+                "dropped": each.dropped,
+            }
             for name, each in self.experience.items()
         }
         content = {"subjects": subjects, "folds": list(map(asdict, self.folds)), "experience": experience}
@@ -86,7 +91,10 @@ class Survey:
         for name, each in data["experience"].items():
             sweeps = _from_format_1(each, blank) if data["format"] == 1 else tuple(map(Sweep.from_json, each["sweeps"]))
             experience[name] = replace(
-                blank, sweeps=sweeps, cheap=each.get("cheap", False), given=tuple(each.get("given", ()))
+                blank,
+                sweeps=sweeps,
+                cheap=each.get("cheap", False),
+                **{key: tuple(each.get(key, ())) for key in ("given", "dropped")},
             )
         splits = tuple(Split(tuple(each["training"]), tuple(each["validation"])) for each in data["folds"])
         return cls(subjects, splits, experience)

@@ -117,7 +117,7 @@ class Training:
         self._time_step("import_ms")
 
         outcomes = worker.outcomes(combination.StatList, proposal.fold, self._action_set.name)
-        self._programs = outcomes.experience.programs
+        self._programs = setup.survey.folds[proposal.fold].training
         self._time_step("state_ms")
 
         reward = setup.components.reward(combination.RewList)

@@ -102,6 +102,8 @@ class Experience:
     """Whether evaluations are so quick that walks are trained on the task itself."""
     given: tuple[str, ...] = ()
     """The start that the first round began from, if an earlier client had learned one."""
+    dropped: tuple[str, ...] = ()
+    """The edits that a round added to the start, and that its last check took out again."""
 
     @classmethod
     def of(cls, subjects: Collection[Subject]) -> Self:
@@ -137,27 +139,31 @@ class Experience:
 
     def additions(self, action_set: ActionSet) -> dict[int, tuple[str, ...]]:
         """Return the edits that each round adds to the learned start. A walk has none: its steps depend on when."""
-        edits, found = not (action_set.walk or action_set.searches), {}
+        edits, found, pooled = not (action_set.walk or action_set.searches), {}, Tally(())
         for number in sorted({each.round for each in self.sweeps if each.round >= 0}):
-            at_start = (each for each in self.transitions(number) if edits and not each.before)
-            found[number] = _paying_edits(at_start, SIGN_TEST_THRESHOLDS[number])
+            at_start = [each for each in self.transitions(number) if edits and not (each.before or each.choice.site)]
+            pooled.add(at_start)
+            found[number] = _paying_edits(Tally(at_start), pooled, SIGN_TEST_THRESHOLDS[number])
         return found
 
     def start(self, action_set: ActionSet) -> tuple[str, ...]:
         """Return the learned start: the edits that pay on most programs. Each round's correct the earlier."""
-        return (*self.given, *(name for each in self.additions(action_set).values() for name in each))
+        return (
+            *self.given,
+            *(name for each in self.additions(action_set).values() for name in each if name not in self.dropped),
+        )
 
 
-def _paying_edits(transitions: Iterable[Transition], threshold: float) -> tuple[str, ...]:
-    """Return the whole-program edits that paid on average, hardly ever failed, and helped more often than by luck.
+def _paying_edits(tally: "Tally", pooled: "Tally", threshold: float) -> tuple[str, ...]:
+    """Return the whole-program edits that paid in a round, and helped there more often than by luck.
 
-    The best comes last, so that it wins if two set the same thing.
+    Over all the `pooled` rounds they must have hardly ever failed. The best comes last, so that it wins if two set
+    the same thing.
     """
-    tally = Tally(each for each in transitions if not each.choice.site)
     paying = {}
     for name, total in tally.net.items():
         wins, losses = tally.helped[name], tally.hurt[name]
-        sound = tally.failed[name] <= FAILING_SHARE * tally.tries[name]
+        sound = pooled.failed[name] <= FAILING_SHARE * pooled.tries[name]
         if total > 0 and sound and wins - losses > threshold * math.sqrt(wins + losses):
             paying[name] = total / (tally.tries[name] + PRIOR_TRIES)
     return tuple(sorted(paying, key=paying.__getitem__)[-START_LENGTH:])

@@ -99,7 +99,9 @@ class Outcomes:
         changed = [number for number, added in additions.items() if added and number < max(additions)]
         changes = np.array([sum(each >= sweep.round for each in changed) for sweep in self.experience.sweeps])
         # What an edit gained before it joined the start is not to be had again. Taking a switch again would undo it.
-        joined = {name: number for number, added in additions.items() for name in added}
+        joined = {
+            name: number for number, added in additions.items() for name in added if name not in self.experience.dropped
+        }
         rounds = (self.experience.sweeps[each].round for each in self.sweep_of)
         spent = [
             not step.choice.site and number <= joined.get(step.choice.action, -2)
