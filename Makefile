@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 20
 
-.PHONY: setup demo notebook test test-slow test-all lint llvm-client llvm-speed-client stoke-client halide-client tvm-client flags-clients protocol
+.PHONY: setup demo notebook test test-slow test-all lint llvm-client llvm-speed-client stoke-client halide-client tvm-client flags-speed-client flags-size-client protocol
 
 setup: $(READY)
 	@$(BIN)/supersonic list llvm > /dev/null  # Finds or installs the toolchain.
@@ -18,8 +18,8 @@ $(READY): pyproject.toml requirements.txt
 demo: setup
 	@if [ -e runs/demo ]; then mv -v runs/demo "$$(mktemp -u runs/demo-earlier-XXXX)"; fi
 	$(BIN)/supersonic run llvm --test hoedown --out runs/demo \
-	    --states Features,Word2vec --rewards relative_measure,func --algorithms PPO,DQN \
-	    --survey 1600 --validation 4 --steps 1000 --evals 12 --tune-trials 2
+	    --states Features,Word2vec --rewards relative_measure --algorithms PPO,Regression \
+	    --survey 1600 --validation 4 --steps 4000 --evals 12 --tune-trials 2
 	$(BIN)/python -m AE.benchmarks.methods runs/demo/shipped --language c++ --evals 0
 
 notebook: setup
@@ -41,13 +41,13 @@ lint: $(READY)
 	MYPYPATH=build/lint $(BIN)/mypy -p supersonic -p supersonic_tasks -p AE
 	PYTHONPATH=build/lint $(BIN)/lint-imports
 
-# Trains the clients that ship with the tasks. The first needs Debian's gcc-arm-none-eabi, gcc-riscv64-unknown-elf and
-# libnewlib-dev.
+# Trains the clients that ship with the tasks. Those for size go on from the start that the shipped one has learned. The
+# first needs Debian's gcc-arm-none-eabi, gcc-riscv64-unknown-elf and libnewlib-dev.
 llvm-client: setup
-	$(BIN)/supersonic search llvm --corpus all --out runs/llvm-client \
-	    --states Features,Actionhistory --rewards relative_measure --algorithms PPO,QLearning,BC \
-	    --survey 14000 --validation 15 --evals 12 --steps 8000
-	$(BIN)/supersonic tune runs/llvm-client --trials 4
+	$(BIN)/supersonic search llvm --corpus all --client tasks/llvm/client --out runs/llvm-client \
+	    --states Features,Actionhistory --algorithms PPO,DQN,MCTS,Regression --folds 2 \
+	    --survey 7000 --training 400 --validation 42 --evals 0
+	$(BIN)/supersonic tune runs/llvm-client --trials 16
 	rm -rf tasks/llvm/client
 	cp -r runs/llvm-client/client tasks/llvm/client
 
@@ -60,8 +60,8 @@ llvm-speed-client: setup
 
 stoke-client: setup
 	$(BIN)/supersonic search stoke --out runs/stoke-client --proposals 100000 --remember no \
-	    --states Features --rewards relative_measure --algorithms PPO --folds 2 \
-	    --survey 30000 --training 2000 --validation 40 --steps 20000 --evals 8
+	    --states Features,Actionhistory --algorithms PPO,Regression --folds 2 \
+	    --survey 16000 --training 1000 --validation 60
 	rm -rf tasks/stoke/client
 	cp -r runs/stoke-client/client tasks/stoke/client
 
@@ -79,15 +79,18 @@ tvm-client: setup
 	rm -rf tasks/tvm/client
 	cp -r runs/tvm-client/client tasks/tvm/client
 
-flags-clients: setup
+flags-speed-client: setup
 	$(BIN)/supersonic search flags --out runs/flags-speed-client \
 	    --states Features --rewards relative_measure --algorithms PPO \
 	    --survey 1100 --validation 2 --steps 12000 --evals 20
-	$(BIN)/supersonic search flags --objective size --out runs/flags-size-client \
-	    --states Features --rewards relative_measure --algorithms PPO \
-	    --survey 4000 --validation 4 --steps 12000 --evals 30
-	rm -rf tasks/flags/speed-client tasks/flags/size-client
+	rm -rf tasks/flags/speed-client
 	cp -r runs/flags-speed-client/client tasks/flags/speed-client
+
+flags-size-client: setup
+	$(BIN)/supersonic search flags --objective size --client tasks/flags/size-client --out runs/flags-size-client \
+	    --states Features,Actionhistory --algorithms PPO,Regression --folds 2 \
+	    --survey 5000 --training 170 --validation 30 --evals 0
+	rm -rf tasks/flags/size-client
 	cp -r runs/flags-size-client/client tasks/flags/size-client
 
 protocol: $(READY)

@@ -32,7 +32,7 @@ COMMANDS = {
     "tvm-kernels": "tvm kernels runs/tvm-kernels",
     "tvm-operators": "tvm operators runs/tvm-operators",
     "sequences": "sequences runs/sequences",
-    "leaderboard": "leaderboard runs/48",
+    "leaderboard": "leaderboard runs/llvm-client runs/48",
     "strategies": "strategies",
     "identity": "identity",
     "launcher": "launcher",

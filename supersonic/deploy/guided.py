@@ -31,6 +31,8 @@ STALL_EXPONENT = 0.2
 """Of timed climbs, the next step goes to the one with the highest ratio / (1 + its vain steps in a row) ** this."""
 LEAST_GAIN = 1.02
 """A step that gains less than this in a timing counts as vain."""
+SMALLEST_PART = 8
+"""Of a start that fails, one part in so many is given up, rather than halved further."""
 
 
 def by_client(client: Client, policy: Policy) -> Method:
@@ -95,6 +97,9 @@ def _search(guide: Guide, problem: RealProblem, rng: np.random.Generator) -> Non
         problem.evaluate(problem.start() if edited else origin)
     if ratio := next(first := climb(path), 0):
         ratios[first] = ratio
+    elif edited and (mended := _working_part(problem, guide.start)):
+        first, edited = climb(list(rollout.looks(problem, problem.start(mended), guide.rate))), False
+        ratios[first] = next(first, 0)
     # What was learned from timings is less sure, and a learned start may be worse than the one that it edits.
     if edited and (timed or ratio <= 1) and (bare := next(twin := from_start(0), 0)) > ratio:
         ratios, edited = {twin: bare}, False
@@ -104,6 +109,18 @@ def _search(guide: Guide, problem: RealProblem, rng: np.random.Generator) -> Non
     _in_turns(ratios, STALL_EXPONENT if timed else 0)
     if edited:
         _in_turns({from_start(0): 1.0}, 0)
+
+
+def _working_part(problem: RealProblem, start: Sequence[str]) -> list[str]:
+    """Return what works of a learned start that fails on this program, by halving what does not a few times."""
+    kept, waiting = list[int](), [range(len(start))]
+    while waiting:
+        part = waiting.pop()
+        if problem.gain_of(problem.start([start[at] for at in sorted([*kept, *part])], observed=False)):
+            kept += part
+        elif len(part) > max(len(start) // SMALLEST_PART, 1):
+            waiting = [part[len(part) // 2 :], part[: len(part) // 2], *waiting]
+    return [start[at] for at in sorted(kept)]
 
 
 def _in_turns(ratios: dict[Climb, float], stall_exponent: float) -> None:

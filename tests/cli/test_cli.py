@@ -51,7 +51,7 @@ def imported_by(*arguments):
         ("run llvm --budget 0", "more than zero"),
         ("run llvm --budget 0s", "more than zero"),
         ("deploy llvm good.c --budget soon", "90s, 10m or 2h"),
-        ("deploy llvm good.c --evals 0", "at least 1"),
+        ("deploy llvm good.c --evals -1", "at least 0"),
         ("deploy llvm good.c --method rankd", "Did you mean 'ranked'"),
         ("deploy llvm good.c --client empty", "holds no client"),
         ("deploy llvm good.c --clang no-such-clang", "no such program"),
@@ -115,7 +115,7 @@ def test_help_is_light_and_shows_a_tasks_options():
 
 
 def test_list():
-    assert len(json.loads(succeeded("list", "--json"))["algorithms"]) == 15
+    assert len(json.loads(succeeded("list", "--json"))["algorithms"]) == 16
     assert "action_sets: edit append" in succeeded("list", "llvm")
 
 

@@ -53,7 +53,7 @@ def test_the_reward_changes_what_the_agent_earns(unseen_locks):
     played = [play(unseen_locks, reward=reward) for reward in rewards]
     assert len({earned for _, earned in played}) == len(rewards)
     assert len({observations for observations, _ in played}) == 1
-    assert played[0][1] == pytest.approx((1.02**-0.1, 1.25, 0.99))
+    assert played[0][1] == pytest.approx((1 / 1.02, 1.25, 0.99))
 
 
 def test_a_masked_action_changes_nothing(unseen_locks):

@@ -97,7 +97,7 @@ def test_a_run_records_snapshots_evaluations_and_curves(searched):
         last = json.loads(rows[-1][1])
         assert {"reward", "steps_per_second", "cache_hit_rate", "compile_failure_rate", "wrong_output_rate"} <= {*last}
         assert any(name.startswith("losses/") for name in last)
-        assert sum(share for name, share in last.items() if name.startswith("actions/")) == pytest.approx(1)
+        assert 0 < sum(share for name, share in last.items() if name.startswith("actions/")) < 1, "some are left"
 
         curve = []
         for file in sorted(searched.glob(f"tensorboard/{trial['number']}-*/*tfevents*")):
@@ -194,7 +194,7 @@ def test_what_is_beyond_a_limit_is_refused(unseen_locks, tmp_path, monkeypatch):
         file.truncate(limits.FILE_BYTES + 1)
     with pytest.raises(BadInput, match="up to 1 GiB"):
         supersonic.deploy("locks", tmp_path / "huge.lock", out=tmp_path / "run", method="random")
-    with pytest.raises(BadInput, match="12,000 combinations"):
+    with pytest.raises(BadInput, match="18,000 combinations"):
         SuperOptimizer(ActionFunctions=[str(number) for number in range(1000)])
     with pytest.raises(BadInput, match="up to 2 GB"):
         wire.encode(Artifact("a", "a", bytes(wire.MESSAGE_LIMIT)))

@@ -80,6 +80,13 @@ def test_a_rollout_that_fails_its_check_gives_way_to_the_learned_start(searched,
     assert (result.value, result.refused) == (locks.BASELINE * locks.OIL, ("wrong-output",))
 
 
+def test_what_works_of_a_start_that_fails_is_found_by_halving(searched, unseen_locks, tmp_path):
+    replace(Client.load(searched), starts=(("oil", "green", "jam", "red"),)).save(tmp_path / "client")
+    options = {"client": tmp_path / "client", "method": "prior", "evals": 6, "progress": False}
+    result = supersonic.deploy("locks", unseen_locks / "project100/red.lock", out=tmp_path / "out", **options)
+    assert result.geomean > 1.2
+
+
 @pytest.mark.parametrize("name", ["chain.lock", "chain.ring"])
 @pytest.mark.parametrize("evals", [0, 1])
 def test_a_part_that_gets_no_evaluation_gets_its_rollout(name, evals, searched, tmp_path):

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import supersonic
-from supersonic.learning.client import Client
+from supersonic.learning import client_formats
 from supersonic.learning.components import Components
 from supersonic.protocol import Observation
 from supersonic.storage.redaction import HIDDEN, Redactor
 from tests import locks
-from tests.deploy.test_deploy import CLIENT
+from tests.conftest import ROOT
 from tests.support import SMALL, succeeded
 
 SPELLINGS = [
@@ -105,13 +106,9 @@ def test_a_run_keeps_the_values_and_its_report_and_clients_do_not(tmp_path, monk
 @pytest.mark.parametrize("name", ["Word2vec", "Doc2vec"])
 def test_a_released_vocabulary_of_words_embeds_as_before_and_is_saved_without_them(name, tmp_path):
     texts = [Observation("add add add hunter2 hunter2"), Observation("add load")]
-    state, client = Components().state(name).fit(texts, ""), Client.load(CLIENT)
-    replace(client, combination=client.combination._replace(StatList=name), state=state.fitted).save(tmp_path)
-    manifest = tmp_path / "client.json"
-    released = {"format": 1, "state": {"words": ["add", "hunter2", "load"]}}
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | released))
-
-    loaded = Client.load(tmp_path)
-    assert np.array_equal(type(state)(loaded.state).raw(texts[0]), state.raw(texts[0]))
-    loaded.save(tmp_path)
-    assert "hunter2" not in manifest.read_text()
+    state, released = Components().state(name).fit(texts, ""), ROOT / "tests/storage/formats/2/run/client"
+    manifest = json.loads((released / "client.json").read_text()) | {"state": {"words": ["add", "hunter2", "load"]}}
+    manifest["combination"]["StatList"] = name
+    config = client_formats.upgraded(manifest, load_file(*released.glob("weights-*")))[0]["state"]
+    assert np.array_equal(type(state)(replace(state.fitted, config=config)).raw(texts[0]), state.raw(texts[0]))
+    assert "hunter2" not in json.dumps(config)

@@ -62,7 +62,7 @@ def view(module: Module, allowed: Collection[str], baseline: Code) -> tuple[Obse
 def _choices(module: Module, allowed: Collection[str], baseline: Code) -> list[Choice]:
     """Return the inlining choices that are left in an optimised module."""
     functions, calls, sizes = module.functions, _calls(module), by_function(baseline.file)
-    branch_free = {name for name, traits in baseline.traits.items() if disassembly.BRANCH not in traits}
+    branch_free, has_bcmp = _branch_free(baseline), "bcmp" in baseline.file.needed
     total = max(sum(sizes.values()), 1)
     bytes_per_instruction = total / max(sum(each.instructions for each in functions.values()), 1)
     found = []
@@ -76,6 +76,8 @@ def _choices(module: Module, allowed: Collection[str], baseline: Code) -> list[C
             continue
         if name not in branch_free and any(each in branch_free for each in callers):
             continue  # A branch-free caller must not gain a branch.
+        if "@memcmp(" in callee.body and not has_bcmp:
+            continue  # Where its caller only tests for equality it would become bcmp, which the link may lack.
         size = sizes.get(name, bytes_per_instruction * callee.instructions)
         numbers = (
             *map(math.log1p, (total, size)),
@@ -86,6 +88,15 @@ def _choices(module: Module, allowed: Collection[str], baseline: Code) -> list[C
         text = " ".join(OPCODE.findall(callee.body)[:TEXT_WORDS])
         found.append(Choice(INLINE, name, tuple(map(float, numbers)), text, tuple(map(site_key, (name, *callers)))))
     return found
+
+
+def _branch_free(baseline: Code) -> set[str]:
+    """Return the functions that have no branch, under all their names. A constructor often has two."""
+    symbols = (each for each in baseline.file.symbols if each.function)
+    places = {each.name: (each.section.offset, each.address) for each in symbols if each.section}
+    listed = {name for name, traits in baseline.traits.items() if disassembly.BRANCH not in traits}
+    free = {places.get(name) for name in listed}
+    return listed | {name for name, place in places.items() if place in free}
 
 
 def _calls(module: Module) -> dict[str, list[_Call]]:

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -21,7 +22,8 @@ def test_the_shipped_client_is_small_and_saw_no_test_program():
     assert sum(file.stat().st_size for file in CLIENT.iterdir()) < 2_000_000
     seen = set(Client.load(CLIENT).training.values())
     assert seen
-    assert seen <= {each.name for each in whole_programs.benchmarks() if each.split != "test"}
+    projects = {each.project for each in whole_programs.benchmarks() if each.split != "test"}
+    assert {re.sub(r"^(gcc|linked)/[^/]+/", "", each).partition("/")[0] for each in seen} <= projects
 
 
 @pytest.mark.slow

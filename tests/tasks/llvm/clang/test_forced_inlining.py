@@ -116,3 +116,23 @@ def test_a_benchmark_in_cxx_is_closed_and_its_bytes_are_accounted_for():
     by_function = sizes.by_function(built)
     places = {(each.section, each.address): each.name for each in built.symbols if each.name in by_function}
     assert sum(map(by_function.get, places.values())) == pytest.approx(own, rel=0.04)
+
+
+def test_no_choice_is_listed_that_would_turn_memcmp_into_bcmp():
+    Path("unit.c").write_text(
+        "int memcmp(const void *, const void *, unsigned long); void note(int);\n"
+        "static int order(const char *a, const char *b, int n) { note(n); note(*a); note(*b); return memcmp(a, b, n); }\n"
+        + "".join(f"void use{n}(char *a, char *b, int n) {{ if (!order(a, b, n)) note({n}); }}\n" for n in range(3))
+        + SOURCE
+    )
+    assert listed(LlvmTask()).keys() & {"order", "pick"} == {"pick"}
+
+
+def test_a_constructor_without_branches_is_known_under_both_its_names():
+    Path("unit.cc").write_text(
+        "void note(int) noexcept; struct Box { Box(int); };\n"
+        "static void big(int x) { for (int i = 0; i < x; i++) { note(i * 3); note(i ^ x); note(x / (i + 1)); } }\n"
+        "Box::Box(int x) { big(x); note(x); }\n"
+        "void other(int x) { if (x) big(x); big(x + 1); }\n"
+    )
+    assert not listed(LlvmTask(), Program("unit.cc", "unit.cc"))
