@@ -87,7 +87,7 @@ def _ratios(result: dict[str, Any]) -> list[float]:
 
 
 def methods() -> None:
-    """The client beside its controls and each fixed setting, on unseen kernels. The gains are of estimated cycles.
+    """The client beside its controls and one fixed setting, on unseen kernels. The gains are of estimated cycles.
 
     The first chunk is the rollout. Each kernel is searched with three seeds.
     """
@@ -102,13 +102,12 @@ def methods() -> None:
         client = negated(Client.load(CLIENT))
         ways: dict[str, str | Method] = {"client": "client", "prior": "prior", "random": "random"}
         ways["negated"] = guided.by_client(client, client.policy(Components()))
-        controls, ways = list(ways), ways | {name: fixed([name]) for name in SETTINGS}
+        ways["part"] = fixed(["part"])
         numbers = range(random_kernels.COUNT, random_kernels.COUNT + KERNELS)
         found = np.exp(np.log([list(pool.map(gains, numbers, [seed] * KERNELS)) for seed in range(3)]).mean(axis=0))
     ratios = dict(zip(ways, found.transpose(1, 0, 2), strict=True))
-    shown = *controls, max(SETTINGS, key=lambda name: geometric_mean(ratios[name][:, -1]))
-    runs = [(name, chunks) for name in shown for chunks in CHUNKS]
-    print(leads.table(runs, np.hstack([ratios[name] for name in shown]), "geomean"))
+    runs = [(name, chunks) for name in ways for chunks in CHUNKS]
+    print(leads.table(runs, np.hstack(list(ratios.values())), "geomean"))
 
 
 def engine() -> None:

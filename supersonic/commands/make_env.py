@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def make_env(
             episode = problem.begin(problem.start())
             if episode is None:
                 raise SuperSonicError(f"the start candidate of {subject.program.name} fails")
-            return episode
+            return replace(episode, left=evals)
 
         listed_choices = [RealProblem(evaluator, each, action_set, Budget()).start().choices for each in subjects]
         encoder = Encoder.fit(fitted, action_set.actions, [choice for each in listed_choices for choice in each])

@@ -131,13 +131,18 @@ def _run_each(problem: RealProblem, place: Place, genome: Sequence[Key]) -> Plac
     return place
 
 
-def ranked(prior: Prior) -> Method:
-    """Make the method that tries actions in the order of their mean gain in training, from the task's own starts."""
+def ranked(prior: Prior, start: Sequence[str]) -> Method:
+    """Make the method that tries actions in the order of their mean gain in training, from the task's own starts.
+
+    The edits of the learned `start` gained most, and come first.
+    """
+    places = {name: at for at, name in enumerate(start, 1)}
 
     def best_ranked(episode: Episode) -> int:
         numbers = np.flatnonzero(episode.mask).tolist()
         choices = list(map(episode.option, numbers))
-        return int(numbers[(prior.chances(choices) @ (EFFECTS if episode.problem.walk else UPSIDES)).argmax()])
+        means = prior.chances(choices) @ (EFFECTS if episode.problem.walk else UPSIDES)
+        return int(numbers[(means + [places.get(each.action, 0) * (not each.site) for each in choices]).argmax()])
 
     def search(problem: RealProblem, rng: np.random.Generator) -> None:
         for episode in _starts(problem):

@@ -12,7 +12,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from supersonic.deploy import optimise
 from supersonic.environment.evaluator import Evaluator, Subject
@@ -48,12 +48,13 @@ def seconds_for_each(whole: Subject, seconds: float, jobs: int) -> list[float]:
 @dataclass
 class _Part:
     weight: float
+    subject: Subject
     problem: RealProblem
     """The search of this part that has found the best candidate so far."""
 
     @property
     def baseline(self) -> float:
-        return self.weight * self.problem.subject.opened.baseline.value
+        return self.weight * self.subject.opened.baseline.value
 
     @property
     def value(self) -> float:
@@ -64,7 +65,7 @@ class _Part:
     @property
     def plan(self) -> str | None:
         """The best plan. The first start may be the part's baseline too, and is then still a gain for the whole."""
-        opened = self.problem.subject.opened
+        opened = self.subject.opened
         fallback = opened.starts[0].plan if opened.start == opened.baseline else None
         return next((each.plan for each in optimise.gains(self.problem)), fallback)
 
@@ -95,7 +96,7 @@ def explore(
         noted[problem.subject.opened.baseline.message].append(program.part)
         with contextlib.suppress(BudgetSpent):
             problem.evaluate(problem.start())
-        parts[program.part], spent = _Part(described.weight, problem), spent + problem.evaluations
+        parts[program.part], spent = _Part(described.weight, problem.subject, problem), spent + problem.evaluations
 
     def ratio() -> float:
         baseline, value = sum(each.baseline for each in parts.values()), sum(each.value for each in parts.values())
@@ -110,14 +111,14 @@ def explore(
     for part, share in zip(ordered, shares([each.value for each in ordered]), strict=True):
         left, now = budget.evaluations - spent, time.time()
         if not (evaluations := left if math.isinf(left) else round(share * left)):
-            proposals = optimise.unmeasured(search(part.problem.subject, Budget(0, budget.deadline)))
+            proposals = optimise.unmeasured(search(part.subject, Budget(0, budget.deadline)))
             if proposals and proposals[0].plan not in {*part.problem.measured, *part.problem.failed}:
-                proposed[part.problem.subject.program.part] = proposals[0].plan
+                proposed[part.subject.program.part] = proposals[0].plan
             continue
-        # The search measures the first start again. The store answers that, and it is already counted.
-        again = part.problem.evaluations
-        problem = search(part.problem.subject, Budget(evaluations + again, now + share * (budget.deadline - now)))
-        spent += max(problem.evaluations - again, 0)
+        # The first start is measured and counted already, so it is free in the search.
+        subject = replace(part.subject, opened=replace(part.subject.opened, start=part.problem.first_start))
+        problem = search(subject, Budget(evaluations, now + share * (budget.deadline - now)))
+        spent += problem.evaluations
         if problem.best > part.problem.best:
             part.problem = problem
             curve.append((spent, ratio()))

@@ -65,7 +65,7 @@ def prepare(evaluator: Evaluator, asked: MethodChoice, components: Components) -
         about["withdrawn"] = withdrawn
     client = client.for_actions(action_set)
     if name in ("ranked", "prior"):
-        method = methods.ranked(client.prior) if name == "ranked" else guided.by_prior(client)
+        method = methods.ranked(client.prior, client.start) if name == "ranked" else guided.by_prior(client)
         return PreparedMethod(name, method, action_set, about, client.training)
     other_choices = client.choice_inputs and client.choice_features != description.choice_features
     other_features = client.features != description.features[: len(client.features)]

@@ -62,6 +62,8 @@ class RealProblem:
         self.curve: list[tuple[int, float]] = []
         """Each improvement of the best ratio, as the number of evaluations so far and the new ratio."""
         self._action_set, self._on_evaluation = action_set, on_evaluation
+        self.first_start = subject.opened.start
+        """The measurement of the task's first start, once it is known."""
         self.proposals: Sequence[Candidate] = subject.opened.starts[:1]
         """What to export if nothing is evaluated: the rollout's result, and then the start that it began from."""
 
@@ -95,6 +97,8 @@ class RealProblem:
         opened = self.subject.opened
         measurement = opened.start if place.candidate == opened.starts[0] else None
         measurement = measurement or self._spend_evaluation(place.candidate)
+        if place.candidate == opened.starts[0]:
+            self.first_start = measurement
         if not measurement.ok:
             self.failed.add(place.candidate.plan)
             self.failure = self.failure or f"{measurement.outcome}: {measurement.message}".splitlines()[0]

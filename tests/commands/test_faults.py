@@ -38,7 +38,7 @@ def outcome(run):
 
 @pytest.fixture(scope="module")
 def job(training_locks, unseen_locks):
-    """The pause makes its trials practise on the effect model. That of `one_trial` trains on the task."""
+    """The pause keeps each stage going for long enough to be interrupted."""
     effort = [*EFFORT, "--tune-trials", "3", "--pause", "0.01"]
     return ["run", "locks", training_locks, "--test", unseen_locks, *SPACE, *effort]
 

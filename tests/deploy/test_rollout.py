@@ -97,6 +97,12 @@ def test_a_part_that_gets_no_evaluation_gets_its_rollout(name, evals, searched, 
     assert result.geomean == pytest.approx(1 / locks.KEY)
 
 
+def test_a_client_spends_no_more_than_its_budget_on_parts(searched, tmp_path):
+    (tmp_path / "chain.lock").write_text("red lock 1 dry\nblue lock 1 dry\ngold lock 1 dry\n")
+    supersonic.deploy("locks", tmp_path / "chain.lock", out=tmp_path / "out", client=searched, evals=9, progress=False)
+    assert supersonic.status(tmp_path / "out")["evaluations"] == 9
+
+
 def test_a_budget_mends_a_walk_where_the_policy_was_least_sure(tmp_path):
     with Evaluator(TaskSpec("cue")) as evaluator:
         client = training.trained(evaluator, puzzles.write_programs(tmp_path / "training", range(20)), 400)

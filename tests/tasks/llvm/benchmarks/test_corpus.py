@@ -38,11 +38,11 @@ def test_every_project_opens_and_no_two_benchmarks_are_the_same():
 @pytest.mark.slow
 def test_a_run_shrinks_a_project_that_it_never_saw(tmp_path, cold_store):
     policy = supersonic.SuperOptimizer(["Word2vec"], ["func"], ["PPO"], ["init", "append"], folds=2)
-    effort = {"survey": 120, "validation": 1, "steps": 300, "evals": 8, "tune_trials": 1}
+    effort = {"survey": 120, "validation": 1, "steps": 300, "evals": 8, "tune_trials": 1, "client": CLIENT}
     training = ["zopfli/cache.c", "zopfli/tree.c", "munk2d/cpHashSet.c", "munk2d/cpPinJoint.c"]
     unseen = ["hoedown/autolink.c", "hoedown/escape.c"]
     result = supersonic.run("llvm", training, test=unseen, out=tmp_path / "run", policy=policy, **effort)
-    assert result.geomean > 1
+    assert result.geomean > 1.05
     assert not any(each.seen for each in result.programs)
     assert not [each["error"] for each in supersonic.status(tmp_path / "run")["trials"] if each["error"]]
 

@@ -121,7 +121,8 @@ def test_a_benchmark_in_cxx_is_closed_and_its_bytes_are_accounted_for():
 def test_no_choice_is_listed_that_would_turn_memcmp_into_bcmp():
     Path("unit.c").write_text(
         "int memcmp(const void *, const void *, unsigned long); void note(int);\n"
-        "static int order(const char *a, const char *b, int n) { note(n); note(*a); note(*b); return memcmp(a, b, n); }\n"
+        "static int order(const char *a, const char *b, int n) {\n"
+        "  note(n); note(*a); note(*b); note(n * 9); return memcmp(a, b, n); }\n"
         + "".join(f"void use{n}(char *a, char *b, int n) {{ if (!order(a, b, n)) note({n}); }}\n" for n in range(3))
         + SOURCE
     )

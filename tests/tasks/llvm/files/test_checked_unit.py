@@ -59,7 +59,7 @@ def test_a_miscompile_is_caught_by_the_check(tmp_path, cold_store):
     emit = shlex.join([found.clang, *found.flags, "-Oz", "-emit-llvm", "-c", str(wrong), "-o"])
     script = f'for last; do :; done; case "$*" in *frame-pointer*) exec {emit} "$last";; esac'
     options = sabotaged(tmp_path, script)
-    (program,) = supersonic.deploy("llvm", TALLY, out=tmp_path / "out", method="ranked", evals=12, **options).programs
+    (program,) = supersonic.deploy("llvm", TALLY, out=tmp_path / "out", method="ranked", evals=30, **options).programs
     assert "refused (wrong-output" in program.note
     assert program.ratio < 2
     assert "opt:frame-pointer" not in (tmp_path / "out" / program.artifacts["recipe"]).read_text()
