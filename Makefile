@@ -45,9 +45,9 @@ lint: $(READY)
 # first needs Debian's gcc-arm-none-eabi, gcc-riscv64-unknown-elf and libnewlib-dev.
 llvm-client: setup
 	$(BIN)/supersonic search llvm --corpus all --client tasks/llvm/client --out runs/llvm-client \
-	    --states Features,Actionhistory --algorithms PPO,DQN,MCTS,Regression --folds 2 \
+	    --states Features,Actionhistory --rewards tanh,func --algorithms PPO,DQN,MCTS,Regression --folds 2 \
 	    --survey 7000 --training 400 --validation 42 --evals 0
-	$(BIN)/supersonic tune runs/llvm-client --trials 16
+	$(BIN)/supersonic tune runs/llvm-client --trials 8
 	rm -rf tasks/llvm/client
 	cp -r runs/llvm-client/client tasks/llvm/client
 

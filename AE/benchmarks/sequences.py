@@ -1,7 +1,6 @@
 """Searches small tasks on which one step prepares the next, and deploys each winner with no search."""
 
 import runpy
-import time
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -31,25 +30,25 @@ def by_hand(example: dict[str, Any], text: str) -> float:
     return float(max(before / after, 1))
 
 
-def main(out: Path, tasks: str = ",".join(FILES), algorithms: str = "PPO,DQN,Regression", seed: int = 0) -> None:
+def main(out: Path, tasks: str = ",".join(FILES), algorithms: str = "PPO,Regression", seed: int = 0) -> None:
     names, example = algorithms.split(","), runpy.run_path(str(SCHEDULER))
     policy = supersonic.SuperOptimizer(["Features"], ["relative_measure"], names, folds=2)
-    table = Table("task", *names, "`prior`", "`random`", "the winner, unseen", "a rule by hand", "seconds")
+    table = Table("task", *names, "`prior`", "`random`", "the winner, unseen", "a rule by hand")
     for name in tasks.split(","):
         task, write = f"{FILES[name]}:{name}", example["random_block"] if name == "Scheduler" else str
         for folder, numbers in PROGRAMS.items():
             (out / name / folder).mkdir(parents=True)
             for number in numbers:
                 (out / name / folder / f"{number}.txt").write_text(write(number))
-        began, run = time.monotonic(), out / name / "run"
+        run = out / name / "run"
         board = supersonic.search(
             task, out / name / "training", out=run, policy=policy, evals=0, seed=seed, progress=False
         )
-        seconds, scores = time.monotonic() - began, {each.policy["AlgList"]: each.score for each in board.standings}
+        scores = {each.policy["AlgList"]: each.score for each in board.standings}
         unseen = deployed(task, out / name / "unseen", out / name / "out", client=run, evals=0, progress=False)
         rule = geometric_mean(by_hand(example, write(each)) for each in PROGRAMS["unseen"]) if write is not str else ""
         controls = (each.score for each in board.controls)
-        table.add(name, *map(scores.__getitem__, names), *controls, unseen["geomean"], rule, round(seconds))
+        table.add(name, *map(scores.__getitem__, names), *controls, unseen["geomean"], rule)
     print(table)
 
 

@@ -63,7 +63,7 @@ def prepare(evaluator: Evaluator, asked: MethodChoice, components: Components) -
     named = {*client.actions, *(action for start in client.starts for action in start)}
     if origin != "shipped" and (withdrawn := sorted(named & description.withdrawn.keys())):
         about["withdrawn"] = withdrawn
-    client = client.for_actions(action_set)
+    client = client.for_actions(action_set, description.timed)
     if name in ("ranked", "prior"):
         method = methods.ranked(client.prior, client.start) if name == "ranked" else guided.by_prior(client)
         return PreparedMethod(name, method, action_set, about, client.training)

@@ -63,13 +63,13 @@ class Client:
         """The learned start. A client of the first format may have several, the best first."""
         return self.starts[0] if self.starts else ()
 
-    def for_actions(self, action_set: ActionSet) -> "Client":
+    def for_actions(self, action_set: ActionSet, timed: bool) -> "Client":
         """Return the client ready for an action set: anchored, and its starts without what is no longer offered."""
         starts = (tuple(action for action in start if action in action_set.actions) for start in self.starts)
         client = replace(self, starts=tuple(filter(None, starts)))
         if self.anchored:
             return client
-        offsets = client_formats.anchoring_offsets(self.network, self.prior, bool(action_set.walk))
+        offsets = client_formats.anchoring_offsets(self.network, self.prior, bool(action_set.walk), timed)
         prior = replace(self.prior, usual_scores=self.prior.usual_scores + offsets)
         return replace(client, network=self.network.raised(offsets), prior=prior, anchored=True)
 

@@ -29,14 +29,16 @@ def upgraded(manifest: dict[str, Any], arrays: dict[str, Any]) -> Parts:
     return _from_format_2(manifest, dict(arrays)) if manifest["format"] <= 2 else (manifest, arrays)
 
 
-def anchoring_offsets(network: Network, prior: Prior, walk: bool) -> Vector:
+def anchoring_offsets(network: Network, prior: Prior, walk: bool, timed: bool) -> Vector:
     """Return what to add to each action's scores, so that those above 0 are the ones to take.
 
-    A walk never ends early. An edit must score well above its action's usual, and then be expected to pay.
+    A walk never ends early. An edit must score well above its action's usual, and then be expected to pay. No
+    timed edit is taken unmeasured, since one may cost many times what the best gains.
     """
-    if walk:
+    if walk or timed:
         weight, bias = network.layers[-1]
-        return np.full(len(prior.actions), 10 * np.abs(weight).sum(axis=1).max() - bias.min() + 1, np.float32)
+        beyond = 10 * np.abs(weight).sum(axis=1).max() + np.abs(bias).max() + 1
+        return np.full(len(prior.actions), beyond if walk else -beyond, np.float32)
     needed = np.full(len(prior.actions), 10 * MAX_SHIFT, np.float32)
     for shift in np.linspace(MAX_SHIFT, SHIFT_PER_DEVIATION, 15):
         needed[shifted(prior.histograms, np.full(len(needed), shift)) @ EFFECTS > 0] = shift

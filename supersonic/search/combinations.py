@@ -118,7 +118,10 @@ def validate(runner: TrialRunner, client: Client, others: Mapping[str, methods.M
     context, setup, seed = runner.context, runner.setup, runner.setup.request.effort.seed
     evaluator, budget = context.evaluator, Budget(setup.evals)
     action_set = evaluator.description.action_set(client.combination.ActList)
-    subjects, client = [setup.survey.subjects[digest] for digest in setup.validation(0)], client.for_actions(action_set)
+    subjects, client = (
+        [setup.survey.subjects[digest] for digest in setup.validation(0)],
+        client.for_actions(action_set, evaluator.description.timed),
+    )
     every = {"client": guided.by_client(client, client.policy(setup.components, evaluator.store)), **others}
     monitor = Monitor(runner.run, context, "controls", len(every) * len(subjects) * setup.evals)
     with monitor, threads(context.jobs) as pool:

@@ -6,12 +6,13 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import supersonic
 from supersonic import BadInput, SuperSonicError
 from supersonic.learning.client import Client
-from supersonic.protocol import Description, Measurement
+from supersonic.protocol import ActionSet, Description, Measurement
 from supersonic.search.survey import Survey
 from supersonic.storage.run import Run
 from supersonic.storage.store import Store
@@ -40,6 +41,18 @@ def test_a_stored_client_and_store_give_the_stored_result(stored, monkeypatch):
     assert [each.value for each in result.programs] == [each["value"] for each in before["programs"]]
     counts = supersonic.status(stored / "again")["stages"]["deploy"]
     assert counts["cached"] >= len(result.programs), "each program's best was in the store"
+
+
+def test_an_earlier_client_takes_no_timed_edit_unmeasured_and_never_ends_a_walk_early():
+    client, rng = Client.load(VERSIONS[1] / "run"), np.random.default_rng(0)
+    state, slots = rng.normal(0, 2, client.network.inputs), rng.normal(0, 2, (200, 2 + client.network.choice_inputs))
+    slots[:, :2] = client.actions.index("turn"), 1
+
+    def taken(walk, timed):
+        network = client.for_actions(ActionSet("sites", client.actions, walk=walk), timed).network
+        return (network.scores(state, slots) > 0).mean()
+
+    assert taken(0, True) == 0 < taken(0, False) < taken(3, False) == 1
 
 
 @pytest.mark.parametrize(
