@@ -18,7 +18,6 @@ COMMANDS = {
     "risc-v": "linked runs/linked --target risc-v",
     "wasm": "linked runs/linked --target wasm",
     "objects-c++": "methods runs/methods-c++ --language c++ --evals 0,4,30 --methods client,prior,negated",
-    "flags-size": "methods runs/methods-flags --task flags --evals 0,4,30 --methods client,prior,negated",
     "stoke-scan": "stoke scan runs/stoke",
     "stoke-kernels": "stoke kernels runs/stoke",
     "stoke-latency": "stoke kernels runs/stoke --objective latency",
