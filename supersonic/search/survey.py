@@ -90,12 +90,8 @@ class Survey:
         blank, experience = Experience.of(subjects.values()), {}
         for name, each in data["experience"].items():
             sweeps = _from_format_1(each, blank) if data["format"] == 1 else tuple(map(Sweep.from_json, each["sweeps"]))
-            experience[name] = replace(
-                blank,
-                sweeps=sweeps,
-                cheap=each.get("cheap", False),
-                **{key: tuple(each.get(key, ())) for key in ("given", "dropped")},
-            )
+            given, dropped = (tuple(each.get(key, ())) for key in ("given", "dropped"))
+            experience[name] = Experience(sweeps, blank.opened, each.get("cheap", False), given, dropped)
         splits = tuple(Split(tuple(each["training"]), tuple(each["validation"])) for each in data["folds"])
         return cls(subjects, splits, experience)
 

@@ -65,5 +65,5 @@ class Regression(ValueBased, TorchAlgorithm):
     def _update(self, kind: str, decay: float) -> None:
         own, means, squares = (list(getattr(each, kind)) for each in (self.latest, self._means, self._squares))
         updates = [torch.tensor(self.steps / STEPS_PER_UPDATE) for _ in own]
-        settings = ADAM | {"lr": self.settings["learning_rate"], "weight_decay": decay}
+        settings: dict[str, Any] = ADAM | {"lr": self.settings["learning_rate"], "weight_decay": decay}
         adamw(own, [each.grad for each in own], means, squares, [], updates, fused=True, **settings)
