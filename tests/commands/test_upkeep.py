@@ -97,7 +97,8 @@ def test_a_run_records_snapshots_evaluations_and_curves(searched):
         last = json.loads(rows[-1][1])
         assert {"reward", "steps_per_second", "cache_hit_rate", "compile_failure_rate", "wrong_output_rate"} <= {*last}
         assert any(name.startswith("losses/") for name in last)
-        assert 0 < sum(share for name, share in last.items() if name.startswith("actions/")) < 1, "some are left"
+        taken = sum(share for name, share in last.items() if name.startswith("actions/"))
+        assert 0 < taken < 1 or trial["policy"]["StatList"] == "Actionhistory", "a policy that sees takes some choices"
 
         curve = []
         for file in sorted(searched.glob(f"tensorboard/{trial['number']}-*/*tfevents*")):
