@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 20
 
-.PHONY: setup demo notebook test test-slow test-all lint llvm-client llvm-speed-client stoke-client halide-client tvm-client flags-speed-client flags-size-client protocol
+.PHONY: setup demo notebook test test-slow test-all lint llvm-client llvm-plans llvm-owned-clients llvm-speed-client stoke-client halide-client tvm-client flags-speed-client flags-size-client protocol
 
 setup: $(READY)
 	@$(BIN)/supersonic list llvm > /dev/null  # Finds or installs the toolchain.
@@ -21,6 +21,7 @@ demo: setup
 	    --states Features,Word2vec --rewards relative_measure --algorithms PPO,Regression \
 	    --survey 1600 --validation 4 --steps 4000 --evals 12 --tune-trials 2
 	$(BIN)/python -m AE.benchmarks.methods runs/demo/shipped --language c++ --evals 0
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m AE.benchmarks.linked.demo runs/demo/switched-on
 
 notebook: setup
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh docker/entry.sh notebook
@@ -50,6 +51,21 @@ llvm-client: setup
 	$(BIN)/supersonic tune runs/llvm-client --trials 8
 	rm -rf tasks/llvm/client
 	cp -r runs/llvm-client/client tasks/llvm/client
+
+# For the owned pipeline, which needs libnewlib-dev too. Each run of llvm-plans goes on from the first plan that ships.
+PROCESSORS ?= x86-64 thumb risc-v
+llvm-plans: setup
+	$(BIN)/python -m supersonic_tasks.llvm.benchmarks.plan_training $(PROCESSORS)
+
+llvm-owned-clients: $(PROCESSORS:%=llvm-owned-client-%)
+
+llvm-owned-client-%: setup
+	$(BIN)/supersonic search llvm --corpus $* --out runs/llvm-$*-client \
+	    --states Features,Actionhistory --rewards relative_measure,tanh --algorithms DQN,Regression --folds 2 \
+	    --survey 400 --training 15 --validation $(if $(filter x86-64,$*),5,4) --evals 0
+	rm -rf tasks/llvm/owned/$*-client
+	cp -r runs/llvm-$*-client/client tasks/llvm/owned/$*-client
+	$(BIN)/supersonic export tasks/llvm/owned/$*-client --out tasks/llvm/owned/policies/$(subst -,_,$*).py
 
 llvm-speed-client: setup
 	$(BIN)/supersonic search llvm --objective speed --out runs/llvm-speed-client \

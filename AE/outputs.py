@@ -12,6 +12,10 @@ from supersonic.cli.main import execute
 from supersonic.protocol import SuperSonicError
 
 COMMANDS = {
+    "switched-on": "linked.switched_on runs/linked",
+    "switched-on-cortex-m": "linked.switched_on runs/linked --target cortex-m",
+    "switched-on-risc-v": "linked.switched_on runs/linked --target risc-v",
+    "switched-on-csmith": "linked.csmith runs/csmith",
     "linked": "linked runs/linked",
     "cortex-m": "linked runs/linked --target cortex-m",
     "cortex-m-gcc": "linked runs/linked --target cortex-m --compiler gcc",

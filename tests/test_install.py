@@ -95,7 +95,14 @@ def test_a_pages_commands_run(page, environment, tmp_path):
     cmake = shutil.which("cmake") or conda_prefix("cmake", ["cmake"]) / "bin/cmake"
     clang = Path(toolchain.find("").clang).resolve()  # Debian's clang-19 leads to a folder that has a plain `clang`.
     path = environment / "bin", os.environ["PATH"], clang.parent, Path(cmake).parent
-    call(folder, "sh", "-ec", BRIEFLY + "".join(SCRIPTS[page]), PATH=os.pathsep.join(map(str, path)))
+    call(
+        folder,
+        "sh",
+        "-ec",
+        BRIEFLY + "".join(SCRIPTS[page]),
+        PATH=os.pathsep.join(map(str, path)),
+        SUPERSONIC_STRICT="1",
+    )
 
     results = {file.parent: json.loads(file.read_text()) for file in folder.glob("*/result.json")}
     assert len(results) == len(re.findall(r"^supersonic (deploy|run) ", "".join(SCRIPTS[page]), re.M))

@@ -73,7 +73,8 @@ class DeployJob:
         self._context, evaluator = context, context.evaluator
         self._programs = test_programs(evaluator.description, request.programs)
         self.method = prepare(evaluator, request, context.components)
-        require_one(evaluator, self._programs)
+        if shipped := require_one(evaluator, self._programs):
+            self.method = prepare(evaluator, request, context.components, shipped)
         models = [preflight.model(self.method.bert_model, required=True)] if self.method.bert_model else []
         self._checks = preflight.require(context, out, self._programs, models)
         facts = provenance(evaluator.description)
@@ -101,13 +102,15 @@ def test_programs(description: Description, names: Sequence[str]) -> list[Progra
     return programs
 
 
-def require_one(evaluator: Evaluator, programs: Sequence[Program]) -> None:
-    """Raise if some programs fail to open and none opens. That is bad input, and not a run with failures."""
+def require_one(evaluator: Evaluator, programs: Sequence[Program]) -> str:
+    """Return the client that the first program to open asks for, if any.
+
+    Raise if some programs fail to open and none opens. That is bad input, and not a run with failures.
+    """
     errors = []
     for program in programs:
         try:
-            evaluator.open(program)
-            return
+            return evaluator.open(program).opened.client
         except NothingToTune:
             continue
         except MachineFault:
@@ -117,3 +120,4 @@ def require_one(evaluator: Evaluator, programs: Sequence[Program]) -> None:
     if errors:
         others = f" ({len(errors) - 1} more programs fail too)" if errors[1:] else ""
         raise type(errors[0])(f"{errors[0]}{others}")
+    return ""

@@ -1,5 +1,6 @@
 """Deploys on all the programs of a run. Each is recorded as it ends, and is not searched again on a resume."""
 
+import contextlib
 import itertools
 import math
 import time
@@ -7,8 +8,11 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
 
+import numpy as np
+
 from supersonic.deploy import artifacts, optimise, parts
 from supersonic.deploy.context import CommandContext, threads
+from supersonic.deploy.methods import Method
 from supersonic.deploy.monitor import Monitor
 from supersonic.deploy.preparing import PreparedMethod
 from supersonic.environment.evaluator import Subject
@@ -43,6 +47,7 @@ class Batch:
         self._work = limits.evals if self._counts_evals else 1  # What one program adds to the progress.
         self._ended: list[ProgramResult] = []
         self._busy: set[str] = set()
+        self._searches: dict[str, RealProblem] = {}  # Those under way, by their folders.
         self._collections: dict[str, Subject] = {}  # By their folders.
         self._skipped: dict[str, str] = {}
         self._notes: dict[str, str] = {}
@@ -52,6 +57,7 @@ class Batch:
     def deploy(self, programs: Sequence[Program]) -> Result:
         """Optimise the programs side by side, and then each collection's parts. Write result.json, even on Ctrl-C."""
         self._monitor = Monitor(self._run, self._context, "deploy", len(programs) * self._work)
+        self._alone = len(programs) == 1
         with self._monitor, threads(self._context.jobs) as pool:
             try:
                 folders = artifacts.folders(self._run, "", [each.name for each in programs])
@@ -77,7 +83,7 @@ class Batch:
                 self._monitor.advance(self._work, earlier=True)
             else:
                 # A part's share of the time may be too short even for its start, which it is still allowed.
-                budget = Budget(self._limits.evals, began + seconds, least=1 if program.part else 0)
+                budget = Budget(self._limits.evals, self._deadline(subject, began, seconds), 1 if program.part else 0)
                 outcome = self._optimise(subject, folder, budget, began)
         except NothingToTune as error:
             self._skipped[name] = str(error)
@@ -85,8 +91,23 @@ class Batch:
             outcome = ProgramResult(name, error=str(error) or "interrupted"), None
         if outcome:
             self._ended.append(outcome[0])
+        self._searches.pop(folder, None)
         self._busy.remove(folder)
         return outcome
+
+    def _deadline(self, subject: Subject, began: float, seconds: float) -> float:
+        """Return when a search must end. If the task has estimates, say them, and count the whole cost."""
+        opened, evals = subject.opened, self._limits.evals
+        if not opened.export_seconds:
+            return began + seconds
+        began = self._context.began if self._alone and not subject.program.part else began
+        deadline, now = began + seconds - opened.export_seconds - opened.evaluation_seconds, time.time()
+        left = min(opened.evaluation_seconds * (evals + 1), max(deadline - now, 0) + opened.evaluation_seconds)
+        self._context.progress.say(
+            f"{subject.program.part or subject.program.name}: expect about {left + opened.export_seconds:.0f} s more: "
+            f"{opened.evaluation_seconds:.1f} s an evaluation, and {opened.export_seconds:.0f} s to build and check"
+        )
+        return deadline
 
     def _optimise(self, subject: Subject, folder: str, budget: Budget, began: float) -> Outcome:
         evaluator, method, counted = self._evaluator, self._method, 0
@@ -96,9 +117,17 @@ class Batch:
             amount = 1 if self._counts_evals and counted < self._work else 0
             counted += amount
             self._monitor.advance(amount)
+            if subject.opened.evaluation_seconds and (problem := self._searches.get(folder)):
+                so_far = f"evaluation {problem.evaluations}, and the best ratio before it is {problem.best:.4f}"
+                self._context.progress.note(f"{subject.program.part or subject.program.name}: {so_far}")
+
+        def watched(problem: RealProblem, rng: np.random.Generator) -> None:
+            if problem.subject is subject:
+                self._searches[folder] = problem
+            method.method.search(problem, rng)
 
         def search(own: Subject, share: Budget) -> RealProblem:
-            return optimise.explore(evaluator, own, method.action_set, method.method, share, self._limits.seed, count)
+            return optimise.explore(evaluator, own, method.action_set, Method(watched), share, self._limits.seed, count)
 
         if subject.opened.parts:
             found = parts.explore(evaluator, subject, method.action_set, budget, search)
@@ -175,6 +204,9 @@ class Batch:
         end = time.monotonic() + GRACE_SECONDS
         while self._busy and time.monotonic() < end:
             time.sleep(0.02)
+        for folder, problem in list(self._searches.items()):
+            with contextlib.suppress(SuperSonicError, OSError):
+                self._ended += optimise.provisional(self._evaluator, problem, self._run.folder, folder)
 
     def _write_result(self, results: Iterable[ProgramResult], interrupted: bool = False) -> Result:
         description, limits = self._evaluator.description, self._limits

@@ -5,19 +5,22 @@ Each runs until the problem's budget stops it. None returns a result, because th
 
 import contextlib
 import functools
+import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from supersonic.environment.episode import Episode, Key, Place
-from supersonic.environment.problem import BudgetSpent, RealProblem
+from supersonic.environment.problem import Budget, BudgetSpent, RealProblem
 from supersonic.learning.models.prior import EFFECTS, UPSIDES, Prior
 
 Chooser = Callable[[Episode], int]
 
 REPEAT_RANDOMNESS = 0.3
 """The share of random steps in every walk after the first, which would otherwise retrace it."""
+FINISHING_SHARE = 1 / 3
 POPULATION = 8
 INITIAL_GENOME_LENGTH = 4
 MAX_DUPLICATES = 200
@@ -31,8 +34,25 @@ class Method:
     search: Callable[[RealProblem, np.random.Generator], None]
 
     def run(self, problem: RealProblem, rng: np.random.Generator) -> None:
+        whole, now = problem.budget, time.time()
+        if problem.finishing:
+            evaluations = whole.evaluations * (1 - FINISHING_SHARE)
+            evaluations = math.ceil(evaluations) if math.isfinite(evaluations) else evaluations
+            problem.budget = Budget(evaluations, now + (whole.deadline - now) * (1 - FINISHING_SHARE), whole.least)
         with contextlib.suppress(BudgetSpent):
             self.search(problem, rng)
+        problem.budget = whole
+        with contextlib.suppress(BudgetSpent):
+            _finish(problem)
+
+
+def _finish(problem: RealProblem) -> None:
+    """Take the action set's finishing action, if it has one, for as long as that changes the best candidate."""
+    if not (problem.finishing and problem.measured):
+        return
+    place = max(problem.measured.values(), key=lambda each: each[0].ratio)[1]
+    while (after := problem.move(place, (problem.finishing, ""))).candidate != place.candidate:
+        problem.gain_of(place := after)
 
 
 def _starts(problem: RealProblem) -> Iterator[Episode]:

@@ -54,7 +54,7 @@ def explore(
 
 def gains(problem: RealProblem) -> list[Candidate]:
     """Return the candidates that beat the baseline, the best first."""
-    better = [(gain.ratio, place.candidate) for gain, place in problem.measured.values() if gain.ratio > 1]
+    better = [(gain.ratio, place.candidate) for gain, place in list(problem.measured.values()) if gain.ratio > 1]
     if problem.searches:  # Of candidates with one ratio, the last holds all that the earlier ones found.
         better = list(dict(better).items())
     return [candidate for _, candidate in sorted(better, key=lambda each: -each[0])]
@@ -146,6 +146,28 @@ def export(
         )
         return result, candidate
     raise SuperSonicError(f"the baseline of {program.name} cannot be exported: {refusals[-1]}")
+
+
+def provisional(evaluator: Evaluator, problem: RealProblem, out: Path, folder: str) -> list[ProgramResult]:
+    """Write what the task can give at once of an interrupted search's best candidate. Return its result, if any."""
+    program, opened = problem.subject.program, problem.subject.opened
+    best = gains(problem)[:1]
+    if not (given := best and evaluator.connection.export(program, best[0], provisional=True).artifacts):
+        return []
+    ratio = problem.measured[best[0].plan][0].ratio
+    value = opened.baseline.value * (ratio if evaluator.description.higher_is_better else 1 / ratio)
+    result = ProgramResult(
+        name=program.part or program.name,
+        baseline=Baseline(opened.baseline_name, int_if_whole(opened.baseline.value)),
+        value=int_if_whole(round(value, 6)),
+        ratio=ratio,
+        check="unchecked",
+        note="it was interrupted, and its best candidate has not been built afresh or tested",
+        evaluations=problem.evaluations,
+        artifacts=artifacts.write(given, out, folder),
+        curve=tuple(problem.curve),
+    )
+    return [result]
 
 
 def join_notes(notes: Iterable[str]) -> str:

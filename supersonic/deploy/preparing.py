@@ -1,7 +1,7 @@
 """Loads a client, checks that it suits the task, and makes it or a plain method ready to deploy."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +42,10 @@ class PreparedMethod:
         return max(EVALS, self.action_set.walk + 1) if self.name in (*PLAIN, "ranked") else EVALS
 
 
-def prepare(evaluator: Evaluator, asked: MethodChoice, components: Components) -> PreparedMethod:
+def prepare(evaluator: Evaluator, asked: MethodChoice, components: Components, shipped: str = "") -> PreparedMethod:
+    """`shipped` is the client that a program asks for, in place of the one that its task names."""
     description, name = evaluator.description, asked.method
+    description = replace(description, client=shipped) if shipped and not asked.actions else description
     if name in PLAIN:
         return PreparedMethod(name, Method(PLAIN[name]), description.action_set(asked.actions or DEFAULT_ACTIONS))
     if asked.client:
@@ -55,7 +57,10 @@ def prepare(evaluator: Evaluator, asked: MethodChoice, components: Components) -
     client = Client.load(folder)
     if client.task != description.name:
         raise BadInput(f"the client in {folder} is for task '{client.task}', not '{description.name}'")
+    # Which set is the first can depend on the task's options, so one with just the client's actions is preferred.
+    known = (each for each in description.action_sets if each.actions == client.actions)
     action_set = description.action_set(client.combination.ActList)
+    action_set = next(known, action_set) if action_set.actions != client.actions else action_set
     if asked.actions and description.action_set(asked.actions) != action_set:
         raise BadInput(f"the client in {folder} knows the action set '{action_set.name}', not '{asked.actions}'")
     about: dict[str, Any] = {"origin": origin, "folder": str(folder.absolute()), "policy": client.combination._asdict()}

@@ -41,6 +41,11 @@ class Progress:
         task = self._bars.add_task(title, total=total)
         return lambda done, total: self._bars.update(task, completed=done, total=total)
 
+    def note(self, text: str) -> None:
+        """Say how far the work is, where no bar shows that."""
+        if not self._bars:
+            self.say(text)
+
     def say(self, text: str) -> None:
         if self._bars:
             self._bars.console.print(text, markup=False, highlight=False, emoji=False)

@@ -52,6 +52,7 @@ class RealProblem:
     ) -> None:
         self.evaluator, self.subject, self.budget = evaluator, subject, budget
         self.actions, self.walk, self.searches = action_set.actions, action_set.walk, action_set.searches
+        self.looks, self.finishing = action_set.looks, action_set.finishing
         self._rng = np.random.default_rng(seed)
         self.evaluations = 0
         self.measured: dict[str, tuple[Gain, Place]] = {}
@@ -156,6 +157,8 @@ class RealProblem:
         if fault := position.fault(self.evaluator.description, self._action_set):
             raise BrokenContract(fault, program.name)
         legal, columns = np.array(position.mask), columns_of(self.actions)
+        if self.finishing:
+            legal[columns[self.finishing]] = False
         choices = [each for each in position.choices if each.site or legal[columns[each.action]]]
         # An action that is also listed as a choice with no site is offered only as that choice, which has features.
         legal[[columns[each.action] for each in choices if not each.site]] = False

@@ -13,6 +13,7 @@ import numpy as np
 from supersonic.environment.episode import Key, Place, Vector, options_at
 from supersonic.environment.problem import RealProblem, rivalry, touched
 from supersonic.protocol import Choice
+from supersonic.protocol.values import compatible
 
 MAX_LOOKS = 32
 """A rollout of edits ends after this many looks, each of which may cost the task a compilation."""
@@ -63,12 +64,13 @@ class _Edits:
         self._replaces: dict[tuple[str, str, bool], bool] = {}
 
     def looks(self, place: Place, rate: Rate) -> Iterator[Look]:
-        problem = self._problem
-        for number in range(MAX_LOOKS + 1):
+        problem, most = self._problem, self._problem.looks or MAX_LOOKS
+        for number in range(most + 1):
             choices = [each for each in options_at(place, problem.actions) if each.key not in self._taken]
             scores = rate(place, choices)
             wanted = [choices[at] for at in np.argsort(-scores, kind="stable") if scores[at] > 0]
-            taken = [] if number == MAX_LOOKS or problem.late else self._select(place, wanted, crowding=2**number)
+            wanted = [] if number == most or problem.late else wanted
+            taken = compatible(wanted) if problem.looks else self._select(place, wanted, crowding=2**number)
             yield Look(place, choices, scores, taken)
             if not taken:
                 return

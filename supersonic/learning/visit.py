@@ -162,4 +162,4 @@ class Visit:
 
 def _stored(choice: Choice) -> Choice:
     """Drop a list of touched sites, which can be long. A single one names the choice's rivals, and stays."""
-    return replace(choice, touches=()) if len(choice.touches) > 1 else choice
+    return replace(choice, touches=choice.touches * (len(choice.touches) == 1), conflicts=())

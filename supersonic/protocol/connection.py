@@ -112,8 +112,8 @@ class Connection:
     def measure(self, program: Program, candidate: Candidate) -> Measurement:
         return self._call("Measure", CandidateRequest(self._for_service(program), candidate))
 
-    def export(self, program: Program, candidate: Candidate | None) -> Exported:
-        return self._call("Export", CandidateRequest(self._for_service(program), candidate))
+    def export(self, program: Program, candidate: Candidate | None, provisional: bool = False) -> Exported:
+        return self._call("Export", CandidateRequest(self._for_service(program), candidate, provisional))
 
     def take_unjudged(self) -> Counter[str]:
         """Return and reset the counts, by cause, of the calls that failed through the machine's fault."""

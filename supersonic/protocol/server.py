@@ -15,7 +15,7 @@ from supersonic.protocol import fingerprint, wire
 from supersonic.protocol.access import Address, TokenInterceptor
 from supersonic.protocol.errors import BadInput, MachineFault, NothingToTune
 from supersonic.protocol.task import Task
-from supersonic.protocol.values import MOST_CHOICES, ApplyRequest, Description, Position
+from supersonic.protocol.values import MOST_CHOICES, ApplyRequest, Description, Exported, Measurement, Position
 
 THREADS = 64
 DETAILS_LIMIT = 2000  # Error text travels in a header, and gRPC drops calls with headers over 8 KB.
@@ -52,6 +52,9 @@ class _Dispatcher:
                 return _apply(task, description, request)
             case "Measure":
                 return task.measure(request.program, request.candidate)
+            case _ if request.provisional:
+                artifacts = tuple(task.provisional(request.program, request.candidate))
+                return Exported(Measurement(outcome="invalid", message="it was not built afresh"), artifacts=artifacts)
             case _:
                 return task.export(request.program, request.candidate)
 

@@ -89,6 +89,10 @@ class Task(ABC):
         baseline, measurement = pairs[ratios.index(statistics.median_low(ratios))]
         return Exported(measurement, artifacts=artifacts, interval=(min(ratios), max(ratios)), baseline=baseline)
 
+    def provisional(self, program: Program, candidate: Candidate) -> Sequence[Artifact]:
+        """Return at once what can be had of a measured candidate's artifacts, for an interrupted search."""
+        return ()
+
     def forget(self) -> None:  # noqa: B027
         """Drop what is cached of programs. A new caller has come, and their files may have been edited since."""
 

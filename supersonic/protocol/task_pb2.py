@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esupersonic/protocol/task.proto\x12\rsupersonic.v1\"\x11\n\x0f\x44\x65scribeRequest\"\xbc\x03\n\x0b\x44\x65scription\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06metric\x18\x02 \x01(\t\x12-\n\x0b\x61\x63tion_sets\x18\x03 \x03(\x0b\x32\x18.supersonic.v1.ActionSet\x12\x11\n\ttoolchain\x18\x04 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x05 \x03(\t\x12\x10\n\x08suffixes\x18\x06 \x03(\t\x12*\n\nbenchmarks\x18\x07 \x03(\x0b\x32\x16.supersonic.v1.Program\x12\x18\n\x10higher_is_better\x18\x08 \x01(\x08\x12\r\n\x05timed\x18\t \x01(\x08\x12\x0e\n\x06\x63lient\x18\n \x01(\t\x12\x0e\n\x06target\x18\x0b \x01(\t\x12\r\n\x05usage\x18\x0c \x01(\t\x12<\n\twithdrawn\x18\r \x03(\x0b\x32).supersonic.v1.Description.WithdrawnEntry\x12\x17\n\x0f\x63hoice_features\x18\x0e \x03(\t\x12\x0c\n\x04\x63ode\x18\x0f \x01(\t\x12\x0e\n\x06inputs\x18\x10 \x01(\t\x1a\x30\n\x0eWithdrawnEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"P\n\tActionSet\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63tions\x18\x02 \x03(\t\x12\x0c\n\x04walk\x18\x04 \x01(\r\x12\x10\n\x08searches\x18\x05 \x01(\x08J\x04\x08\x03\x10\x04\"t\n\x07Program\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\x12\x0f\n\x07project\x18\x04 \x01(\t\x12\r\n\x05split\x18\x05 \x01(\t\x12\x0e\n\x06\x64igest\x18\x06 \x01(\t\x12\x0c\n\x04part\x18\x07 \x01(\t\"-\n\tCandidate\x12\x0c\n\x04plan\x18\x01 \x01(\t\x12\x0c\n\x04seed\x18\x03 \x01(\x04J\x04\x08\x02\x10\x03\"-\n\x0bObservation\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x03(\x01\"\x80\x03\n\x06Opened\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x15\n\rbaseline_name\x18\x02 \x01(\t\x12,\n\x08\x62\x61seline\x18\x03 \x01(\x0b\x32\x1a.supersonic.v1.Measurement\x12(\n\x06starts\x18\x04 \x03(\x0b\x32\x18.supersonic.v1.Candidate\x12/\n\x0bobservation\x18\x05 \x01(\x0b\x32\x1a.supersonic.v1.Observation\x12\"\n\x05parts\x18\x06 \x03(\x0b\x32\x13.supersonic.v1.Part\x12\x12\n\ncollection\x18\x07 \x01(\x08\x12\x33\n\x07skipped\x18\x08 \x03(\x0b\x32\".supersonic.v1.Opened.SkippedEntry\x12)\n\x05start\x18\t \x01(\x0b\x32\x1a.supersonic.v1.Measurement\x1a.\n\x0cSkippedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"F\n\x04Part\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0e\n\x06weight\x18\x03 \x01(\x01\x12\x10\n\x08\x62\x61seline\x18\x04 \x01(\x01\"\xb0\x01\n\x0c\x41pplyRequest\x12\'\n\x07program\x18\x01 \x01(\x0b\x32\x16.supersonic.v1.Program\x12+\n\tcandidate\x18\x02 \x01(\x0b\x32\x18.supersonic.v1.Candidate\x12\x12\n\naction_set\x18\x03 \x01(\t\x12\x0f\n\x07\x61\x63tions\x18\x04 \x03(\t\x12\r\n\x05sites\x18\x05 \x03(\t\x12\x16\n\x0e\x63\x61ndidate_only\x18\x06 \x01(\x08\"W\n\x06\x43hoice\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\x0c\n\x04site\x18\x02 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x03 \x03(\x01\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\x0f\n\x07touches\x18\x05 \x03(\t\"\x9e\x01\n\x08Position\x12+\n\tcandidate\x18\x01 \x01(\x0b\x32\x18.supersonic.v1.Candidate\x12\x0c\n\x04mask\x18\x02 \x03(\x08\x12/\n\x0bobservation\x18\x03 \x01(\x0b\x32\x1a.supersonic.v1.Observation\x12&\n\x07\x63hoices\x18\x04 \x03(\x0b\x32\x15.supersonic.v1.Choice\"h\n\x10\x43\x61ndidateRequest\x12\'\n\x07program\x18\x01 \x01(\x0b\x32\x16.supersonic.v1.Program\x12+\n\tcandidate\x18\x02 \x01(\x0b\x32\x18.supersonic.v1.Candidate\"\x86\x02\n\x0bMeasurement\x12\r\n\x05value\x18\x01 \x01(\x01\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x34\n\x05\x63osts\x18\x03 \x03(\x0b\x32%.supersonic.v1.Measurement.CostsEntry\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x34\n\x05sites\x18\x05 \x03(\x0b\x32%.supersonic.v1.Measurement.SitesEntry\x1a,\n\nCostsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a,\n\nSitesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"7\n\x08\x41rtifact\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x66ile\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\"\xa5\x03\n\x08\x45xported\x12/\n\x0bmeasurement\x18\x01 \x01(\x0b\x32\x1a.supersonic.v1.Measurement\x12\r\n\x05\x63heck\x18\x02 \x01(\t\x12*\n\tartifacts\x18\x03 \x03(\x0b\x32\x17.supersonic.v1.Artifact\x12\x10\n\x08interval\x18\x04 \x03(\x01\x12,\n\x08\x62\x61seline\x18\x05 \x01(\x0b\x32\x1a.supersonic.v1.Measurement\x12\x35\n\x07\x66igures\x18\x06 \x03(\x0b\x32$.supersonic.v1.Exported.FiguresEntry\x12\x35\n\x07refused\x18\x07 \x03(\x0b\x32$.supersonic.v1.Exported.RefusedEntry\x12\x0e\n\x06tested\x18\x08 \x03(\t\x12\x0f\n\x07\x63hanges\x18\t \x03(\t\x1a.\n\x0c\x46iguresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a.\n\x0cRefusedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32\xd0\x02\n\x04Task\x12\x46\n\x08\x44\x65scribe\x12\x1e.supersonic.v1.DescribeRequest\x1a\x1a.supersonic.v1.Description\x12\x35\n\x04Open\x12\x16.supersonic.v1.Program\x1a\x15.supersonic.v1.Opened\x12=\n\x05\x41pply\x12\x1b.supersonic.v1.ApplyRequest\x1a\x17.supersonic.v1.Position\x12\x46\n\x07Measure\x12\x1f.supersonic.v1.CandidateRequest\x1a\x1a.supersonic.v1.Measurement\x12\x42\n\x06\x45xport\x12\x1f.supersonic.v1.CandidateRequest\x1a\x17.supersonic.v1.Exportedb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esupersonic/protocol/task.proto\x12\rsupersonic.v1\"\x11\n\x0f\x44\x65scribeRequest\"\xbc\x03\n\x0b\x44\x65scription\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06metric\x18\x02 \x01(\t\x12-\n\x0b\x61\x63tion_sets\x18\x03 \x03(\x0b\x32\x18.supersonic.v1.ActionSet\x12\x11\n\ttoolchain\x18\x04 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x05 \x03(\t\x12\x10\n\x08suffixes\x18\x06 \x03(\t\x12*\n\nbenchmarks\x18\x07 \x03(\x0b\x32\x16.supersonic.v1.Program\x12\x18\n\x10higher_is_better\x18\x08 \x01(\x08\x12\r\n\x05timed\x18\t \x01(\x08\x12\x0e\n\x06\x63lient\x18\n \x01(\t\x12\x0e\n\x06target\x18\x0b \x01(\t\x12\r\n\x05usage\x18\x0c \x01(\t\x12<\n\twithdrawn\x18\r \x03(\x0b\x32).supersonic.v1.Description.WithdrawnEntry\x12\x17\n\x0f\x63hoice_features\x18\x0e \x03(\t\x12\x0c\n\x04\x63ode\x18\x0f \x01(\t\x12\x0e\n\x06inputs\x18\x10 \x01(\t\x1a\x30\n\x0eWithdrawnEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"r\n\tActionSet\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63tions\x18\x02 \x03(\t\x12\x0c\n\x04walk\x18\x04 \x01(\r\x12\x10\n\x08searches\x18\x05 \x01(\x08\x12\r\n\x05looks\x18\x06 \x01(\r\x12\x11\n\tfinishing\x18\x07 \x01(\tJ\x04\x08\x03\x10\x04\"t\n\x07Program\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\x12\x0f\n\x07project\x18\x04 \x01(\t\x12\r\n\x05split\x18\x05 \x01(\t\x12\x0e\n\x06\x64igest\x18\x06 \x01(\t\x12\x0c\n\x04part\x18\x07 \x01(\t\"-\n\tCandidate\x12\x0c\n\x04plan\x18\x01 \x01(\t\x12\x0c\n\x04seed\x18\x03 \x01(\x04J\x04\x08\x02\x10\x03\"-\n\x0bObservation\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x03(\x01\"\xc4\x03\n\x06Opened\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x15\n\rbaseline_name\x18\x02 \x01(\t\x12,\n\x08\x62\x61seline\x18\x03 \x01(\x0b\x32\x1a.supersonic.v1.Measurement\x12(\n\x06starts\x18\x04 \x03(\x0b\x32\x18.supersonic.v1.Candidate\x12/\n\x0bobservation\x18\x05 \x01(\x0b\x32\x1a.supersonic.v1.Observation\x12\"\n\x05parts\x18\x06 \x03(\x0b\x32\x13.supersonic.v1.Part\x12\x12\n\ncollection\x18\x07 \x01(\x08\x12\x33\n\x07skipped\x18\x08 \x03(\x0b\x32\".supersonic.v1.Opened.SkippedEntry\x12)\n\x05start\x18\t \x01(\x0b\x32\x1a.supersonic.v1.Measurement\x12\x0e\n\x06\x63lient\x18\n \x01(\t\x12\x1a\n\x12\x65valuation_seconds\x18\x0b \x01(\x01\x12\x16\n\x0e\x65xport_seconds\x18\x0c \x01(\x01\x1a.\n\x0cSkippedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"F\n\x04Part\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0e\n\x06weight\x18\x03 \x01(\x01\x12\x10\n\x08\x62\x61seline\x18\x04 \x01(\x01\"\xb0\x01\n\x0c\x41pplyRequest\x12\'\n\x07program\x18\x01 \x01(\x0b\x32\x16.supersonic.v1.Program\x12+\n\tcandidate\x18\x02 \x01(\x0b\x32\x18.supersonic.v1.Candidate\x12\x12\n\naction_set\x18\x03 \x01(\t\x12\x0f\n\x07\x61\x63tions\x18\x04 \x03(\t\x12\r\n\x05sites\x18\x05 \x03(\t\x12\x16\n\x0e\x63\x61ndidate_only\x18\x06 \x01(\x08\"j\n\x06\x43hoice\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\x0c\n\x04site\x18\x02 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x03 \x03(\x01\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\x0f\n\x07touches\x18\x05 \x03(\t\x12\x11\n\tconflicts\x18\x06 \x03(\t\"\x9e\x01\n\x08Position\x12+\n\tcandidate\x18\x01 \x01(\x0b\x32\x18.supersonic.v1.Candidate\x12\x0c\n\x04mask\x18\x02 \x03(\x08\x12/\n\x0bobservation\x18\x03 \x01(\x0b\x32\x1a.supersonic.v1.Observation\x12&\n\x07\x63hoices\x18\x04 \x03(\x0b\x32\x15.supersonic.v1.Choice\"}\n\x10\x43\x61ndidateRequest\x12\'\n\x07program\x18\x01 \x01(\x0b\x32\x16.supersonic.v1.Program\x12+\n\tcandidate\x18\x02 \x01(\x0b\x32\x18.supersonic.v1.Candidate\x12\x13\n\x0bprovisional\x18\x03 \x01(\x08\"\x86\x02\n\x0bMeasurement\x12\r\n\x05value\x18\x01 \x01(\x01\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x34\n\x05\x63osts\x18\x03 \x03(\x0b\x32%.supersonic.v1.Measurement.CostsEntry\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x34\n\x05sites\x18\x05 \x03(\x0b\x32%.supersonic.v1.Measurement.SitesEntry\x1a,\n\nCostsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a,\n\nSitesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"7\n\x08\x41rtifact\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x66ile\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\"\xa5\x03\n\x08\x45xported\x12/\n\x0bmeasurement\x18\x01 \x01(\x0b\x32\x1a.supersonic.v1.Measurement\x12\r\n\x05\x63heck\x18\x02 \x01(\t\x12*\n\tartifacts\x18\x03 \x03(\x0b\x32\x17.supersonic.v1.Artifact\x12\x10\n\x08interval\x18\x04 \x03(\x01\x12,\n\x08\x62\x61seline\x18\x05 \x01(\x0b\x32\x1a.supersonic.v1.Measurement\x12\x35\n\x07\x66igures\x18\x06 \x03(\x0b\x32$.supersonic.v1.Exported.FiguresEntry\x12\x35\n\x07refused\x18\x07 \x03(\x0b\x32$.supersonic.v1.Exported.RefusedEntry\x12\x0e\n\x06tested\x18\x08 \x03(\t\x12\x0f\n\x07\x63hanges\x18\t \x03(\t\x1a.\n\x0c\x46iguresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a.\n\x0cRefusedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32\xd0\x02\n\x04Task\x12\x46\n\x08\x44\x65scribe\x12\x1e.supersonic.v1.DescribeRequest\x1a\x1a.supersonic.v1.Description\x12\x35\n\x04Open\x12\x16.supersonic.v1.Program\x1a\x15.supersonic.v1.Opened\x12=\n\x05\x41pply\x12\x1b.supersonic.v1.ApplyRequest\x1a\x17.supersonic.v1.Position\x12\x46\n\x07Measure\x12\x1f.supersonic.v1.CandidateRequest\x1a\x1a.supersonic.v1.Measurement\x12\x42\n\x06\x45xport\x12\x1f.supersonic.v1.CandidateRequest\x1a\x17.supersonic.v1.Exportedb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,41 +50,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DESCRIPTION_WITHDRAWNENTRY']._serialized_start=465
   _globals['_DESCRIPTION_WITHDRAWNENTRY']._serialized_end=513
   _globals['_ACTIONSET']._serialized_start=515
-  _globals['_ACTIONSET']._serialized_end=595
-  _globals['_PROGRAM']._serialized_start=597
-  _globals['_PROGRAM']._serialized_end=713
-  _globals['_CANDIDATE']._serialized_start=715
-  _globals['_CANDIDATE']._serialized_end=760
-  _globals['_OBSERVATION']._serialized_start=762
-  _globals['_OBSERVATION']._serialized_end=807
-  _globals['_OPENED']._serialized_start=810
-  _globals['_OPENED']._serialized_end=1194
-  _globals['_OPENED_SKIPPEDENTRY']._serialized_start=1148
-  _globals['_OPENED_SKIPPEDENTRY']._serialized_end=1194
-  _globals['_PART']._serialized_start=1196
-  _globals['_PART']._serialized_end=1266
-  _globals['_APPLYREQUEST']._serialized_start=1269
-  _globals['_APPLYREQUEST']._serialized_end=1445
-  _globals['_CHOICE']._serialized_start=1447
-  _globals['_CHOICE']._serialized_end=1534
-  _globals['_POSITION']._serialized_start=1537
-  _globals['_POSITION']._serialized_end=1695
-  _globals['_CANDIDATEREQUEST']._serialized_start=1697
-  _globals['_CANDIDATEREQUEST']._serialized_end=1801
-  _globals['_MEASUREMENT']._serialized_start=1804
-  _globals['_MEASUREMENT']._serialized_end=2066
-  _globals['_MEASUREMENT_COSTSENTRY']._serialized_start=1976
-  _globals['_MEASUREMENT_COSTSENTRY']._serialized_end=2020
-  _globals['_MEASUREMENT_SITESENTRY']._serialized_start=2022
-  _globals['_MEASUREMENT_SITESENTRY']._serialized_end=2066
-  _globals['_ARTIFACT']._serialized_start=2068
-  _globals['_ARTIFACT']._serialized_end=2123
-  _globals['_EXPORTED']._serialized_start=2126
-  _globals['_EXPORTED']._serialized_end=2547
-  _globals['_EXPORTED_FIGURESENTRY']._serialized_start=2453
-  _globals['_EXPORTED_FIGURESENTRY']._serialized_end=2499
-  _globals['_EXPORTED_REFUSEDENTRY']._serialized_start=2501
-  _globals['_EXPORTED_REFUSEDENTRY']._serialized_end=2547
-  _globals['_TASK']._serialized_start=2550
-  _globals['_TASK']._serialized_end=2886
+  _globals['_ACTIONSET']._serialized_end=629
+  _globals['_PROGRAM']._serialized_start=631
+  _globals['_PROGRAM']._serialized_end=747
+  _globals['_CANDIDATE']._serialized_start=749
+  _globals['_CANDIDATE']._serialized_end=794
+  _globals['_OBSERVATION']._serialized_start=796
+  _globals['_OBSERVATION']._serialized_end=841
+  _globals['_OPENED']._serialized_start=844
+  _globals['_OPENED']._serialized_end=1296
+  _globals['_OPENED_SKIPPEDENTRY']._serialized_start=1250
+  _globals['_OPENED_SKIPPEDENTRY']._serialized_end=1296
+  _globals['_PART']._serialized_start=1298
+  _globals['_PART']._serialized_end=1368
+  _globals['_APPLYREQUEST']._serialized_start=1371
+  _globals['_APPLYREQUEST']._serialized_end=1547
+  _globals['_CHOICE']._serialized_start=1549
+  _globals['_CHOICE']._serialized_end=1655
+  _globals['_POSITION']._serialized_start=1658
+  _globals['_POSITION']._serialized_end=1816
+  _globals['_CANDIDATEREQUEST']._serialized_start=1818
+  _globals['_CANDIDATEREQUEST']._serialized_end=1943
+  _globals['_MEASUREMENT']._serialized_start=1946
+  _globals['_MEASUREMENT']._serialized_end=2208
+  _globals['_MEASUREMENT_COSTSENTRY']._serialized_start=2118
+  _globals['_MEASUREMENT_COSTSENTRY']._serialized_end=2162
+  _globals['_MEASUREMENT_SITESENTRY']._serialized_start=2164
+  _globals['_MEASUREMENT_SITESENTRY']._serialized_end=2208
+  _globals['_ARTIFACT']._serialized_start=2210
+  _globals['_ARTIFACT']._serialized_end=2265
+  _globals['_EXPORTED']._serialized_start=2268
+  _globals['_EXPORTED']._serialized_end=2689
+  _globals['_EXPORTED_FIGURESENTRY']._serialized_start=2595
+  _globals['_EXPORTED_FIGURESENTRY']._serialized_end=2641
+  _globals['_EXPORTED_REFUSEDENTRY']._serialized_start=2643
+  _globals['_EXPORTED_REFUSEDENTRY']._serialized_end=2689
+  _globals['_TASK']._serialized_start=2692
+  _globals['_TASK']._serialized_end=3028
 # @@protoc_insertion_point(module_scope)

@@ -54,16 +54,20 @@ class Description(_message.Message):
     def __init__(self, name: _Optional[str] = ..., metric: _Optional[str] = ..., action_sets: _Optional[_Iterable[_Union[ActionSet, _Mapping]]] = ..., toolchain: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., suffixes: _Optional[_Iterable[str]] = ..., benchmarks: _Optional[_Iterable[_Union[Program, _Mapping]]] = ..., higher_is_better: _Optional[bool] = ..., timed: _Optional[bool] = ..., client: _Optional[str] = ..., target: _Optional[str] = ..., usage: _Optional[str] = ..., withdrawn: _Optional[_Mapping[str, str]] = ..., choice_features: _Optional[_Iterable[str]] = ..., code: _Optional[str] = ..., inputs: _Optional[str] = ...) -> None: ...
 
 class ActionSet(_message.Message):
-    __slots__ = ("name", "actions", "walk", "searches")
+    __slots__ = ("name", "actions", "walk", "searches", "looks", "finishing")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
     WALK_FIELD_NUMBER: _ClassVar[int]
     SEARCHES_FIELD_NUMBER: _ClassVar[int]
+    LOOKS_FIELD_NUMBER: _ClassVar[int]
+    FINISHING_FIELD_NUMBER: _ClassVar[int]
     name: str
     actions: _containers.RepeatedScalarFieldContainer[str]
     walk: int
     searches: bool
-    def __init__(self, name: _Optional[str] = ..., actions: _Optional[_Iterable[str]] = ..., walk: _Optional[int] = ..., searches: _Optional[bool] = ...) -> None: ...
+    looks: int
+    finishing: str
+    def __init__(self, name: _Optional[str] = ..., actions: _Optional[_Iterable[str]] = ..., walk: _Optional[int] = ..., searches: _Optional[bool] = ..., looks: _Optional[int] = ..., finishing: _Optional[str] = ...) -> None: ...
 
 class Program(_message.Message):
     __slots__ = ("name", "path", "content", "project", "split", "digest", "part")
@@ -100,7 +104,7 @@ class Observation(_message.Message):
     def __init__(self, text: _Optional[str] = ..., features: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ("digest", "baseline_name", "baseline", "starts", "observation", "parts", "collection", "skipped", "start")
+    __slots__ = ("digest", "baseline_name", "baseline", "starts", "observation", "parts", "collection", "skipped", "start", "client", "evaluation_seconds", "export_seconds")
     class SkippedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -117,6 +121,9 @@ class Opened(_message.Message):
     COLLECTION_FIELD_NUMBER: _ClassVar[int]
     SKIPPED_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
+    EVALUATION_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    EXPORT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     digest: str
     baseline_name: str
     baseline: Measurement
@@ -126,7 +133,10 @@ class Opened(_message.Message):
     collection: bool
     skipped: _containers.ScalarMap[str, str]
     start: Measurement
-    def __init__(self, digest: _Optional[str] = ..., baseline_name: _Optional[str] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ..., starts: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., observation: _Optional[_Union[Observation, _Mapping]] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., collection: _Optional[bool] = ..., skipped: _Optional[_Mapping[str, str]] = ..., start: _Optional[_Union[Measurement, _Mapping]] = ...) -> None: ...
+    client: str
+    evaluation_seconds: float
+    export_seconds: float
+    def __init__(self, digest: _Optional[str] = ..., baseline_name: _Optional[str] = ..., baseline: _Optional[_Union[Measurement, _Mapping]] = ..., starts: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., observation: _Optional[_Union[Observation, _Mapping]] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., collection: _Optional[bool] = ..., skipped: _Optional[_Mapping[str, str]] = ..., start: _Optional[_Union[Measurement, _Mapping]] = ..., client: _Optional[str] = ..., evaluation_seconds: _Optional[float] = ..., export_seconds: _Optional[float] = ...) -> None: ...
 
 class Part(_message.Message):
     __slots__ = ("name", "digest", "weight", "baseline")
@@ -157,18 +167,20 @@ class ApplyRequest(_message.Message):
     def __init__(self, program: _Optional[_Union[Program, _Mapping]] = ..., candidate: _Optional[_Union[Candidate, _Mapping]] = ..., action_set: _Optional[str] = ..., actions: _Optional[_Iterable[str]] = ..., sites: _Optional[_Iterable[str]] = ..., candidate_only: _Optional[bool] = ...) -> None: ...
 
 class Choice(_message.Message):
-    __slots__ = ("action", "site", "features", "text", "touches")
+    __slots__ = ("action", "site", "features", "text", "touches", "conflicts")
     ACTION_FIELD_NUMBER: _ClassVar[int]
     SITE_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     TOUCHES_FIELD_NUMBER: _ClassVar[int]
+    CONFLICTS_FIELD_NUMBER: _ClassVar[int]
     action: str
     site: str
     features: _containers.RepeatedScalarFieldContainer[float]
     text: str
     touches: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, action: _Optional[str] = ..., site: _Optional[str] = ..., features: _Optional[_Iterable[float]] = ..., text: _Optional[str] = ..., touches: _Optional[_Iterable[str]] = ...) -> None: ...
+    conflicts: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, action: _Optional[str] = ..., site: _Optional[str] = ..., features: _Optional[_Iterable[float]] = ..., text: _Optional[str] = ..., touches: _Optional[_Iterable[str]] = ..., conflicts: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Position(_message.Message):
     __slots__ = ("candidate", "mask", "observation", "choices")
@@ -183,12 +195,14 @@ class Position(_message.Message):
     def __init__(self, candidate: _Optional[_Union[Candidate, _Mapping]] = ..., mask: _Optional[_Iterable[bool]] = ..., observation: _Optional[_Union[Observation, _Mapping]] = ..., choices: _Optional[_Iterable[_Union[Choice, _Mapping]]] = ...) -> None: ...
 
 class CandidateRequest(_message.Message):
-    __slots__ = ("program", "candidate")
+    __slots__ = ("program", "candidate", "provisional")
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     CANDIDATE_FIELD_NUMBER: _ClassVar[int]
+    PROVISIONAL_FIELD_NUMBER: _ClassVar[int]
     program: Program
     candidate: Candidate
-    def __init__(self, program: _Optional[_Union[Program, _Mapping]] = ..., candidate: _Optional[_Union[Candidate, _Mapping]] = ...) -> None: ...
+    provisional: bool
+    def __init__(self, program: _Optional[_Union[Program, _Mapping]] = ..., candidate: _Optional[_Union[Candidate, _Mapping]] = ..., provisional: _Optional[bool] = ...) -> None: ...
 
 class Measurement(_message.Message):
     __slots__ = ("value", "outcome", "costs", "message", "sites")

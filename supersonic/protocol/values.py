@@ -1,7 +1,7 @@
 """These frozen dataclasses mirror the messages of task.proto, field for field. The .proto documents the fields."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 
 from supersonic.protocol.errors import choose
@@ -35,6 +35,8 @@ class ActionSet:
     _: KW_ONLY
     walk: int = 0
     searches: bool = False
+    looks: int = 0
+    finishing: str = ""
 
     def __post_init__(self) -> None:
         if not self.actions or len(set(self.actions)) != len(self.actions):
@@ -142,6 +144,9 @@ class Opened:
     collection: bool = False
     skipped: Mapping[str, str] = field(default_factory=dict)
     start: Measurement | None = None
+    client: str = ""
+    evaluation_seconds: float = 0.0
+    export_seconds: float = 0.0
 
     def __post_init__(self) -> None:
         if not (self.digest and self.starts and self.baseline.ok):
@@ -155,10 +160,22 @@ class Choice:
     features: tuple[float, ...] = ()
     text: str = ""
     touches: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
 
     @property
     def key(self) -> tuple[str, str]:
         return self.action, self.site
+
+
+def compatible(choices: Iterable[Choice]) -> list[Choice]:
+    """Take the choices in order, but for any that shares a site with one that is taken, or conflicts with one."""
+    taken: dict[str, Choice] = {}
+    barred: set[str] = set()
+    for each in choices:
+        if each.site not in barred and taken.keys().isdisjoint(each.conflicts):
+            taken[each.site] = each
+            barred.update((each.site, *each.conflicts))
+    return list(taken.values())
 
 
 @dataclass(frozen=True)
@@ -234,3 +251,4 @@ class ApplyRequest:
 class CandidateRequest:
     program: Program
     candidate: Candidate | None
+    provisional: bool = False

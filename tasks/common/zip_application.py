@@ -23,8 +23,7 @@ def packed(name: str, module: str) -> bytes:
 
     Its entries have no dates, so it changes only when its code does.
     """
-    files = {f"supersonic/{each}": resources.files("supersonic").joinpath(each).read_bytes() for each in _PROTOCOL}
-    _gather(module, files)
+    files = needed_by(module)
     content = io.BytesIO()
     content.write(b"#!/usr/bin/env python3\n")
     with zipfile.ZipFile(content, "a") as archive:
@@ -32,6 +31,13 @@ def packed(name: str, module: str) -> bytes:
         for path in sorted(files):
             archive.writestr(zipfile.ZipInfo(path), files[path], zipfile.ZIP_DEFLATED)
     return content.getvalue()
+
+
+def needed_by(module: str) -> dict[str, bytes]:
+    """Return the files of a module and of all that it needs of ours, by their paths."""
+    files = {f"supersonic/{each}": resources.files("supersonic").joinpath(each).read_bytes() for each in _PROTOCOL}
+    _gather(module, files)
+    return files
 
 
 def _gather(dotted: str, files: dict[str, bytes]) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from supersonic.protocol import (
     ActionSet,
+    Artifact,
     BadInput,
     Candidate,
     Choice,
@@ -28,7 +29,8 @@ from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.common.options import count, paths, words
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.common.timing.executable import require_slot
-from supersonic_tasks.llvm.benchmarks import closed_modules, whole_programs
+from supersonic_tasks.llvm.benchmarks import closed_modules, owned_programs, whole_programs
+from supersonic_tasks.llvm.clang import features, inline_choices
 from supersonic_tasks.llvm.edits import catalogue
 from supersonic_tasks.llvm.edits.actions import Actions
 from supersonic_tasks.llvm.edits.edit import INLINE
@@ -39,8 +41,11 @@ from supersonic_tasks.llvm.launcher import recipes
 from supersonic_tasks.llvm.launcher.recipes import Recipes
 from supersonic_tasks.llvm.linked import linked_build
 from supersonic_tasks.llvm.linked.build import Commands
+from supersonic_tasks.llvm.linked.owned_search import client_for
+from supersonic_tasks.llvm.owned import inlining, passes, shipped
+from supersonic_tasks.llvm.owned import plan as owned
 from supersonic_tasks.llvm.projects.project import Project
-from supersonic_tasks.llvm.units import features, inline_choices, stock_commands
+from supersonic_tasks.llvm.units import stock_commands
 from supersonic_tasks.llvm.units.clang_unit import ClangUnit
 from supersonic_tasks.llvm.units.compiler import Command, Compiler
 from supersonic_tasks.llvm.units.tunable import Tunable
@@ -58,6 +63,7 @@ Then build from clean through the supersonic-cc beside it:
     make CC="/path/to/supersonic-cc $CC"
 With CMake, name it in CMAKE_C_COMPILER_LAUNCHER and CMAKE_C_LINKER_LAUNCHER, or those for CXX.
 """
+OWNED_ACTIONS = ActionSet("owned", (INLINE, owned.MORE_PLANS), looks=inlining.LOOKS, finishing=owned.MORE_PLANS)
 HERE = Program(".", split="test")
 """The current folder, which `--build` builds if no program is named."""
 
@@ -79,7 +85,11 @@ class LlvmTask(CachingTask[Tunable]):
         Option("binary", "A file that --build links. Its bytes are what is minimised.", repeats=True),
         Option("recipes", "An earlier recipes.json of the same project, to start from."),
         Option("target", "The target triple, such as thumbv7em-none-eabi. Default: the flags' own, or this machine."),
-        Option("corpus", "The built-in benchmarks: files, or all, which adds whole programs and gcc's.", "files"),
+        Option(
+            "corpus",
+            "The benchmarks: files; all, with small programs and gcc's; or a processor, for whole ones.",
+            "files",
+        ),
         Option("compile-seconds", "Processor time for a candidate's step, per 200 KB of bitcode.", "10"),
     )
 
@@ -92,7 +102,7 @@ class LlvmTask(CachingTask[Tunable]):
             if self.settings[unused]:
                 raise BadInput(f"--objective {objective} takes --{instead}, and not --{unused}")
             require_slot(self.settings["run"])
-        self._extended = choose("corpus", self.settings["corpus"], ("files", "all")) == "all"
+        self._corpus = choose("corpus", self.settings["corpus"], ("files", "all", *shipped.PROCESSORS))
         self._flags = words(self.settings, "cflags")
         if target := self.settings["target"]:
             self._flags += (f"--target={target}",)
@@ -116,18 +126,29 @@ class LlvmTask(CachingTask[Tunable]):
     def describe(self) -> Description:
         # A plan only names the passes that it adds, so stored measurements also depend on what the names mean.
         added = [edit.subject for edit in self._actions.edits.values() if edit.kind == "append"]
-        definitions = repr((added, self._compiler.seconds, promises.VERSION, INLINE))
+        owned_meaning = passes.SIMPLIFY, passes.INLINE, passes.VERSION, list(map(shipped.plans, shipped.PROCESSORS))
+        definitions = repr((added, self._compiler.seconds, promises.VERSION, INLINE, owned_meaning))
         semantics = hashlib.sha256(definitions.encode()).hexdigest()[:8]
         tools = self._toolchain.fingerprint
         if self._commands.build:  # It may be gcc's, which is known only once it has run. Its baseline's name says.
             tools = f"the-build's-own-{tools.rpartition('-')[2]}"
         benchmarks = sources.workloads() if self._timed else sources.benchmarks()
-        if self._extended and not self._timed:
+        sets: tuple[ActionSet, ...] = self._actions.sets
+        client = str(SPEED_CLIENT if self._timed else CLIENT)
+        if self._corpus == "all" and not self._timed:
             benchmarks = whole_programs.benchmarks()
+        elif self._corpus in shipped.PROCESSORS and not self._timed:
+            benchmarks, sets, client = (
+                owned_programs.benchmarks(self._corpus),
+                (OWNED_ACTIONS,),
+                client_for(self._corpus),
+            )
+        if self._commands.build:
+            sets = *sets, OWNED_ACTIONS
         return Description(
             name="llvm",
             metric="ms" if self._timed else "bytes",
-            action_sets=self._actions.sets,
+            action_sets=sets,
             toolchain=f"{tools}-{semantics}",
             target=" ".join(each for each in self._flags if each.startswith(("--target=", "-march=", "-mcpu="))),
             features=features.NAMES,
@@ -136,7 +157,7 @@ class LlvmTask(CachingTask[Tunable]):
             benchmarks=(HERE,) if self.settings["build"] else benchmarks,
             timed=self._timed,
             usage=BUILD_USAGE if self.settings["build"] else USAGE,
-            client=str(SPEED_CLIENT if self._timed else CLIENT),
+            client=client,
             withdrawn=catalogue.withdrawn(self._actions.edits.values()),
         )
 
@@ -146,9 +167,16 @@ class LlvmTask(CachingTask[Tunable]):
     def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
         if (loaded := self.loaded(program)).settled:
             return [False] * len(action_set.actions)
+        if owned.is_owned(lines := candidate.plan.split()):
+            return [
+                each == owned.MORE_PLANS and owned.read(lines).plans < owned.MOST_PLANS for each in action_set.actions
+            ]
         return self._actions.mask(candidate.plan, action_set, loaded.excluded)
 
     def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
+        if action == owned.MORE_PLANS:
+            chosen = owned.read(candidate.plan.split())
+            return Candidate(chosen._replace(plans=chosen.plans + owned.PLANS_AT_A_TIME).text)
         return Candidate(self._actions.apply(candidate.plan, action))
 
     def choices(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[Choice]:
@@ -160,6 +188,8 @@ class LlvmTask(CachingTask[Tunable]):
     def apply_at(self, program: Program, candidate: Candidate, action: str, site: str) -> Candidate:
         if action != INLINE or site not in self.loaded(program).callees:
             return candidate
+        if owned.is_owned(lines := candidate.plan.split()):
+            return Candidate(owned.inlining(lines, site))
         return Candidate(self._actions.apply(candidate.plan, f"{INLINE}@{site}"))
 
     def observe(self, program: Program, candidate: Candidate) -> Observation | None:
@@ -176,6 +206,12 @@ class LlvmTask(CachingTask[Tunable]):
             return self._knowing(program, candidate).export(candidate.plan if candidate else None)
         except Failed as failure:
             return Exported(failure.measurement)
+
+    def provisional(self, program: Program, candidate: Candidate) -> Sequence[Artifact]:
+        try:
+            return self._knowing(program, candidate).provisional(candidate.plan)
+        except Failed:
+            return ()
 
     def forget(self) -> None:
         super().forget()
@@ -194,6 +230,8 @@ class LlvmTask(CachingTask[Tunable]):
             loaded = whole.part(program.part) if program.part else whole
             loaded.resume(self._earlier, self._actions)
             return loaded
+        if owned_programs.is_one(program):
+            return owned_programs.opened(program, self._compiler)
         if other := whole_programs.load(program, self._compiler):
             return other
         source = sources.locate(program, self._flags, SUFFIXES)

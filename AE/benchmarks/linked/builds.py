@@ -1,14 +1,18 @@
 """The builds of `programs.toml`: how each third-party program is built and tested, for each processor and compiler."""
 
 import glob
+import os
 import shlex
+import shutil
+import subprocess
 import tomllib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from AE.harness import debian
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.binary.objects import Object
 from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.common.machine import downloads
 
@@ -55,6 +59,11 @@ BOARDS = {
 class Program:
     name: str
     target: str
+    llvm: str = toolchain.PINNED
+
+    @property
+    def searched(self) -> bool:
+        return self.target != "x86-64" or self._entry.get("searched", False)
 
     @property
     def _entry(self) -> Any:
@@ -78,12 +87,17 @@ class Program:
             return f"node --no-warnings {shlex.quote(str(FIRMWARE / 'wasi.mjs'))} {self.binary}"
         return self._entry.get("check") or f"{BOARDS[self.target].qemu} {_QEMU}"
 
-    def build(self, compiler: str, level: str, launcher: str = "") -> str:
-        """Return the shell command that builds it, with section garbage collection and, where the linker has it, ICF.
+    def build(self, compiler: str, level: str) -> str:
+        """Return the shell command that configures and builds it."""
+        return " && ".join(self.steps(compiler, level))
 
-        `level` holds the `-O` and LTO flags. With a `launcher`, the compilers are called through that.
+    def steps(self, compiler: str, level: str, launcher: str = "") -> tuple[str, str, str]:
+        """Return the shell commands that set its variables, configure it and build it.
+
+        It has section garbage collection and, where the linker has it, ICF. `level` holds the `-O` and LTO flags. With
+        a `launcher`, the compilers are called through that.
         """
-        cc, cxx, archiver, linking = self._tools(compiler)
+        cc, cxx, archiver, linking = self.tools(compiler)
         flags = f"{level} {_SECTIONS} {self._entry.get('flags', '')}".strip()
         variables = {"CC": f"{launcher} {cc}".strip(), "CXX": f"{launcher} {cxx}".strip(), "AR": archiver}
         variables |= {"CFLAGS": flags, "CXXFLAGS": flags}
@@ -99,14 +113,22 @@ class Program:
             for each in sources:
                 script += f" && $CC $CFLAGS {include} -c firmware/{each.name} -o firmware/{each.stem}.o"
             script += f" && $CC $CFLAGS firmware/*.o {library} {linking} -o {self.binary}"
-        return f"export {' '.join(f'{name}={shlex.quote(value)}' for name, value in variables.items())} && {script}"
+        exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
+        return f"export {exports}", self._entry.get("configure", "true"), script
 
-    def _tools(self, compiler: str) -> tuple[str, str, str, str]:
+    def fresh(self, tree: Path) -> None:
+        shutil.rmtree(tree, ignore_errors=True)
+        shutil.copytree(self.sources, tree, symlinks=True)
+
+    def file_in(self, tree: Path) -> Object:
+        return objects.read((tree / self.binary).read_bytes())
+
+    def tools(self, compiler: str) -> tuple[str, str, str, str]:
         """Return the C compiler, the C++ compiler, the archiver and the link's flags.
 
         On x86-64 those flags are part of the compilers, since not every project gives LDFLAGS to every link.
         """
-        found = toolchain.find("")
+        found = toolchain.pinned(self.llvm)
         archiver, lld = toolchain.beside(found.opt, "llvm-ar", found.version), "-fuse-ld=lld -Wl,--icf=all"
         if self.target == "x86-64" and compiler == "gcc":
             return f"gcc {_GOLD}", f"g++ {_GOLD}", "gcc-ar", ""
@@ -127,6 +149,17 @@ class Program:
         return f"{found.clang} {board.clang} {flags}", "", archiver, f"{lld} {linking}"
 
 
-def of_target(target: str) -> Iterator[Program]:
+def shell(script: str, tree: Path, **variables: str) -> float:
+    """Run a command, with its output in a log beside the tree, and return the processor time that it took."""
+    with open(tree.with_suffix(".log"), "a") as log:
+        process = subprocess.Popen(script, shell=True, cwd=tree, env=os.environ | variables, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{script} fails: see {log.name}")
+    return usage.ru_utime + usage.ru_stime
+
+
+def of_target(target: str, llvm: str, only: str = "") -> list[Program]:
+    """Return a processor's programs, or `only` those of a list with commas."""
     names = ["littlefs"] if target == "wasm" else TABLE["hosted" if target == "x86-64" else "firmware"]
-    return (Program(name, target) for name in names)
+    return [Program(name, target, llvm) for name in names if not only or name in only.split(",")]

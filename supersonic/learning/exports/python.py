@@ -1,4 +1,4 @@
-"""Writes a policy as a Python module that imports only `math`."""
+"""Writes a policy as a Python module that imports only `math` and `operator`."""
 
 import pprint
 
@@ -11,10 +11,10 @@ def score(state, action, features=()):
     if len(state) != len(STATE) or len(features) not in (0, len(FEATURES)):
         raise ValueError(f"a state has {len(STATE)} numbers, and features {len(FEATURES)} or none")
     row = range(len(ACTIONS)).index(ACTIONS.index(action) if isinstance(action, str) else action)
-    values = _scaled(state, _STATE_SCALING) if _STATE_SCALING else list(state)
+    values = _scaled(state, _STATE_SCALING) if _STATE_SCALING else list(map(float, state))
     if len(features):
         own = len(features) - len(_BASIS)
-        reduced = [_dot(features[own:], column) for column in zip(*_BASIS)]
+        reduced = [_dot(map(float, features[own:]), column) for column in zip(*_BASIS)]
         values += _scaled([*features[:own], *reduced], _CHOICE_SCALING)
     for weights, biases in _LAYERS[:-1]:
         values = [math.tanh(_dot(each, values) + bias) for each, bias in zip(weights, biases)]
@@ -30,7 +30,7 @@ def _scaled(values, scaling):
 
 def _dot(one, other):
     """Multiply two vectors. Where one is shorter, as the inputs of a plain action are, the rest counts as 0."""
-    return sum(a * float(b) for a, b in zip(one, other))
+    return sum(map(operator.mul, one, other))
 
 
 '''
@@ -53,5 +53,5 @@ def written(formula: Formula, name: str) -> bytes:
         f"_BASIS = {numbers(formula.basis, '[', ']')}",
         f"_LAYERS = [{layers}]",
     ]
-    head = f'"""{formula.explanation("an empty list")}\n"""\n\nimport math\n\n'
+    head = f'"""{formula.explanation("an empty list")}\n"""\n\nimport math\nimport operator\n\n'
     return (head + "\n".join(names) + "\n" + _CODE + "\n".join(tables) + "\n").encode()

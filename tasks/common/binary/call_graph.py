@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from typing import TypeVar
 
+Node = TypeVar("Node")
 Graph = Mapping[str, Collection[str]]
 
 
-def reached(graph: Graph, starts: Iterable[str]) -> set[str]:
+def reached(graph: Mapping[Node, Collection[Node]], starts: Iterable[Node]) -> set[Node]:
     """Return the starts, and all that they lead to."""
     found = set(starts)
     waiting = list(found)

@@ -58,6 +58,7 @@ class Symbol(NamedTuple):
     section: Section | None
     address: int
     size: int
+    local: bool = False
 
 
 @dataclass(frozen=True)
@@ -138,10 +139,18 @@ class Object:
 
         A symbol that nothing defined has no type, so one that a link was allowed to leave open is not among them.
         """
-        tables = (_symbols(self.content, self.table, each) for each in self.table if each.kind == _DYNSYM)
-        imported = (symbol for each in tables for symbol in each)
         held = (each for each in self.symbols if each.defined)
-        return frozenset(each.name for each in (*held, *imported) if each.function)
+        return frozenset(each.name for each in (*held, *self._dynamic) if each.function)
+
+    @property
+    def exported(self) -> frozenset[str]:
+        """The symbols that a linked file offers to others at run time."""
+        return frozenset(each.name for each in self._dynamic if each.defined)
+
+    @functools.cached_property
+    def _dynamic(self) -> list[Symbol]:
+        tables = (_symbols(self.content, self.table, each) for each in self.table if each.kind == _DYNSYM)
+        return [symbol for each in tables for symbol in each]
 
     @property
     def properties(self) -> bytes:
@@ -258,5 +267,7 @@ def _symbols(data: bytes, table: tuple[Section, ...], listing: Section) -> list[
             section = table[struct.unpack_from(order + "I", data, indices + 4 * number)[0]]
         symbol_name = _text(data, table[listing.link].offset + name)
         function, strong = info & 15 == _FUNCTION, info >> 4 == _GLOBAL
-        symbols.append(Symbol(symbol_name, function, strong, index != _UNDEFINED, section, address, size))
+        symbols.append(
+            Symbol(symbol_name, function, strong, index != _UNDEFINED, section, address, size, info >> 4 == 0)
+        )
     return symbols

@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from supersonic_tasks.common.binary import call_graph, disassembly
 from supersonic_tasks.common.binary.disassembly import Function
@@ -40,6 +41,14 @@ _RULED_OUT_BY = {
 """Maps a mitigation to the kind of instruction that no function may gain if the baseline uses that mitigation."""
 
 
+class Breach(NamedTuple):
+    """A broken promise."""
+
+    reason: str
+    functions: Collection[str] = ()
+    """Those whose code may be to blame, if any can be named."""
+
+
 @dataclass(frozen=True)
 class Code:
     """An ELF file with its disassembly."""
@@ -60,6 +69,22 @@ class Code:
             )
             for name, each in self.functions.items()
         }
+
+    @functools.cached_property
+    def listed_as(self) -> Mapping[str, str]:
+        """Maps each of a function's names to the one in `functions`. A constructor often has two."""
+        places = {
+            each.name: (each.section.offset, each.address)
+            for each in self.file.symbols
+            if each.function and each.section
+        }
+        listed = {places[name]: name for name in self.functions}
+        return {name: listed[place] for name, place in places.items() if place in listed}
+
+    @functools.cached_property
+    def branch_free(self) -> set[str]:
+        """The functions that have no conditional branch, under all their names."""
+        return {name for name, listed in self.listed_as.items() if disassembly.BRANCH not in self.traits[listed]}
 
     @functools.cached_property
     def placed(self) -> Mapping[str, str]:
@@ -119,14 +144,16 @@ class Promises:
     """The user's own build, if the baseline has another `-O` level."""
     wrapped: Collection[str] = ()
     """The functions whose calls the linker redirects, and that must therefore stay calls."""
+    relocations: bool = True
+    """Whether to check the kinds of relocation. Of an object whose link we make, only the linked file's matter."""
 
     def broken_by(self, candidate: Code) -> str:
         """Describe one promise that a candidate breaks, or return "" if it keeps them all."""
-        return next(self.reasons(candidate), "")
+        return next((each.reason for each in self.breaches(candidate)), "")
 
-    def reasons(self, candidate: Code) -> Iterator[str]:
-        """Yield a description of every promise that a candidate breaks."""
-        yield from _check_file(self.baseline, candidate)
+    def breaches(self, candidate: Code) -> Iterator[Breach]:
+        """Yield every promise that a candidate breaks."""
+        yield from map(Breach, _check_file(self.baseline, candidate, self.relocations))
         yield from _check_hardening(self.baseline, candidate)
         yield from self._check_behaviour(self.baseline, candidate)
         if self.own:
@@ -134,7 +161,7 @@ class Promises:
 
     def lost_by_level(self) -> list[str]:
         """Describe each promise of the user's own build that the baseline already breaks."""
-        return list(self._check_behaviour(self.own, self.baseline)) if self.own else []
+        return [each.reason for each in self._check_behaviour(self.own, self.baseline)] if self.own else []
 
     def self_calls(self) -> list[str]:
         """Describe each function of the baseline that calls what it implements, as optimising its loop may cause."""
@@ -142,20 +169,20 @@ class Promises:
         found = ((name, library[1]) for name in functions if (library := _LIBRARY.match(name)))
         return [f"{name} calls {own}, which it implements" for name, own in found if _enters([functions[name]], own)]
 
-    def _check_behaviour(self, before: Code, after: Code) -> Iterator[str]:
+    def _check_behaviour(self, before: Code, after: Code) -> Iterator[Breach]:
         yield from _check_sections(before, after)
         yield from _check_handlers(before, after, self.handlers)
         yield from _check_functions(before, after, self.contracts)
         for name in before.functions.keys() & self.wrapped:
             if after.references(after.functions)[name] < before.references(before.functions)[name]:
-                yield f"{name} was inlined, and the linker must wrap it"
+                yield Breach(f"{name} was inlined, and the linker must wrap it", [name])
 
 
-def _check_file(baseline: Code, candidate: Code) -> Iterator[str]:
+def _check_file(baseline: Code, candidate: Code, relocations: bool) -> Iterator[str]:
     before, after = baseline.file, candidate.file
     if before.properties != after.properties:
         yield "its property note is not the baseline's"
-    for writable, kind in sorted(after.relocations - before.relocations):
+    for writable, kind in sorted(after.relocations - before.relocations) if relocations else ():
         yield f"it has a new kind of relocation, type {kind}, in {'writable' if writable else 'read-only'} memory"
     if not before.linked:
         old, new = ({each.name for each in file.table if each.allocated} for file in (before, after))
@@ -164,25 +191,25 @@ def _check_file(baseline: Code, candidate: Code) -> Iterator[str]:
                 yield f"it differs from the baseline in having the section {name}"
 
 
-def _check_sections(baseline: Code, candidate: Code) -> Iterator[str]:
+def _check_sections(baseline: Code, candidate: Code) -> Iterator[Breach]:
     """Check that code in a named section stays there, and needs nothing new outside it.
 
     Such code may have to run while the rest is out of reach, as from RAM while flash is written.
     """
     for name, section in baseline.placed.items():
         if candidate.placed.get(name) != section:
-            yield f"{name} is no longer in {section}"
+            yield Breach(f"{name} is no longer in {section}", [name])
     for section in dict.fromkeys(baseline.placed.values()):
         old, new = (
             {name for name, each in code.functions.items() if each.section == section} for code in (baseline, candidate)
         )
         for name in sorted(candidate.references(new).keys() - baseline.references(old).keys() - new):
-            yield f"code in {section} now needs {name}, which lies outside it"
+            yield Breach(f"code in {section} now needs {name}, which lies outside it", old)
         calls_before = baseline.references(baseline.functions.keys() - old)
         calls_after = candidate.references(candidate.functions.keys() - new)
         for name in sorted(old):
             if calls_after[name] < calls_before[name]:
-                yield f"{name} was copied out of {section}, into a caller"
+                yield Breach(f"{name} was copied out of {section}, into a caller", [name])
 
 
 def _shared(baseline: Code, candidate: Code) -> set[str]:
@@ -190,7 +217,7 @@ def _shared(baseline: Code, candidate: Code) -> set[str]:
     return {name for name in baseline.functions.keys() & candidate.functions.keys() if not _OUTLINED.match(name)}
 
 
-def _check_hardening(baseline: Code, candidate: Code) -> Iterator[str]:
+def _check_hardening(baseline: Code, candidate: Code) -> Iterator[Breach]:
     shared = _shared(baseline, candidate)
     present = frozenset[str]().union(*baseline.traits.values())
     ruled_out = {exposure for protection, exposure in _RULED_OUT_BY.items() if protection in present}
@@ -200,14 +227,14 @@ def _check_hardening(baseline: Code, candidate: Code) -> Iterator[str]:
             for code in (baseline, candidate)
         )
         for trait in sorted((before - after) & _PROTECTIONS):
-            yield f"{name} has lost {trait}"
+            yield Breach(f"{name} has lost {trait}", [name])
         if disassembly.LANDING_PAD in baseline.traits[name] - candidate.traits[name]:
-            yield f"{name} has lost {disassembly.LANDING_PAD}"
+            yield Breach(f"{name} has lost {disassembly.LANDING_PAD}", [name])
         for trait in sorted((after - before) & ruled_out):
-            yield f"{name} has gained {trait}"
+            yield Breach(f"{name} has gained {trait}", [name])
 
 
-def _check_functions(baseline: Code, candidate: Code, contracts: bool) -> Iterator[str]:
+def _check_functions(baseline: Code, candidate: Code, contracts: bool) -> Iterator[Breach]:
     """Check that no function gains its first branch or a recursion, or rounds in another way."""
     shared = _shared(baseline, candidate)
     for name in sorted(shared):
@@ -218,26 +245,26 @@ def _check_functions(baseline: Code, candidate: Code, contracts: bool) -> Iterat
         # A branch-free function may be meant to run in constant time.
         seen = [candidate.functions[name]] if any(disassembly.BRANCH in each.traits for each in before) else after
         if disassembly.BRANCH not in old and any(disassembly.BRANCH in each.traits for each in seen):
-            yield f"{name} has gained {disassembly.BRANCH}, and had none"
+            yield Breach(f"{name} has gained {disassembly.BRANCH}, and had none", [name])
         if name in candidate.recursive and pieces.isdisjoint(baseline.recursive):
-            yield f"{name} now calls itself, and its stack may overflow"
+            yield Breach(f"{name} now calls itself, and its stack may overflow", [name])
         if disassembly.INDIRECT_JUMP in old - new and disassembly.INDIRECT_CALL in new - old:
             # Or else the jump was that of a switch, and the call has come with an inlined function.
             others = call_graph.reached(baseline.transfers, [name]) - {name}
             if not any(_INDIRECT & baseline.traits.get(each, frozenset()) for each in others):
-                yield f"{name} has lost an indirect tail call, and its stack may overflow"
+                yield Breach(f"{name} has lost an indirect tail call, and its stack may overflow", [name])
         if (library := _LIBRARY.match(name)) and _enters(after, library[1]) and not _enters(before, library[1]):
-            yield f"{name} now calls {library[1]}, which it implements"
+            yield Breach(f"{name} now calls {library[1]}, which it implements", [name])
         products = {(sum(each.fused for each in side), sum(each.unfused for each in side)) for side in (before, after)}
         if contracts and len(products) > 1 and all(map(any, zip(*products, strict=True))):
-            yield f"{name} fuses other multiplications with additions, and so rounds differently"
+            yield Breach(f"{name} fuses other multiplications with additions, and so rounds differently", [name])
 
 
 def _enters(functions: Iterable[Function], name: str) -> bool:
     return any(name in each.calls or name in each.jumps for each in functions)
 
 
-def _check_handlers(baseline: Code, candidate: Code, whole: Collection[str]) -> Iterator[str]:
+def _check_handlers(baseline: Code, candidate: Code, whole: Collection[str]) -> Iterator[Breach]:
     """Check that no interrupt handler or naked function calls anything new.
 
     A handler saves only the registers that its own code uses, and a naked function saves none.
@@ -246,10 +273,10 @@ def _check_handlers(baseline: Code, candidate: Code, whole: Collection[str]) -> 
     for name, old in baseline.functions.items():
         if name in whole or disassembly.INTERRUPT_RETURN in old.traits:
             if not (new := candidate.functions.get(name)):
-                yield f"the handler {name} is gone"
+                yield Breach(f"the handler {name} is gone", [name])
                 continue
             known = baseline.references(baseline.with_pieces(name, shared))
             outlined = any(map(_OUTLINED.match, known))
             for other in sorted(new.references.keys() & candidate.functions.keys()):
                 if not (outlined if _OUTLINED.match(other) else other in known):
-                    yield f"{name} is no longer whole: it calls {other}"
+                    yield Breach(f"{name} is no longer whole: it calls {other}", [name])

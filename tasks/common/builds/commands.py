@@ -1,16 +1,23 @@
 """Reads the words of a compiler's command line. `supersonic-cc` imports this module, so it imports little."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 WRAPPERS = ("ccache", "sccache", "distcc", "icecc", "supersonic-cc")
 PRECOMPILES = "it precompiles a header"
 _DEPTH = 16
+_WORD = r'"(?:[^"\\]|\\.)*"|[^\s"(]+'
+"""Matches a word of a job that a driver prints. Only some words are quoted."""
 
 
 class Unsupported(Exception):
     """The command is not a compilation of one unit that can be tuned. The message says why."""
+
+
+class Unserved(Unsupported):
+    """The build lacks something that the user can add. The message says what."""
 
 
 def unwrapped(command: Sequence[str]) -> list[str]:
@@ -53,6 +60,15 @@ def without_output(command: Sequence[str]) -> list[str]:
         elif not word.startswith(("-o", "--output=")):
             kept.append(word)
     return kept
+
+
+def jobs_in(printed: str) -> list[list[str]]:
+    """Return the words of each job in what a compiler's driver printed."""
+    lines = re.findall(rf"^(?: (?:{_WORD}))+$", printed, re.M | re.S)
+    return [
+        [re.sub(r"\\(.)", r"\1", each[1:-1]) if each[0] == '"' else each for each in re.findall(_WORD, line, re.S)]
+        for line in lines
+    ]
 
 
 def expanded(words: Sequence[str], directory: str, depth: int = _DEPTH) -> Iterator[str]:

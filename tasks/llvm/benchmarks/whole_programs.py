@@ -18,12 +18,13 @@ from supersonic_tasks.llvm.units.gcc_unit import GccUnit
 from supersonic_tasks.llvm.units.tunable import Tunable
 
 _NEWLIB = "-isystem /usr/include/newlib"
-_BARE = f"{_NEWLIB} -nostdlib -Wl,-e,main,--unresolved-symbols=ignore-all"
-_CLANG = {
-    "x86-64": "-lm",
-    "thumb": f"--target=thumbv7em-none-eabi -mcpu=cortex-m4 {_BARE}",
-    "risc-v": f"--target=riscv32-unknown-elf -march=rv32imac -msave-restore {_BARE}",
+TARGETS = {
+    "x86-64": "",
+    "thumb": f"--target=thumbv7em-none-eabi -mcpu=cortex-m4 {_NEWLIB}",
+    "risc-v": f"--target=riscv32-unknown-elf -march=rv32imac -msave-restore {_NEWLIB}",
 }
+_BARE = "-nostdlib -Wl,-e,main,--unresolved-symbols=ignore-all"
+_CLANG = {name: f"{flags} {_BARE}" if flags else "-lm" for name, flags in TARGETS.items()}
 _GCC = {
     "x86-64": "gcc",
     "thumb": "arm-none-eabi-gcc -mcpu=cortex-m4",
@@ -34,7 +35,7 @@ _WORKLOADS = (
     "zopfli/matches", "lzma-sdk/ppmd", "lzma-sdk/encode", "libastro/moon", "munk2d/march", "cmark-gfm/escape",
     "libyaml/scan", "argon2/hash",
 )  # fmt: skip
-_HOSTED = ("hiredis", "libuv")
+HOSTED = ("hiredis", "libuv")
 """These projects need headers that a C library for firmware lacks."""
 
 
@@ -48,7 +49,7 @@ def benchmarks() -> tuple[Program, ...]:
         processors = [*_CLANG, *_CLANG][number % len(_CLANG) :][: len(_CLANG)]
         linked = [f"linked/{each}/{name}" for each in processors for name in _WORKLOADS if name.startswith(project)]
         in_c = [each.name for each in files if each.name.endswith(".c") and each.split != "test"]
-        if project in _HOSTED:
+        if project in HOSTED:
             processors = ["x86-64"]
         by_gcc = [f"gcc/{processor}/{name}" for processor, name in zip(processors, in_c, strict=False)]
         rows = zip_longest([each.name for each in files], linked, by_gcc)

@@ -16,7 +16,7 @@ from pathlib import Path
 from supersonic_tasks.common.binary import objects
 from supersonic_tasks.common.binary.objects import Object
 from supersonic_tasks.common.binary.promises import Code, Promises
-from supersonic_tasks.common.builds.commands import Unsupported
+from supersonic_tasks.common.builds.commands import Unserved, Unsupported
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm.clang import restrictions
 from supersonic_tasks.llvm.clang.cc1 import Job
@@ -51,11 +51,7 @@ class LtoLink:
     def __init__(self, link: Link, tools: Tools, folder: Path, compile_flags: Sequence[str] = ()) -> None:
         """The user's own command must have just written its output. No edit may override `compile_flags`."""
         self.link, self._tools, self._folder = link, tools, folder
-        banner = tools.run([link.linker[0], "--version"], link.directory).message
-        if "LLD" not in banner:
-            raise Unsupported(f"its LTO is done by {os.path.basename(link.linker[0])}: link it with -fuse-ld=lld")
-        if f"LLD {tools.version}" not in banner:
-            raise Unsupported(f"its linker is {banner.splitlines()[0]}, and its clang is {tools.version}")
+        require_lld(link, tools)
         if own := link.option(r"--?lto-newpm-passes.*"):
             raise Unsupported(f"it sets {own.partition('=')[0]} itself")
         self._level = link.option(r"--?(lto-|plugin-opt=)O\d")[-1:] or "2"
@@ -67,24 +63,11 @@ class LtoLink:
             raise Unsupported("with its flags, our steps with no edit do not give the same file as its own link does")
         self.module = Module(tools.text(self.baseline.module))
         self.triple = re.findall(r'^target triple = "(.*)"', self.module.text, re.M)[0]
-        pairs = zip(link.linker, link.linker[1:], strict=False)
-        options = [value for name, value in pairs if name in ("-mllvm", "--mllvm")]
-        options += re.findall(r"(?:^|\0)--?(?:mllvm|plugin-opt)=(-[^\0]*)", "\0".join(link.linker))
-        arguments = ["-triple", self.triple, *(f"-mllvm={each}" for each in options)]
-        if re.search(r'"Code Model", i32 4', self.module.text):
-            arguments.append("-mcmodel=large")
-        # The restrictions on edits are stated for a compilation, so the link is described as one.
-        self._job = Job(
-            link.command[0], tuple(arguments), "ir", "", link.directory, {}, (*compile_flags, *link.command)
-        )
+        self._job = as_job(link.command[0], link, self.triple, self.module, compile_flags)
 
     @functools.cached_property
     def pipeline(self) -> pipeline.Pipeline:
-        """The passes that clang runs at `-Oz` for this target."""
-        asked = ["-cc1", "-triple", self.triple, "-Oz", "-vectorize-slp", "-emit-obj", "-o", os.devnull, "-x", "ir"]
-        command = [self.link.command[0], *asked, os.devnull, "-w", "-mllvm", "-print-pipeline-passes"]
-        printed = self._tools.run.printed(command, self.link.directory)
-        return pipeline.parse(max(printed.splitlines(), key=lambda line: line.count("(")))
+        return size_pipeline(self.link.command[0], self.triple, self._tools.run)
 
     @functools.cached_property
     def code(self) -> Code:
@@ -97,10 +80,7 @@ class LtoLink:
     def tuned(self, chosen: Sequence[Edit], run: Runner) -> Link:
         """Return the link that applies a plan. `run` is for any step that must come first."""
         settings = settings_of(chosen, self.pipeline)
-        llvm = [each for each in (*settings.opt, *settings.codegen) if not each.startswith(_FRAME_POINTER)]
-        for each in settings.opt:
-            if each.startswith(_FRAME_POINTER):
-                llvm.append(f"-forceattrs-csv-path={self._frame_pointers(each.removeprefix(_FRAME_POINTER))}")
+        llvm = [*with_frame_pointers(settings.opt, self.module, self._folder), *settings.codegen]
         passes = f"--lto-newpm-passes=lto<O{self._level}>,{settings.passes}"
         return self.link.with_options([passes, *(f"--mllvm={each}" for each in (*llvm, *self._thresholds))])
 
@@ -128,22 +108,7 @@ class LtoLink:
 
     @functools.cached_property
     def _promises(self) -> Promises:
-        contracts = re.search(r"= fmul (?!.*reassoc).*\bcontract ", self.module.text)
-        return Promises(self.code, self.module.handlers, bool(contracts))
-
-    def _frame_pointers(self, kind: str) -> Path:
-        """Write the list by which the `forceattrs` pass adds frame pointers. Unlike `opt`, lld has no option."""
-        left_alone = restrictions.frame_users(self.module)
-        names = [
-            name
-            for name, each in self.module.functions.items()
-            if not (
-                name in left_alone or name.startswith('"') or re.search('"frame-pointer"="(?!none)', each.attributes)
-            )
-        ]
-        with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as partial:
-            partial.writelines(f"{name},frame-pointer={kind}\n" for name in names)
-        return Path(partial.name).replace(self._folder / f"frame-pointer-{kind}.csv")
+        return Promises(self.code, self.module.handlers, contracts(self.module))
 
     @property
     def _thresholds(self) -> Sequence[str]:
@@ -162,3 +127,49 @@ class LtoLink:
             if made != [Path(f"{output}.lto.o")] or not module.exists():
                 raise Unsupported("its link is not one of full LTO, in one partition")
             return Linked(file, objects.read(made[0].read_bytes()), module.read_bytes(), _GONE.sub("", printed))
+
+
+def require_lld(link: Link, tools: Tools) -> None:
+    """Raise `Unsupported` unless the linker is the lld of the tools' version."""
+    banner = tools.run([link.linker[0], "--version"], link.directory).message
+    if "LLD" not in banner:
+        raise Unserved(f"its LTO needs lld, and not {os.path.basename(link.linker[0])}: link it with -fuse-ld=lld")
+    if f"LLD {tools.version}" not in banner:
+        raise Unsupported(f"its linker is {banner.splitlines()[0]}, and its clang is {tools.version}")
+
+
+def as_job(clang: str, link: Link, triple: str, module: Module, compile_flags: Sequence[str]) -> Job:
+    """Describe a link as a compilation, since the restrictions on edits are stated for one."""
+    arguments = ["-triple", triple, *(f"-mllvm={each}" for each in link.llvm_options)]
+    if re.search(r'"Code Model", i32 4', module.text):
+        arguments.append("-mcmodel=large")
+    return Job(clang, tuple(arguments), "ir", "", link.directory, {}, (*compile_flags, *link.command))
+
+
+def size_pipeline(clang: str, triple: str, run: Runner) -> pipeline.Pipeline:
+    """Return the passes that clang runs at `-Oz` for a target."""
+    asked = ["-cc1", "-triple", triple, "-Oz", "-vectorize-slp", "-emit-obj", "-o", os.devnull, "-x", "ir"]
+    printed = run.printed([clang, *asked, os.devnull, "-w", "-mllvm", "-print-pipeline-passes"], "/")
+    return pipeline.parse(max(printed.splitlines(), key=lambda line: line.count("(")))
+
+
+def contracts(module: Module) -> bool:
+    """Return whether the code generator decides which multiplications to fuse, though there is no fast math."""
+    return bool(re.search(r"= fmul (?!.*reassoc).*\bcontract ", module.text))
+
+
+def with_frame_pointers(options: Sequence[str], module: Module, folder: Path) -> list[str]:
+    """Replace `opt`'s option for frame pointers by a list, for `forceattrs`, of the functions that may have one."""
+    if not (kinds := [each.removeprefix(_FRAME_POINTER) for each in options if each.startswith(_FRAME_POINTER)]):
+        return list(options)
+    left_alone = restrictions.frame_users(module)
+    with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as partial:
+        partial.writelines(
+            f"{name},frame-pointer={kinds[0]}\n"
+            for name, each in module.functions.items()
+            if not (
+                name in left_alone or name.startswith('"') or re.search('"frame-pointer"="(?!none)', each.attributes)
+            )
+        )
+    table = Path(partial.name).replace(folder / f"frame-pointer-{kinds[0]}.csv")
+    return [*(each for each in options if not each.startswith(_FRAME_POINTER)), f"-forceattrs-csv-path={table}"]

@@ -7,12 +7,13 @@ import functools
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from supersonic_tasks.common.binary import disassembly
 from supersonic_tasks.common.binary.objects import Object
 from supersonic_tasks.common.binary.promises import Code
+from supersonic_tasks.common.builds import toolchain
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm.clang.cc1 import OBJECT, Job
 from supersonic_tasks.llvm.driver.jobs import Runner
@@ -39,6 +40,13 @@ class Tools:
     objdump: str
     version: str
     run: Runner
+
+    def running(self, run: Runner) -> "Tools":
+        return replace(self, run=run)
+
+    def beside(self, tool: str) -> str:
+        """Find another tool of `opt`'s package. Raise `BadInput` if it is missing."""
+        return toolchain.beside(self.opt, tool, self.version)
 
     def text(self, module: bytes) -> str:
         """Return the textual IR of a module's bitcode."""

@@ -12,9 +12,6 @@ from supersonic_tasks.common.process.execution import Finished
 
 NOT_C = "it is not C or C++"
 USES_LTO = "it uses LTO, which is tuned at the link: give the build to deploy with --build"
-_WORD = re.compile(r'"(?:[^"\\]|\\.)*"|[^\s"(]+', re.S)
-"""Matches a word of a job. clang quotes every one, and gcc only those that need it."""
-_JOB = re.compile(rf"^(?: (?:{_WORD.pattern}))+$", re.M | re.S)
 
 
 class NoObject(Unsupported):
@@ -54,8 +51,4 @@ def ask(command: Sequence[str], directory: str, run: Runner) -> list[list[str]]:
         raise Unsupported(f"its compiler {compiler} cannot be run: {error.strerror}") from None
     if error_line := re.search(r"^\S+: (?:fatal )?error: (.*)", printed, re.M):
         raise Unsupported(f"{os.path.basename(compiler)} refuses its command: {error_line[1]}")
-    return [list(map(_unquoted, _WORD.findall(line))) for line in _JOB.findall(printed)]
-
-
-def _unquoted(word: str) -> str:
-    return re.sub(r"\\(.)", r"\1", word[1:-1]) if word.startswith('"') else word
+    return commands.jobs_in(printed)

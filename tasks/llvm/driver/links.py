@@ -26,8 +26,13 @@ class Link:
     directory: str
     linker: tuple[str, ...]
     """The linker's own command, as the driver would run it."""
-    compiles: tuple[tuple[str, ...], ...]
-    """The jobs that compile C or C++ before it."""
+    jobs: tuple[tuple[str, ...], ...]
+    """The jobs that come before it."""
+
+    @property
+    def compiles(self) -> list[tuple[str, ...]]:
+        """The jobs that compile C or C++."""
+        return [each for each in self.jobs if each[1:2] == ("-cc1",) or os.path.basename(each[0]).startswith("cc1")]
 
     @property
     def by_gcc(self) -> bool:
@@ -52,6 +57,11 @@ class Link:
     def redirected(self) -> set[str]:
         """The symbols whose uses the linker gives to another definition, even within the file that defines them."""
         return set(re.findall(r"(?:^|\0)--?(?:wrap|defsym)[=\0]([^=\0]+)", "\0".join(self.linker)))
+
+    @property
+    def llvm_options(self) -> list[str]:
+        """The options that the linker passes on to LLVM."""
+        return re.findall(r"\0--?(?:mllvm[=\0]|plugin-opt=)(-[^\0]*)", "\0".join(self.linker))
 
     def option(self, pattern: str) -> str:
         """Return the last of the linker's arguments that matches a pattern, or "" if none does."""
@@ -109,8 +119,7 @@ class Link:
 def ask(command: Sequence[str], directory: str, run: Runner) -> Link | None:
     """Return the command as a link, or None if it does not link. Raise `Unsupported` if the driver refuses it."""
     found = [tuple(each) for each in jobs.ask(command, directory, run)]
-    compiles = tuple(each for each in found if each[1:2] == ("-cc1",) or os.path.basename(each[0]).startswith("cc1"))
-    for job in found:
+    for at, job in enumerate(found):
         if re.search(r"(^|[-.])(l?ld|collect2)([-.]|$)", os.path.basename(job[0])):
-            return Link(tuple(commands.unwrapped(command)), directory, job, compiles)
+            return Link(tuple(commands.unwrapped(command)), directory, job, tuple(found[:at]))
     return None

@@ -55,6 +55,11 @@ def find_edit(name: str, table: Mapping[str, Edit]) -> Edit | None:
 
 def settings_of(edits: Sequence[Edit], base: Pipeline) -> Settings:
     """Apply edits to clang's pipeline `base`, and return the arguments for the tools."""
+    return settings_of_parts(edits, _split(base))
+
+
+def settings_of_parts(edits: Sequence[Edit], base: Sequence[Pipeline]) -> Settings:
+    """Apply edits to a pipeline that is cut at each of the `PLACES`."""
 
     def of_kind(kind: str) -> list[Edit]:
         return [edit for edit in edits if edit.kind == kind]
@@ -74,13 +79,13 @@ def settings_of(edits: Sequence[Edit], base: Pipeline) -> Settings:
         return None if each.name in dropped else each
 
     parts = []
-    for place, part in zip(PLACES, _split(base), strict=False):
+    for place, part in zip(PLACES, base, strict=False):
         parts.append(pipeline.render(pipeline.rewrite(part, change)))
         if forced and place == "inlined":
             parts.append(_forced_inlining(pipeline.rewrite(part, change)))
         parts += [edit.subject for edit in of_kind("insert") if edit.value == place]
     parts += [edit.subject for edit in of_kind("append")]
-    parts.append(pipeline.render(pipeline.rewrite(_split(base)[-1], change)))
+    parts.append(pipeline.render(pipeline.rewrite(base[-1], change)))
     return Settings(",".join(filter(None, parts)), (*options("opt"), *forced), options("codegen"))
 
 

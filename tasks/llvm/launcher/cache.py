@@ -27,7 +27,7 @@ def compiler_info(compiler: str) -> Any:
             return cached
 
     from supersonic_tasks.llvm.edits import catalogue
-    from supersonic_tasks.llvm.launcher.replay import replace_file
+    from supersonic_tasks.llvm.launcher.files import replace_file
 
     info = catalogue.compiler_info(path) | {"key": key}
     with contextlib.suppress(OSError):

@@ -22,8 +22,9 @@ from supersonic_tasks.llvm.clang.steps import Products, Steps, Tools
 from supersonic_tasks.llvm.driver.links import Link
 from supersonic_tasks.llvm.edits.edit import Edit, settings_of
 from supersonic_tasks.llvm.launcher import cache, probes
+from supersonic_tasks.llvm.launcher.files import replace_file
 from supersonic_tasks.llvm.launcher.recipes import Digests, Recipes
-from supersonic_tasks.llvm.launcher.replay import RUN, Replay, Warn, allowed, else_as_given, replace_file
+from supersonic_tasks.llvm.launcher.replay import RUN, Replay, Warn, allowed, else_as_given
 
 LEVEL = "-Oz"
 

@@ -12,8 +12,9 @@ from supersonic_tasks.llvm.gcc import compilation, flags
 from supersonic_tasks.llvm.gcc.baseline import Baseline
 from supersonic_tasks.llvm.gcc.compilation import Compiled, warnings_in
 from supersonic_tasks.llvm.launcher import probes
+from supersonic_tasks.llvm.launcher.files import replace_file
 from supersonic_tasks.llvm.launcher.recipes import Digests, Recipes
-from supersonic_tasks.llvm.launcher.replay import RUN, Replay, Warn, allowed, else_as_given, replace_file
+from supersonic_tasks.llvm.launcher.replay import RUN, Replay, Warn, allowed, else_as_given
 
 
 class UnitReplay(Replay):

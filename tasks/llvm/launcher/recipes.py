@@ -37,6 +37,11 @@ class Recipe(NamedTuple):
     code: str = ""
     """A digest of its instructions alone, which debug information and version stamps do not change."""
 
+    @property
+    def owned(self) -> bool:
+        """Whether it is for the owned pipeline, and so says only where it differs from the shipped policy."""
+        return "pipeline:owned" in self.edits[:1]
+
     def is_stale(self, made: Digests) -> bool:
         """Return whether a replay gave other code than deploy checked."""
         return self.checked not in ("", made.checked) and not (self.code and self.code == made.code)

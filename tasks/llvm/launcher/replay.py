@@ -4,7 +4,6 @@ import contextlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from supersonic_tasks.common.builds.commands import Unsupported
@@ -53,16 +52,6 @@ def allowed(chosen: Sequence[Edit], forbidden: Mapping[str, str], warn: Warn) ->
     for name, reason in forbidden.items():
         warn(f"without the edit {name}, as {reason}")
     return [each for each in chosen if each.name not in forbidden]
-
-
-def replace_file(file: str, content: bytes) -> None:
-    """Replace a file by renaming, since ccache may have hard-linked it to its own copy."""
-    partial = Path(f"{file}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ _SECTIONS = ("-ffunction-sections", "-fdata-sections")
 def stock_options(builder: Builder, own: Build, link: Link) -> str:
     """Build with each option that is missing, and return a sentence on those that make the file smaller."""
     savings = []
-    for flags in _missing(own, link):
+    for flags in missing(own, link):
         try:
             saved = own.size - Build(builder, flags=flags).size
         except Failed:
@@ -23,7 +23,7 @@ def stock_options(builder: Builder, own: Build, link: Link) -> str:
     return f"without any recipe, {', and '.join(savings)}" if savings else ""
 
 
-def _missing(own: Build, link: Link) -> Iterator[tuple[str, ...]]:
+def missing(own: Build, link: Link) -> Iterator[tuple[str, ...]]:
     words = {word for call in own.calls for word in call.arguments}
     machine = next(iter(own.files.values())).machine
     if machine == objects.WASM:

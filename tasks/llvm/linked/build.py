@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,7 @@ from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm.driver import links
 from supersonic_tasks.llvm.driver.links import Link
 from supersonic_tasks.llvm.launcher.recipes import Recipes
-from supersonic_tasks.llvm.launcher.variables import local_epoch
+from supersonic_tasks.llvm.launcher.variables import CARRY, local_epoch
 from supersonic_tasks.llvm.linked import breakdown, intercept
 from supersonic_tasks.llvm.projects.trial_build import TrialBuild
 from supersonic_tasks.llvm.units.compiler import Confined, still_clock
@@ -95,14 +96,17 @@ class Build(TrialBuild):
         moved = [] if copy.seen == copy.root else [f"-fmacro-prefix-map={copy.seen}={copy.root}"]  # For __FILE__.
         self.variables |= {
             intercept.PYTHON: sys.executable,
+            CARRY: "" if recipes or flags or final else "1",
             intercept.CALLS: str(log),
             intercept.FLAGS: json.dumps([*moved, *flags]),
             "LD_PRELOAD": " ".join(filter(None, [str(shim), os.environ.get("LD_PRELOAD")])),
             "PATH": os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(builder.tools.clang)]),
             **({"SOURCE_DATE_EPOCH": builder.date} if final else still_clock()),
         }
+        began = time.monotonic()
         if failure := self.shell(asked.build):
             raise Failed("invalid", f"--build fails: {failure}")
+        self.seconds = time.monotonic() - began
         self.files: dict[str, Object] = dict(map(self._output, options.paths(asked.binary, self._exists)))
         """Each `--binary`, by its path from the top folder once links are followed."""
         calls = (Call(**json.loads(each.read_bytes())) for each in sorted(log.iterdir()))

@@ -20,6 +20,7 @@ class Checks:
     def __init__(self, builder: Builder) -> None:
         self._check, self._run = builder.commands.check, builder.commands.run
         self._timer: BuildTimer | None = None
+        self.seconds = 0.0
         if not self.asked:
             return
         # This is a build of its own, since a check may clean or rebuild the folder that candidates are linked in.
@@ -27,7 +28,7 @@ class Checks:
         began = time.monotonic()
         if self._check and (reason := own.shell(self._check)):
             raise BadInput(f"--check fails on your own build, in a copy of {own.copy.root}: {reason}")
-        self._seconds = time.monotonic() - began
+        self.seconds = time.monotonic() - began
         if self._run:
             self._timer = BuildTimer(builder.commands.binary, self._executable(own), "")
 
@@ -76,7 +77,7 @@ class Checks:
         return (self._timer and self._timer.doubt) or "--run does not run it"
 
     def _limits(self, least: int, factor: int) -> Limits:
-        return replace(BUILD_LIMITS, seconds=math.ceil(least + factor * self._seconds))
+        return replace(BUILD_LIMITS, seconds=math.ceil(least + factor * self.seconds))
 
     def _executable(self, built: Build) -> Executable:
         copy, names = built.copy, list(built.files)

@@ -9,7 +9,7 @@ from supersonic_tasks.common.binary import objects
 from supersonic_tasks.common.binary.objects import Object
 from supersonic_tasks.common.builds import sealed
 from supersonic_tasks.common.process.execution import Failed, Limits
-from supersonic_tasks.llvm.clang import wasm_lto
+from supersonic_tasks.llvm.clang import features, inline_choices, sizes, wasm_lto
 from supersonic_tasks.llvm.clang.lto import Linked
 from supersonic_tasks.llvm.clang.module import Module
 from supersonic_tasks.llvm.launcher.recipes import Recipe, Recipes
@@ -17,7 +17,6 @@ from supersonic_tasks.llvm.linked import breakdown
 from supersonic_tasks.llvm.linked.build import Build
 from supersonic_tasks.llvm.linked.outputs import Outputs
 from supersonic_tasks.llvm.linked.whole_program import CACHED_LINKS, WholeProgram
-from supersonic_tasks.llvm.units import features, inline_choices, sizes
 
 THIN = "-flto=thin"
 
@@ -61,13 +60,13 @@ class ClangProgram(WholeProgram):
         recipe = Recipe(self._lto.level, plan.split(), linked.file.digest, code=linked.object.code_digest)
         return Recipes(self._version, {}, {self.names[0]: recipe}, self._thin)
 
-    def _files(self, plan: str) -> list[Object]:
+    def files(self, plan: str) -> list[Object]:
         return [self._linked(plan).file]
 
-    def _functions(self, plan: str) -> tuple[list[Object], list[Object]]:
+    def functions(self, plan: str) -> tuple[list[Object], list[Object]]:
         return [self._lto.baseline.object], [self._linked(plan).object]
 
-    def _frames(self, plan: str) -> tuple[dict[str, int], dict[str, int]]:
+    def frames(self, plan: str) -> tuple[dict[str, int], dict[str, int]]:
         if self._own[0].machine == objects.WASM:
             return {}, {}
         links = self._lto.link, self._lto.tuned(self.edits_of(plan, self._actions), self._run)

@@ -7,11 +7,13 @@ import os
 import re
 from collections.abc import Sequence
 
-from supersonic.protocol import Measurement
+from supersonic.protocol import Artifact, Measurement
 from supersonic_tasks.common.binary import assembly
 from supersonic_tasks.common.binary.objects import Object
 from supersonic_tasks.common.builds.commands import Unsupported
 from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.llvm.clang import features
+from supersonic_tasks.llvm.clang.sizes import measured
 from supersonic_tasks.llvm.driver import levels
 from supersonic_tasks.llvm.gcc import compilation, flags
 from supersonic_tasks.llvm.gcc.baseline import Baseline
@@ -21,8 +23,7 @@ from supersonic_tasks.llvm.linked.outputs import Outputs
 from supersonic_tasks.llvm.linked.relinker import Relinker, used_compilations
 from supersonic_tasks.llvm.linked.whole_program import CACHED_LINKS, WholeProgram
 from supersonic_tasks.llvm.projects.unit_set import on_all_cores
-from supersonic_tasks.llvm.units import features, gcc_offer, gcc_unit
-from supersonic_tasks.llvm.units.sizes import measured
+from supersonic_tasks.llvm.units import gcc_offer, gcc_unit
 
 
 class GccProgram(WholeProgram):
@@ -54,7 +55,7 @@ class GccProgram(WholeProgram):
         for baseline, linked in zip(self._baselines, self._linked(plan), strict=True):
             if rejection := baseline.rejection(linked):
                 raise Failed("invalid", rejection)
-        return measured(sum(each.size for each in self._files(plan)))
+        return measured(sum(each.size for each in self.files(plan)))
 
     def recipes(self, plan: str) -> Recipes:
         added, run = self._flags(plan), self._outputs.own.run
@@ -63,17 +64,25 @@ class GccProgram(WholeProgram):
             name: Recipe(
                 flags.level_of_link(link, run), plan.split(), file.digest, "gcc", compilation.link_digest(file, text)
             )
-            for name, link, file, text in zip(self.names, self._links, self._files(plan), self._link_texts, strict=True)
+            for name, link, file, text in zip(self.names, self._links, self.files(plan), self._link_texts, strict=True)
         }
         return Recipes("", units, links)
 
-    def _files(self, plan: str) -> list[Object]:
+    def further_artifacts(self, plan: str) -> Sequence[Artifact]:
+        """Return the flags, for a build that adds them to every command itself."""
+        resized = (flag for job in self._jobs.values() for flag in flags.level_flags(job.command))
+        words = dict.fromkeys(
+            [*resized, *(flag for link in self._links for flag in flags.for_link(link, self._flags(plan)))]
+        )
+        return [Artifact("flags", "flags.txt", f"{' '.join(words)}\n".encode())]
+
+    def files(self, plan: str) -> list[Object]:
         return [each.file for each in self._linked(plan)]
 
-    def _functions(self, plan: str) -> tuple[list[Object], list[Object]]:
-        return [each.own for each in self._relinkers], self._files(plan)
+    def functions(self, plan: str) -> tuple[list[Object], list[Object]]:
+        return [each.own for each in self._relinkers], self.files(plan)
 
-    def _frames(self, plan: str) -> tuple[dict[str, int], dict[str, int]]:
+    def frames(self, plan: str) -> tuple[dict[str, int], dict[str, int]]:
         return self._outputs.builder.frames(None), self._outputs.builder.frames(
             self._outputs.merged([self.recipes(plan)])
         )

@@ -10,9 +10,8 @@ from supersonic.protocol import BadInput, Exported, Measurement, Part
 from supersonic_tasks.common.builds.commands import Unsupported
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm.launcher.recipes import Recipes
-from supersonic_tasks.llvm.linked import breakdown
+from supersonic_tasks.llvm.linked import breakdown, owned_program
 from supersonic_tasks.llvm.linked.build import Build, Commands
-from supersonic_tasks.llvm.linked.clang_program import ClangProgram
 from supersonic_tasks.llvm.linked.gcc_program import GccProgram
 from supersonic_tasks.llvm.linked.outputs import Outputs
 from supersonic_tasks.llvm.linked.unit_parts import LinkedUnit, LinkedUnits
@@ -37,7 +36,7 @@ def opened(path: str, commands: Commands, compiler: Compiler) -> Tunable:
             wholes.append(GccProgram(outputs, by_gcc))
         for name in others if lto else ():
             names = [name]
-            wholes.append(ClangProgram(outputs, name))
+            wholes.append(owned_program.opened(outputs, name))
         if not lto and (names := others):
             units = LinkedUnits(outputs, [outputs.links[each] for each in others])
     except (Unsupported, Failed) as reason:
@@ -52,6 +51,7 @@ class LinkedBuild(Collection):
         self._outputs, self._wholes, self._units = outputs, {" and ".join(each.names): each for each in wholes}, units
         self.baseline_name, self.measurement = outputs.baseline_name, Measurement(outputs.own.size)
         parts = [Part(name, each.digest, baseline=each.measurement.value) for name, each in self._wholes.items()]
+        self.client = wholes[0].client if wholes and not units and all(each.client for each in wholes) else ""
         if units and not (parts or units.parts):
             raise units.set.nothing_to_tune()
         self.set_parts([*parts, *(units.parts if units else ())], units.set.skipped if units else {})
@@ -62,9 +62,7 @@ class LinkedBuild(Collection):
     def export_parts(self, plans: Mapping[str, str]) -> Exported:
         """Run the user's build through `supersonic-cc`, and measure and check the files that it gives."""
         outputs, of_units = self._outputs, {name: plan for name, plan in plans.items() if name not in self._wholes}
-        wanted = {
-            name: each.recipes(each.shortened(plans[name])) for name, each in self._wholes.items() if name in plans
-        }
+        wanted = {name: each.recipes(plans[name]) for name, each in self._wholes.items() if name in plans}
         if self._units:
             wanted |= {name: Recipes("", {name: each}) for name, each in self._units.set.recipes(of_units).items()}
         built: Build | None = None

@@ -36,6 +36,12 @@ class Outputs:
     def advice(self) -> str:
         return advice.stock_options(self.builder, self.own, next(iter(self.links.values())))
 
+    @property
+    def export_seconds(self) -> float:
+        """About how long an export's builds and checks take, beside the time that its recipes add."""
+        builds = 1 + len(list(advice.missing(self.own, next(iter(self.links.values())))))
+        return builds * self.own.seconds + 2 * self.checks.seconds
+
     def merged(self, parts: Iterable[Recipes]) -> Recipes:
         """Return the one file that holds the recipes of several parts."""
         parts = list(parts)
@@ -55,13 +61,15 @@ class Outputs:
         self.checks.require_passed(built)
         return built
 
+    def replaying(self, chosen: Recipes) -> tuple[Artifact, ...]:
+        return Artifact("recipes", recipes.FILE, chosen.text().encode()), bundle.artifact()
+
     def artifacts(self, chosen: Recipes, built: Build | None) -> tuple[Artifact, ...]:
         """Return the recipes, the launcher that replays them, and the files of the build, or else of the user's own."""
         files = (built or self.builder.own_build(final=True)).files
         short = len({os.path.basename(name) for name in files}) == len(files)
         return (
-            Artifact("recipes", recipes.FILE, chosen.text().encode()),
-            bundle.artifact(),
+            *self.replaying(chosen),
             *(
                 Artifact("binary", f"linked/{os.path.basename(name) if short else name}", each.content)
                 for name, each in files.items()

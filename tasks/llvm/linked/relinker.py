@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.binary import archives, objects
 from supersonic_tasks.common.binary.objects import Object
 from supersonic_tasks.common.builds import commands, trees
 from supersonic_tasks.common.builds.commands import Unsupported
@@ -14,7 +14,6 @@ from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm.clang import cc1
 from supersonic_tasks.llvm.driver.links import Link
 from supersonic_tasks.llvm.gcc import compilation
-from supersonic_tasks.llvm.linked import archives
 from supersonic_tasks.llvm.linked.build import Build, Call
 
 UNUSED, PERHAPS_USED, USED = range(3)

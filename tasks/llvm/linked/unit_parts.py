@@ -11,11 +11,11 @@ from supersonic_tasks.common.binary.objects import Object
 from supersonic_tasks.common.builds import database
 from supersonic_tasks.common.builds.commands import Unsupported
 from supersonic_tasks.common.builds.database import Entry
+from supersonic_tasks.llvm.clang import sizes
 from supersonic_tasks.llvm.driver.links import Link
 from supersonic_tasks.llvm.linked.outputs import Outputs
 from supersonic_tasks.llvm.linked.relinker import Relinker, used_compilations
 from supersonic_tasks.llvm.projects.unit_set import UnitPart, UnitSet
-from supersonic_tasks.llvm.units import sizes
 from supersonic_tasks.llvm.units.compiler import Warm
 from supersonic_tasks.llvm.units.unit import Unit, Untunable
 
@@ -88,7 +88,7 @@ class LinkedUnit(UnitPart):
         """Measure again. The files that the user needs are those of the whole."""
         if plan is None:
             return Exported(self.measurement)
-        return Exported(self.measure(plan), changes=tuple(self._units.shortened(self._name, plan).split()))
+        return Exported(self.measure(plan), changes=tuple(plan.split()))
 
 
 def _may_redirect(words: Sequence[str]) -> bool:

@@ -1,18 +1,15 @@
 """The base of the linked files that are tuned as one program, by one plan."""
 
-import functools
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
-from supersonic.protocol import Exported
+from supersonic.protocol import Artifact, Exported, Opened
 from supersonic_tasks.common.binary.objects import Object
-from supersonic_tasks.common.builds.minimal_plan import smallest
-from supersonic_tasks.llvm.edits.edit import INLINE
+from supersonic_tasks.llvm.clang.sizes import measured
 from supersonic_tasks.llvm.launcher.recipes import Recipe, Recipes
 from supersonic_tasks.llvm.linked import breakdown
 from supersonic_tasks.llvm.linked.outputs import Outputs
-from supersonic_tasks.llvm.units.sizes import measured
 from supersonic_tasks.llvm.units.tunable import HasRecipe
 
 CACHED_LINKS = 4
@@ -26,22 +23,37 @@ class WholeProgram(HasRecipe):
         self._outputs, self.names, self._actions = outputs, names, outputs.compiler.actions
         self._own = [outputs.own.files[each] for each in names]
         self.baseline_name, self.measurement = outputs.baseline_name, measured(sum(each.size for each in self._own))
-        self.shortened = functools.cache(self._shortened)
 
     @abstractmethod
     def recipes(self, plan: str) -> Recipes: ...
 
     @abstractmethod
-    def _files(self, plan: str) -> list[Object]:
+    def files(self, plan: str) -> list[Object]:
         """Return the files that a plan links."""
 
     @abstractmethod
-    def _functions(self, plan: str) -> tuple[list[Object], list[Object]]:
+    def functions(self, plan: str) -> tuple[list[Object], list[Object]]:
         """Return files whose symbols give the size of each function, before and after."""
 
     @abstractmethod
-    def _frames(self, plan: str) -> tuple[dict[str, int], dict[str, int]]:
+    def frames(self, plan: str) -> tuple[dict[str, int], dict[str, int]]:
         """Return the size of each function's stack frame, before and after."""
+
+    def changes(self, plan: str) -> list[str]:
+        """Return a plan as its recipe has it."""
+        return plan.split()
+
+    def further_artifacts(self, plan: str) -> Sequence[Artifact]:
+        return ()
+
+    def provisional(self, plan: str) -> Sequence[Artifact]:
+        return *self._outputs.replaying(self._outputs.merged([self.recipes(plan)])), *self.further_artifacts(plan)
+
+    def opened(self) -> Opened:
+        seconds = self._outputs.own.seconds
+        return replace(
+            super().opened(), evaluation_seconds=seconds, export_seconds=self._outputs.export_seconds + 5 * seconds
+        )
 
     def recipe(self, plan: str) -> Recipe:
         return self.recipes(plan).links[self.names[0]]
@@ -60,9 +72,8 @@ class WholeProgram(HasRecipe):
         # The launcher would refuse a plan that makes the file larger, as the start by itself may.
         if (measurement := self.measure(plan)).value > self.measurement.value:
             return Exported(measurement)
-        plan = self.shortened(plan)
         if is_part:
-            return self._described(plan, self._files(plan))
+            return self._described(plan, self.files(plan))
         chosen = outputs.merged([self.recipes(plan)])
         built = outputs.checked_build(chosen)
         reasons = {name: outputs.checks.untested_reason(built, name) for name in self.names}
@@ -70,7 +81,7 @@ class WholeProgram(HasRecipe):
         exported = replace(
             self._described(plan, list(built.files.values()), "; ".join(filter(None, notes))),
             check="unchecked" if any(reasons.values()) else "tested",
-            artifacts=outputs.artifacts(chosen, built),
+            artifacts=(*outputs.artifacts(chosen, built), *self.further_artifacts(plan)),
         )
         return outputs.checks.with_run_time(exported, built)
 
@@ -79,13 +90,8 @@ class WholeProgram(HasRecipe):
         return Exported(
             measured(sum(each.size for each in files), note),
             figures={"code before": before, "code after": after},
-            changes=(*plan.split(), *breakdown.lines((self._own, files), self._functions(plan), self._frames(plan))),
+            changes=(
+                *self.changes(plan),
+                *breakdown.lines((self._own, files), self.functions(plan), self.frames(plan)),
+            ),
         )
-
-    def _shortened(self, plan: str) -> str:
-        """Drop the edits that save nothing. Each inlining choice was measured by itself, and stays."""
-        names = plan.split()
-        sites = [each for each in names if each.startswith(INLINE)]
-        others = [each for each in names if each not in sites]
-        kept = smallest(others, lambda fewer: self.measure(self._actions.plan_of([*fewer, *sites])).value)
-        return self._actions.plan_of([*kept, *sites])

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable
 
 from supersonic_tasks.common.binary.objects import Object
-from supersonic_tasks.llvm.units import sizes
+from supersonic_tasks.llvm.clang import sizes
 
 _GROUP, _IS_COMDAT = 17, 1
 

@@ -9,7 +9,7 @@ from supersonic_tasks.common.builds.sealed import Snapshot
 from supersonic_tasks.common.process.execution import Limits
 from supersonic_tasks.llvm.launcher import cache, probes, status
 from supersonic_tasks.llvm.launcher.recipes import Recipes
-from supersonic_tasks.llvm.launcher.variables import PROBES, RECIPES, REPLAYED, STRICT
+from supersonic_tasks.llvm.launcher.variables import AUTO, PROBES, RECIPES, REPLAYED, STRICT
 
 
 class TrialBuild:
@@ -26,7 +26,7 @@ class TrialBuild:
             marker.touch()
         if recipes:
             file.write_text(recipes.text())
-        self.variables = {RECIPES: str(file) if recipes else "", REPLAYED: str(self._log), STRICT: ""}
+        self.variables = {RECIPES: str(file) if recipes else "", REPLAYED: str(self._log), STRICT: "", AUTO: ""}
         self.variables[PROBES] = str(markers) if probed else ""
 
     def shell(

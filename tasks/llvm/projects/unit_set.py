@@ -11,7 +11,6 @@ from typing import TypeVar
 from supersonic.protocol import BadInput, Choice, Exported, Measurement, Observation
 from supersonic_tasks.common.builds import commands
 from supersonic_tasks.common.builds.database import Database
-from supersonic_tasks.common.builds.minimal_plan import shortened
 from supersonic_tasks.llvm.driver import levels
 from supersonic_tasks.llvm.driver.jobs import NOT_C
 from supersonic_tasks.llvm.launcher.recipes import Recipe, Recipes
@@ -37,7 +36,6 @@ class UnitSet:
         self._name, self._compiler, self._flags, self._in_build = name, compiler, flags, in_build
         self.compilers.require_one_version(name, database.entries.values())
         self.unit = functools.lru_cache(CACHED_UNITS)(self._load)
-        self.shortened = functools.cache(self._shortened)
         self.skipped = dict(database.skipped)
         self.skipped |= levels.deliberate({name: self._words(name) for name in database.entries})
 
@@ -57,8 +55,8 @@ class UnitSet:
         return {name: each for name, each in found.items() if each is not None}
 
     def recipes(self, plans: Mapping[str, str]) -> dict[str, Recipe]:
-        """Return the recipe of each plan, without the edits that leave its object as it is."""
-        return on_all_cores(lambda name: self.unit(name).recipe(self.shortened(name, plans[name]), self.root), plans)
+        """Return the recipe of each plan."""
+        return on_all_cores(lambda name: self.unit(name).recipe(plans[name], self.root), plans)
 
     def nothing_to_tune(self) -> BadInput:
         """Name the commonest reason for skipping entries. Headers and assembly count only if there is no other."""
@@ -85,14 +83,9 @@ class UnitSet:
         command = Command(words, entry.directory, (*first, *self._words(name)), self.database.headers, self._in_build)
         return (GccUnit if self.compilers.is_gcc(entry) else ClangUnit)(name, command, self._compiler)
 
-    def _shortened(self, name: str, plan: str) -> str:
-        unit = self.unit(name)
-        wanted = unit.object_of(plan).content
-        return "\n".join(shortened(plan.split(), lambda fewer: unit.object_of("\n".join(fewer)).content == wanted))
-
 
 class UnitPart(HasRecipe):
-    """A unit as a part. It exports its plan without the edits that `recipes.json` will lack."""
+    """A unit as a part."""
 
     def __init__(self, units: UnitSet, name: str) -> None:
         self._units, self._name = units, name
@@ -107,7 +100,7 @@ class UnitPart(HasRecipe):
         return self.unit.measure(plan)
 
     def export(self, plan: str | None) -> Exported:
-        return self.unit.export(plan and self._units.shortened(self._name, plan))
+        return self.unit.export(plan)
 
     def recipe(self, plan: str) -> Recipe:
         return self.unit.recipe(plan, self._units.root)

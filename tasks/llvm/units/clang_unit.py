@@ -15,7 +15,7 @@ from supersonic_tasks.common.builds import sealed
 from supersonic_tasks.common.builds.commands import Unsupported
 from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.execution import Failed, Limits
-from supersonic_tasks.llvm.clang import cc1, restrictions
+from supersonic_tasks.llvm.clang import cc1, features, inline_choices, restrictions, sizes
 from supersonic_tasks.llvm.clang.baseline import (
     NO_OUTLINING,
     STILL_CLOCK,
@@ -30,7 +30,7 @@ from supersonic_tasks.llvm.clang.steps import Products, Steps
 from supersonic_tasks.llvm.driver.jobs import Runner
 from supersonic_tasks.llvm.edits.edit import Settings, settings_of
 from supersonic_tasks.llvm.launcher.recipes import Recipe
-from supersonic_tasks.llvm.units import features, inline_choices, sizes, stock_commands
+from supersonic_tasks.llvm.units import stock_commands
 from supersonic_tasks.llvm.units.compiler import Command, Compiler, Confined
 from supersonic_tasks.llvm.units.unit import Unit, Untunable
 

@@ -8,14 +8,15 @@ from supersonic.protocol import Artifact, Exported, Measurement, NothingToTune
 from supersonic_tasks.common.binary.objects import Object
 from supersonic_tasks.common.builds.commands import Unsupported
 from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.llvm.clang import features
+from supersonic_tasks.llvm.clang.sizes import measured
 from supersonic_tasks.llvm.driver.jobs import USES_LTO
 from supersonic_tasks.llvm.gcc import compilation, flags
 from supersonic_tasks.llvm.gcc.baseline import Baseline
 from supersonic_tasks.llvm.gcc.compilation import Compilation
 from supersonic_tasks.llvm.launcher.recipes import Recipe
-from supersonic_tasks.llvm.units import features, gcc_offer
+from supersonic_tasks.llvm.units import gcc_offer
 from supersonic_tasks.llvm.units.compiler import Command, Compiler, Confined
-from supersonic_tasks.llvm.units.sizes import measured
 from supersonic_tasks.llvm.units.unit import Unit, Untunable
 
 CACHED_OBJECTS = 8

@@ -4,14 +4,15 @@ import contextlib
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from supersonic.protocol import BadInput, Candidate, Choice, Exported, Measurement, Observation, Opened, Part
+from supersonic.protocol import Artifact, BadInput, Candidate, Choice, Exported, Measurement, Observation, Opened, Part
 from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.llvm.clang import features
 from supersonic_tasks.llvm.edits.actions import Actions
 from supersonic_tasks.llvm.edits.edit import INLINE, Edit
 from supersonic_tasks.llvm.launcher.recipes import Digests, Recipe, Recipes
-from supersonic_tasks.llvm.units import features
+from supersonic_tasks.llvm.owned import plan as owned
 
 
 class Tunable(ABC):
@@ -30,6 +31,8 @@ class Tunable(ABC):
     """The functions that may be forced inline."""
     settled = False
     """Whether there is nothing to search."""
+    client = ""
+    """The shipped client for it, if that is not the task's usual one."""
     _earlier_plan = ""
 
     @abstractmethod
@@ -40,16 +43,23 @@ class Tunable(ABC):
         """Build and check a plan afresh. `None` stands for the baseline."""
 
     def opened(self) -> Opened:
-        plans = [self._earlier_plan] if self.settled else dict.fromkeys(["", self._earlier_plan])
-        return Opened(self.digest, self.baseline_name, self.measurement, tuple(map(Candidate, plans)), self.observation)
+        return self.opened_at([self._earlier_plan] if self.settled else dict.fromkeys(["", self._earlier_plan]))
+
+    def opened_at(self, plans: Iterable[str], client: str = "") -> Opened:
+        starts = tuple(map(Candidate, plans))
+        return Opened(self.digest, self.baseline_name, self.measurement, starts, self.observation, client=client)
+
+    def provisional(self, plan: str) -> Sequence[Artifact]:
+        """Return the artifacts of a measured plan that need no further build."""
+        return ()
 
     def view(self, plan: str) -> tuple[Observation | None, Sequence[Choice]]:
         """Return the features of a plan's optimised module, and the inlining choices that are left in it."""
         return None, ()
 
     def names_in(self, plan: str) -> list[str]:
-        """Return the names of the edits in a plan."""
-        return plan.split()
+        """Return the names of the edits in a plan. For the owned pipeline, that is any line that it cannot have."""
+        return [*filter(None, [owned.unknown(lines)])] if owned.is_owned(lines := plan.split()) else lines
 
     def part(self, name: str) -> "Tunable":
         raise BadInput(f"{name} has changed since it was opened")
@@ -85,6 +95,9 @@ class HasRecipe(Tunable):
             for edit in actions.edits_of("\n".join(old.edits))
             if edit.name not in self.excluded and (edit.kind != INLINE or edit.subject in self.callees)
         )
+        self._resume_at(plan, old)
+
+    def _resume_at(self, plan: str, old: Recipe) -> None:
         with contextlib.suppress(Failed):
             new = self.recipe(plan)
             self._earlier_plan = plan
@@ -109,10 +122,10 @@ class Collection(Tunable):
 
     def opened(self) -> Opened:
         about = self.digest, self.baseline_name, self.measurement
-        return Opened(*about, (Candidate("{}"),), self.observation, self.parts, True, self.skipped)
+        return Opened(*about, (Candidate("{}"),), self.observation, self.parts, True, self.skipped, client=self.client)
 
     def names_in(self, plan: str) -> list[str]:
-        return [name for each in json.loads(plan).values() for name in (each or "").split()]
+        return [name for each in json.loads(plan).values() for name in Tunable.names_in(self, each or "")]
 
     def measure(self, plan: str) -> Measurement:
         return self.export(plan).measurement

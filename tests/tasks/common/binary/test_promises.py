@@ -93,6 +93,10 @@ CASES = {
 
 
 @pytest.fixture
+def reasons(good, bad):
+    return [each.reason for each in promises.Promises(good, contracts=True).breaches(bad)]
+
+
 def code(tmp_path):
     def build(text, compiler, objdump=None):
         (tmp_path / "p.c").write_text(PRELUDE + text)
@@ -113,7 +117,7 @@ def test_a_broken_promise_is_named(code, reason, target):
     _, flags, text = CASES[reason]
     good, bad = code(text, clang(target, flags)), code(text, clang(target, f"{flags} -DBAD"))
     assert promises.Promises(good).broken_by(good) == ""
-    found = list(promises.Promises(good, contracts=True).reasons(bad))
+    found = reasons(good, bad)
     assert any(reason in each for each in found), found
 
 
@@ -122,7 +126,7 @@ def test_a_broken_promise_is_named(code, reason, target):
 def test_gnu_objdump_serves_too(code, reason, prefix):
     compiler = [f"{prefix}gcc", *(["-mcpu=cortex-m0"] if prefix else [])]
     good, bad = (code(CASES[reason][2], [*compiler, *more], f"{prefix}objdump") for more in ([], ["-DBAD"]))
-    assert any(reason in each for each in promises.Promises(good, contracts=True).reasons(bad))
+    assert any(reason in each for each in reasons(good, bad))
 
 
 def test_a_property_note_stays(code):
@@ -137,4 +141,4 @@ def test_protection_may_move_with_its_code(code, target):
     )
     good, moved = (code(text, clang(target, f"-fstack-protector -ffunction-sections {more}")) for more in ("", "-DBAD"))
     assert "g" in moved.functions.keys() - good.functions.keys()
-    assert [each for each in promises.Promises(good, contracts=True).reasons(moved) if "relocation" not in each] == []
+    assert [each for each in reasons(good, moved) if "relocation" not in each] == []

@@ -8,8 +8,8 @@ import pytest
 
 from supersonic.protocol import Candidate, Program
 from supersonic_tasks.common.binary import objects
+from supersonic_tasks.llvm.clang import inline_choices, sizes
 from supersonic_tasks.llvm.service import LlvmTask
-from supersonic_tasks.llvm.units import inline_choices, sizes
 from tests.tasks.llvm.launching import forced
 
 SOURCE = """void note(int); extern volatile int port;

@@ -1,6 +1,6 @@
 import subprocess
 
-from supersonic_tasks.llvm.linked import archives
+from supersonic_tasks.common.binary import archives
 
 
 def test_an_archive_s_member_is_replaced_by_its_content(tmp_path):

@@ -1,9 +1,11 @@
 """Whole builds: the linked file is what is measured, and what the user's own build then gives."""
 
+import itertools
 import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -125,7 +127,7 @@ def test_the_reported_size_is_what_the_build_then_gives(project, clang, tmp_path
     assert any(".text" in line or ".eh_frame" in line for line in whole.changes)
     assert any(line.endswith("  a1") for line in whole.changes)
     assert cflags != LTO or any(line.startswith("Stack frames") for line in whole.changes)
-    assert ("ThinLTO" in result.programs[0].note) == ("thin" in cflags)
+    assert ("pipeline:owned" in whole.changes) == ("-flto" in cflags and not cc)
 
     subprocess.run(build, shell=True, check=True)
     assert size("program") == whole.baseline.value
@@ -232,16 +234,41 @@ def test_an_option_of_the_user_s_is_not_overridden_at_the_link(project, clang):
     assert not [each for each in whole.changes if "frame-pointer" in each or "disable-lsr" in each]
 
 
+def test_with_no_search_deploy_gives_what_the_launcher_does_and_a_search_goes_on_from_it(project, clang, tmp_path):
+    (alone,) = deploy(make(clang, LTO, LLD), evals=0).programs
+    subprocess.run(make(f"{LAUNCHER} {clang}", LTO, LLD), shell=True, env=os.environ | {"SUPERSONIC_AUTO": "size"})
+    assert (alone.value, alone.changes[:3]) == (size("program"), ("pipeline:owned", "plans:3", ""))
+    (searched,) = deploy(make(clang, LTO, LLD), "../searched", evals=12).programs
+    recipe = json.loads((tmp_path / "searched" / searched.artifacts["recipes"]).read_text())["links"]["program"]
+    assert searched.value < alone.value
+    assert "plans:3" not in recipe["edits"]
+
+
+def test_a_gcc_result_is_also_a_list_of_flags(project):
+    exported_build(".", make("gcc", "-O2 -flto", ""), "gcc:-Oz\ngcc:-fno-tree-pre", "program")
+    subprocess.run(make("gcc", f"-O2 -flto {Path('out/flags.txt').read_text().strip()}", ""), shell=True, check=True)
+    assert (
+        objects.read(Path("program").read_bytes()).loaded
+        == objects.read(Path("out/linked/program").read_bytes()).loaded
+    )
+
+
 @pytest.mark.slow
-def test_a_recipe_holds_only_edits_that_matter(project, clang, tmp_path):
-    needed, needless = "opt:frame-pointer=all", "opt:inline-max-stacksize=1000"
-    recipe = {"level": "", "edits": [needed, needless]}
-    for cflags, ldflags, table in (LTO, LLD, "links"), ("-Oz", "", "units"):
-        old = {"format": 2, "llvm": "", "links": {"program": recipe}, "units": {"one/part.c": recipe}}
-        (tmp_path / "old.json").write_text(json.dumps(old))
-        deploy(make(clang, cflags, ldflags), tmp_path / table, recipes=tmp_path / "old.json", method="random", evals=2)
-        found = json.loads(next((tmp_path / table).rglob("recipes.json")).read_text())[table]
-        assert [found[name]["edits"] for name in old[table]] == [[needed]]
+def test_an_interrupted_deploy_leaves_a_recipe_that_applies(project, clang, tmp_path):
+    build = make(clang, LTO, LLD)
+    slow_if_tuned = f'{build} && if [ -n "$SUPERSONIC_RECIPES" ]; then sleep 60; fi'
+    options = "--binary", "program", "--build", slow_if_tuned, "--out", tmp_path / "out"
+    command = [sys.executable, "-m", "supersonic", "deploy", "llvm", ".", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        said = list(itertools.takewhile(lambda line: "evaluation 2" not in line, process.stderr))
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert any("expect about" in each for each in said)
+    (whole,) = json.loads((tmp_path / "out/result.json").read_text())["programs"]
+    launcher, recipes = (tmp_path / "out" / whole["artifacts"][name] for name in ("launcher", "recipes"))
+    assert launched(clang, launcher, recipes, LTO, LLD, SUPERSONIC_STRICT="1").returncode == 0
+    assert (whole["check"], size("program")) == ("unchecked", whole["value"])
+    assert whole["value"] < whole["baseline"]["value"]
 
 
 @pytest.mark.parametrize(("ldflags", "tuned"), [("-s", True), ("-shared", True), ("-shared -nostdlib", False)])

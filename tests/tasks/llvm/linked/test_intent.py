@@ -86,7 +86,7 @@ def test_a_link_adds_frame_pointers_to_all_but_the_function_that_borrows_the_reg
     build = f"{clang} {LTO} -fno-inline-functions limbs.c main.c -o app"
     task, program, _ = opened("rbp", build)
     assert task.measure(program, Candidate("opt:frame-pointer=all")).ok
-    linked = task.loaded(program)._files("opt:frame-pointer=all")[0]
+    linked = task.loaded(program).files("opt:frame-pointer=all")[0]
     Path("app").write_bytes(linked.content)
     for name, has_frame in ("read_limbs", True), ("print_scaled", False):
         listing = subprocess.check_output(["objdump", "-d", f"--disassemble={name}", "app"], text=True)

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from supersonic.protocol import Choice, Observation
-from supersonic_tasks.common.binary import disassembly
 from supersonic_tasks.common.binary.promises import Code
+from supersonic_tasks.llvm.clang import features
 from supersonic_tasks.llvm.clang.module import CALL, OPCODE, Function, Module
+from supersonic_tasks.llvm.clang.sizes import by_function, site_key
 from supersonic_tasks.llvm.edits.actions import Actions
 from supersonic_tasks.llvm.edits.edit import INLINE, Edit
-from supersonic_tasks.llvm.units import features
-from supersonic_tasks.llvm.units.sizes import by_function, site_key
 
 MAX_GROWTH = 1500
 """A callee is not offered if its copies would add more instructions than this. No such callee has been a gain."""
@@ -51,18 +50,23 @@ def restricted(
     return reasons, callees
 
 
-def view(module: Module, allowed: Collection[str], baseline: Code) -> tuple[Observation, list[Choice]]:
+def view(
+    module: Module, allowed: Collection[str], baseline: Code, linked: bool = False
+) -> tuple[Observation, list[Choice]]:
     """Return the features of an optimised module, and its choices.
 
-    The text is left empty, which keeps the opened program's: embedding it again would cost more than an evaluation.
+    A `linked` module's owner keeps branch-free functions so, and finds out whether its link has `bcmp`. The text is
+    left empty, which keeps the opened program's: embedding it again would cost more than an evaluation.
     """
-    return Observation("", features.observe(module.text, baseline.file).features), _choices(module, allowed, baseline)
+    return Observation("", features.observe(module.text, baseline.file).features), _choices(
+        module, allowed, baseline, linked
+    )
 
 
-def _choices(module: Module, allowed: Collection[str], baseline: Code) -> list[Choice]:
+def _choices(module: Module, allowed: Collection[str], baseline: Code, linked: bool) -> list[Choice]:
     """Return the inlining choices that are left in an optimised module."""
     functions, calls, sizes = module.functions, _calls(module), by_function(baseline.file)
-    branch_free, has_bcmp = _branch_free(baseline), "bcmp" in baseline.file.needed
+    branch_free, has_bcmp = set() if linked else baseline.branch_free, linked or "bcmp" in baseline.file.needed
     total = max(sum(sizes.values()), 1)
     bytes_per_instruction = total / max(sum(each.instructions for each in functions.values()), 1)
     found = []
@@ -88,15 +92,6 @@ def _choices(module: Module, allowed: Collection[str], baseline: Code) -> list[C
         text = " ".join(OPCODE.findall(callee.body)[:TEXT_WORDS])
         found.append(Choice(INLINE, name, tuple(map(float, numbers)), text, tuple(map(site_key, (name, *callers)))))
     return found
-
-
-def _branch_free(baseline: Code) -> set[str]:
-    """Return the functions that have no branch, under all their names. A constructor often has two."""
-    symbols = (each for each in baseline.file.symbols if each.function)
-    places = {each.name: (each.section.offset, each.address) for each in symbols if each.section}
-    listed = {name for name, traits in baseline.traits.items() if disassembly.BRANCH not in traits}
-    free = {places.get(name) for name in listed}
-    return listed | {name for name, place in places.items() if place in free}
 
 
 def _calls(module: Module) -> dict[str, list[_Call]]:
