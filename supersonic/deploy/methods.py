@@ -20,7 +20,8 @@ Chooser = Callable[[Episode], int]
 
 REPEAT_RANDOMNESS = 0.3
 """The share of random steps in every walk after the first, which would otherwise retrace it."""
-FINISHING_SHARE = 1 / 3
+FINISHING_SHARE, FIRST_FINISHING = 1 / 3, 3
+"""A finishing action gets this share of a budget. Its first few steps gain most, and a small budget goes to them."""
 POPULATION = 8
 INITIAL_GENOME_LENGTH = 4
 MAX_DUPLICATES = 200
@@ -36,13 +37,16 @@ class Method:
     def run(self, problem: RealProblem, rng: np.random.Generator) -> None:
         whole, now = problem.budget, time.time()
         if problem.finishing:
-            evaluations = whole.evaluations * (1 - FINISHING_SHARE)
-            evaluations = math.ceil(evaluations) if math.isfinite(evaluations) else evaluations
+            evaluations = whole.evaluations
+            if 0 < evaluations < math.inf:
+                evaluations = max(evaluations - max(int(FINISHING_SHARE * evaluations), FIRST_FINISHING), 1)
             problem.budget = Budget(evaluations, now + (whole.deadline - now) * (1 - FINISHING_SHARE), whole.least)
         with contextlib.suppress(BudgetSpent):
             self.search(problem, rng)
         problem.budget = whole
         with contextlib.suppress(BudgetSpent):
+            if problem.finishing and problem.failed and not problem.measured:  # There is nothing to finish yet.
+                self.search(problem, rng)
             _finish(problem)
 
 

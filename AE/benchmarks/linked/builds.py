@@ -133,7 +133,10 @@ class Program:
         if self.target == "x86-64" and compiler == "gcc":
             return f"gcc {_GOLD}", f"g++ {_GOLD}", "gcc-ar", ""
         if self.target == "x86-64":
-            clang = f"{shlex.join([found.clang, *found.flags])} -Qunused-arguments {lld},--gc-sections"
+            # Through /lib, CMake misreads the paths of C++ headers, and so builds everything again each time.
+            clang = (
+                f"{shlex.join([found.clang, *found.flags])} --gcc-toolchain=/usr -Qunused-arguments {lld},--gc-sections"
+            )
             return clang, f"{clang} --driver-mode=g++", archiver, ""
         if self.target == "wasm":
             builtins = glob.glob("/usr/lib/llvm-*/lib/clang/*/lib/wasi/libclang_rt.builtins-wasm32.a")[0]

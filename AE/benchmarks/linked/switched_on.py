@@ -18,7 +18,7 @@ from supersonic_tasks.llvm.owned.plan import BY_LLVM, OwnedPlan
 LEVEL = "-Oz -flto"
 
 
-def measured(program: Program, tree: Path) -> dict[str, float]:
+def measured(program: Program, tree: Path, with_prior: bool) -> dict[str, float]:
     """The plain build and ours share one configuration, in which the launcher is a script that is then rewritten."""
     launcher, configured = tree.with_name("supersonic-cc"), tree.with_name("configured")
     exports, configure, build = program.steps("clang", LEVEL, str(launcher))
@@ -34,22 +34,23 @@ def measured(program: Program, tree: Path) -> dict[str, float]:
         shell(f"{exports} && {build}", tree, SUPERSONIC_AUTO="size", SUPERSONIC_STRICT="1"),
         program.file_in(tree),
     )
-    (tested := tree.with_name("tested")).write_bytes(after.content)
     shell(f"{exports} && {program.check}", tree)
-    if program.file_in(tree).content != tested.read_bytes():
+    if program.file_in(tree).content != after.content:
         raise SystemExit(f"the tests of {program.name} built it again, and so did not test ours")
-    (binary := (tree / program.binary).resolve()).unlink()
-    control = {binary.name: Recipe("-Oz", OwnedPlan(inliner=BY_LLVM).lines())}
-    (recipes := tree.with_name("prior.json")).write_text(Recipes(program.llvm, {}, control).text())
-    shell(f"{exports} && {build}", tree, SUPERSONIC_RECIPES=str(recipes))
-    found = {"before": before.size, "after": after.size, "prior": program.file_in(tree).size}
-    return found | {"code": before.code_size / after.code_size, "cost": seconds / plain_seconds}
+    found = {"before": before.size, "after": after.size, "code": before.code_size / after.code_size}
+    if with_prior:
+        (binary := (tree / program.binary).resolve()).unlink()
+        control = {binary.name: Recipe("-Oz", OwnedPlan(inliner=BY_LLVM).lines())}
+        (recipes := tree.with_name("prior.json")).write_text(Recipes(program.llvm, {}, control).text())
+        shell(f"{exports} && {build}", tree, SUPERSONIC_RECIPES=str(recipes))
+        found["prior"] = program.file_in(tree).size
+    return found | {"cost": seconds / plain_seconds}
 
 
 def main(out: Path, target: Target = "x86-64", llvm: str = f"{toolchain.PINNED},19.1.7", programs: str = "") -> None:
     def row(program: Program) -> dict[str, float]:
         folder = out.absolute() / target / program.name / program.llvm
-        return dict(kept(folder / "switched-on.json", measured, program, folder / "tree"))
+        return dict(kept(folder / "switched-on.json", measured, program, folder / "tree", program.llvm == versions[0]))
 
     versions = llvm.split(",")
     with ThreadPoolExecutor(2) as pool:

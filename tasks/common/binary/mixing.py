@@ -102,9 +102,10 @@ class Compilation:
                 return section
             target = (self.functions.get(to) or self.identities.get(to) or self.keys.get(to, to)) if to else symbol.name
             references.append((offset, kind, addend, symbol.value, target))
-        if self.followers[section] and any(self.targets[each] - {section} for each in self.followers[section]):
+        followers = [each for each in self.followers[section] if each in self.targets]
+        if any(self.targets[each] - {section} for each in followers):
             return section
-        described = [own.content[8:] for _, own in section.unwind] + [each.content for each in self.followers[section]]
+        described = [own.content[8:] for _, own in section.unwind] + [each.content for each in followers]
         return section.flags, section.alignment, section.entry_size, section.content, *references, *described
 
 

@@ -1,6 +1,7 @@
 """Runs a link of clang's, and then replaces its file by the owned pipeline's, if that is smaller."""
 
 import os
+import struct
 import subprocess
 import sys
 import tempfile
@@ -80,6 +81,8 @@ class OwnedLink:
             raise Unsupported(f"{error.filename or 'a file'} cannot be used: {error.strerror}") from None
         except (BadInput, Failed, MachineFault, ValueError) as error:
             raise Unsupported(str(error).splitlines()[0]) from None
+        except (LookupError, AssertionError, struct.error) as error:  # A fault of ours must not stop a build.
+            raise Unsupported(f"supersonic-cc cannot read what the tools made: {repr(error)[:200]}") from None
 
     def _run(self, recipe: Sequence[str], folder: Path) -> Digests:
         command, printed = linker.linker_of(self._link, self._tools.running(Passing()), folder)

@@ -102,7 +102,7 @@ class OwnedProgram:
         if plan.inliner == BY_LINK:
             promises, chosen = replace(promises, baseline=self._tools.code(self.linker.baseline)), [None, *chosen]
         for _ in range(MOST_HOLDS + 1):
-            mix, code, breaches = self._mixed(self.frozen(plan, held), held, chosen, promises)
+            mix, code, breaches = self._mixed(self.frozen(plan, held), chosen, promises)
             if (blamed := {name for each in breaches for name in each.functions}) <= held:
                 break
             held |= blamed
@@ -136,12 +136,12 @@ class OwnedProgram:
         return Frozen(bitcode, Module(self._tools.text(bitcode)))
 
     def _mixed(
-        self, frozen: Frozen, held: frozenset[str], chosen: Sequence[Plan | None], promises: Promises
+        self, frozen: Frozen, chosen: Sequence[Plan | None], promises: Promises
     ) -> tuple[Mix, Code, list[Breach]]:
-        """Mix the plans, and take from each function the versions that break a promise, while it has others."""
+        """Mix the plans. A function that breaks a promise tries its other versions, and last that of clang's passes."""
         module = frozen.module
         delicate = {name for name in module.functions if is_delicate(module, name)}
-        chosen = list(dict.fromkeys([(), *chosen] if (delicate or held) and None not in chosen else chosen))
+        chosen = list(dict.fromkeys([(), *chosen] if delicate and None not in chosen else chosen))
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             compilations = list(pool.map(functools.partial(self.compiled, frozen), chosen))
         allowed = {name.strip('"'): {0} for name in delicate | _tied_to_data(module)}
@@ -150,12 +150,14 @@ class OwnedProgram:
             mix = Mix(compilations, allowed, {each.strip('"').removeprefix("\\01") for each in kept})
             code = self._tools.code(objects.read(relocatable.write(mix.assembled())))
             breaches = list(_breaches(promises, code))
+            blamed = {name for each in breaches for name in each.functions} & mix.chosen.keys()
             others = {
                 name: {compilations.index(each.source) for each in mix.options[name] if each is not mix.chosen[name]}
-                for each in breaches
-                for name in each.functions
-                if name in mix.chosen
+                for name in blamed
             }
+            if not all(others.values()) and () not in chosen and None not in chosen:
+                others = {name: numbers or {len(chosen)} for name, numbers in others.items()}
+                chosen, compilations = [*chosen, ()], [*compilations, self.compiled(frozen, ())]
             if not any(others.values()):
                 return mix, code, breaches
             allowed |= {name: numbers for name, numbers in others.items() if numbers}
