@@ -87,6 +87,8 @@ def agreement(evaluator: Evaluator, programs: Sequence[Program], samples: int = 
             subject = evaluator.open(program)
             if subject.opened.parts:
                 subject = evaluator.open(subject.parts()[-1])
+            if subject.opened.export_seconds:  # That is a whole build, which no budget has room for.
+                return
             start = subject.opened.starts[0]
             fast = connection.measure(subject.program, start)
             if subject.program.part and description.timed:  # The export would build the whole, only to succeed.

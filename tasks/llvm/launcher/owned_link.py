@@ -20,6 +20,7 @@ from supersonic_tasks.llvm.edits.edit import Edit
 from supersonic_tasks.llvm.launcher import cache
 from supersonic_tasks.llvm.launcher.files import replace_file
 from supersonic_tasks.llvm.launcher.recipes import Digests
+from supersonic_tasks.llvm.launcher.variables import MEMO
 from supersonic_tasks.llvm.owned import linker, plan
 from supersonic_tasks.llvm.owned.program import OwnedProgram
 
@@ -90,7 +91,8 @@ class OwnedLink:
         self.linked = True
         print(printed + own.printed, end="", file=sys.stderr, flush=True)
         run = Limited(LEAST_SECONDS + sum(len(each.content) for each in own.inputs) // BYTES_PER_SECOND)
-        program = OwnedProgram(own, self._link.command[0], self._tools.running(run), self._edits, folder)
+        memo = Path(os.environ[MEMO]) if os.environ.get(MEMO) else None
+        program = OwnedProgram(own, self._link.command[0], self._tools.running(run), self._edits, folder, memo)
         chosen = plan.read(recipe, frozenset() if plan.inliner_in(recipe) else program.policy)
         try:
             built = program.build(chosen)

@@ -15,7 +15,7 @@ from supersonic.protocol import BadInput
 from supersonic_tasks.common import options
 from supersonic_tasks.common.binary import objects
 from supersonic_tasks.common.binary.objects import Object
-from supersonic_tasks.common.builds import commands, native, toolchain, trees
+from supersonic_tasks.common.builds import commands, native, sealed, toolchain, trees
 from supersonic_tasks.common.builds.commands import Unsupported
 from supersonic_tasks.common.builds.sealed import Snapshot
 from supersonic_tasks.common.builds.toolchain import Toolchain
@@ -23,7 +23,7 @@ from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.llvm.driver import links
 from supersonic_tasks.llvm.driver.links import Link
 from supersonic_tasks.llvm.launcher.recipes import Recipes
-from supersonic_tasks.llvm.launcher.variables import CARRY, local_epoch
+from supersonic_tasks.llvm.launcher.variables import CARRY, MEMO, local_epoch
 from supersonic_tasks.llvm.linked import breakdown, intercept
 from supersonic_tasks.llvm.projects.trial_build import TrialBuild
 from supersonic_tasks.llvm.units.compiler import Confined, still_clock
@@ -54,6 +54,7 @@ class Builder:
 
     def __init__(self, root: Path, commands: Commands, tools: Toolchain) -> None:
         self.commands, self.tools, self.snapshot = commands, tools, Snapshot(root)
+        self.memo = sealed.scratch(self)
         self.date = local_epoch()
         """The time that `__DATE__` and `__TIME__` have in the builds whose files the user gets."""
 
@@ -97,6 +98,7 @@ class Build(TrialBuild):
         self.variables |= {
             intercept.PYTHON: sys.executable,
             CARRY: "" if recipes or flags or final else "1",
+            MEMO: str(builder.memo),
             intercept.CALLS: str(log),
             intercept.FLAGS: json.dumps([*moved, *flags]),
             "LD_PRELOAD": " ".join(filter(None, [str(shim), os.environ.get("LD_PRELOAD")])),

@@ -21,9 +21,9 @@ from supersonic_tasks.llvm.linked.owned_search import OwnedSearch, client_for
 from supersonic_tasks.llvm.linked.whole_program import WholeProgram
 from supersonic_tasks.llvm.owned import linker
 from supersonic_tasks.llvm.owned import plan as owned
-from supersonic_tasks.llvm.owned.program import OwnedProgram
+from supersonic_tasks.llvm.owned.program import FRAMES, OwnedProgram
 
-LINKS_PER_EVALUATION, LINKS_PER_EXPORT = 3, 9
+LINKS_PER_EVALUATION, LINKS_PER_EXPORT = 3, 5
 """About how many of the user's own links these take, for the estimate of a deploy's time."""
 
 
@@ -48,14 +48,14 @@ class OwnedFile(WholeProgram):
         tools, began = compiler.tools(built.run), time.monotonic()
         linker.require_ld_lld(link, tools)
         with built.lock:
-            words = *linker.linker_of(link, tools, folder)[0].with_symbols().command, "--mllvm=-stack-size-section"
+            words = *linker.linker_of(link, tools, folder)[0].with_symbols().command, f"--mllvm={FRAMES}"
             own = linker.Linker(Link(words, link.directory, words, ()), tools, folder)
         self._link_seconds = time.monotonic() - began
         if own.own.loaded != self._own[0].loaded:
             raise Unsupported("linking it again does not give the same file")
         seconds = 2 * compiler.seconds * (1 + sum(len(each.content) for each in own.inputs) // 200_000)
         tools = tools.running(built.run.within(Limits(seconds, 1 << 46)))
-        self._program = OwnedProgram(own, link.command[0], tools, compiler.actions.edits, folder)
+        self._program = OwnedProgram(own, link.command[0], tools, compiler.actions.edits, folder, outputs.builder.memo)
         self._search = OwnedSearch(self._program)
         content = repr([self._search.digest, link.command]).replace(str(built.copy.seen), "")
         self.digest, self.observation = hashlib.sha256(content.encode()).hexdigest(), self._search.observation

@@ -1,6 +1,9 @@
 """Compiles a whole program: inlines, compiles under several plans, mixes their functions, checks and links."""
 
+import contextlib
 import functools
+import hashlib
+import itertools
 import os
 import re
 import tempfile
@@ -25,6 +28,10 @@ from supersonic_tasks.llvm.owned.inlining import Decisions, Frozen, Inliner, is_
 from supersonic_tasks.llvm.owned.linker import Linker
 from supersonic_tasks.llvm.owned.plan import BY_LINK, BY_LLVM, MOST_PLANS, OwnedPlan
 
+FRAMES = "-stack-size-section"
+"""With this option of LLVM's, a deploy has the size of each stack frame written down."""
+MOST_VERSIONS = 3
+"""A function that has broken a promise in so many versions is next compiled by clang's own passes."""
 MOST_HOLDS = 2
 """Inlining is done again at most this often, with the functions held that broke a promise under every plan."""
 CACHED_COMPILATIONS = MOST_PLANS + 3
@@ -47,7 +54,17 @@ class Built:
 class OwnedProgram:
     """Creating one, and each of its methods, raises `Unsupported` or `Failed` if the user must keep their own file."""
 
-    def __init__(self, linker: Linker, clang: str, tools: Tools, edits: Mapping[str, Edit], folder: Path) -> None:
+    def __init__(
+        self,
+        linker: Linker,
+        clang: str,
+        tools: Tools,
+        edits: Mapping[str, Edit],
+        folder: Path,
+        memo: Path | None = None,
+    ) -> None:
+        """A deploy leaves its compilations in the folder `memo`, so that its last build need not repeat them."""
+        self._memo = memo
         self.linker, self._tools, self._edits, self._folder = linker, tools, edits, folder
         linker.running(tools)
         carried = source.cargoes(linker)
@@ -117,6 +134,8 @@ class OwnedProgram:
 
     def _linked(self, mix: Mix, made: Object, held: frozenset[str]) -> Built:
         whole = layout.ordered(mix.assembled())
+        if FRAMES not in self.linker.llvm_options:
+            whole = replace(whole, sections=[each for each in whole.sections if each.name != ".stack_sizes"])
         if self._shares_unwind:
             dead = {each.name for each in made.symbols if not each.local} - self._alive
             whole = unwind.shared(whole, dead, folding=bool(self.linker.link.option("--?icf=(all|safe).*")))
@@ -146,7 +165,7 @@ class OwnedProgram:
             compilations = list(pool.map(functools.partial(self.compiled, frozen), chosen))
         allowed = {name.strip('"'): {0} for name in delicate | _tied_to_data(module)}
         kept = re.findall(rf"@({NAME})", "".join(re.findall(r"^@llvm\.(?:compiler\.)?used = .*", module.text, re.M)))
-        while True:
+        for attempt in itertools.count(1):
             mix = Mix(compilations, allowed, {each.strip('"').removeprefix("\\01") for each in kept})
             code = self._tools.code(objects.read(relocatable.write(mix.assembled())))
             breaches = list(_breaches(promises, code))
@@ -155,16 +174,26 @@ class OwnedProgram:
                 name: {compilations.index(each.source) for each in mix.options[name] if each is not mix.chosen[name]}
                 for name in blamed
             }
-            if not all(others.values()) and () not in chosen and None not in chosen:
-                others = {name: numbers or {len(chosen)} for name, numbers in others.items()}
+            plain = next((at for at, each in enumerate(chosen) if not each), len(chosen))
+            for name in (name for name, numbers in others.items() if not numbers or attempt >= MOST_VERSIONS):
+                others[name] = set() if allowed.get(name) == {plain} else {plain}
+            if {len(chosen)} in others.values():
                 chosen, compilations = [*chosen, ()], [*compilations, self.compiled(frozen, ())]
             if not any(others.values()):
-                return mix, code, breaches
+                break
             allowed |= {name: numbers for name, numbers in others.items() if numbers}
+        return mix, code, breaches
 
     def _compiled(self, frozen: Frozen, plan: Plan | None) -> Compilation:
         """Compile a module under a plan. With None it has no more passes."""
         settings, run = passes.of_plan(plan or (), self._pipeline), self._tools.run
+        generator = *self.linker.generator_options, *settings.codegen, "-disable-verify"
+        asked = repr(
+            (self._tools.version, plan and settings, plan is None, [each for each in generator if each != FRAMES])
+        )
+        known = self._memo and self._memo / hashlib.sha256(asked.encode() + frozen.bitcode).hexdigest()
+        if known and known.exists():
+            return Compilation(known.read_bytes(), self._shares_unwind)
         with tempfile.TemporaryDirectory(dir=self._folder) as folder:
             module, output = Path(folder, "module.bc"), Path(folder, "module.o")
             module.write_bytes(frozen.bitcode)
@@ -173,10 +202,13 @@ class OwnedProgram:
                 steps = f"-passes=forceattrs,{settings.passes}"
                 run.printed([self._tools.opt, *options, steps, "module.bc", "-o", "planned.bc"], folder)
                 module = module.with_name("planned.bc")
-            options = *self.linker.generator_options, *settings.codegen, "-disable-verify"
             # It runs in the link's folder, since inline assembly may name files.
-            run.printed([self._llc, *options, str(module), "-o", str(output)], self.linker.link.directory)
-            return Compilation(output.read_bytes(), self._shares_unwind)
+            run.printed([self._llc, *generator, str(module), "-o", str(output)], self.linker.link.directory)
+            content = output.read_bytes()
+            if known and FRAMES in generator:
+                with contextlib.suppress(OSError):
+                    output.rename(known)
+        return Compilation(content, self._shares_unwind)
 
 
 def _breaches(promises: Promises, code: Code) -> Iterator[Breach]:
