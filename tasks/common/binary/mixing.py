@@ -80,6 +80,30 @@ class Compilation:
             waiting += (each for each in new if each in self.keys)
         return found
 
+    @functools.cached_property
+    def strings(self) -> set[tuple[bytes, int]]:
+        """Its string literals, each with its alignment."""
+        tables = (each for each in self.keys if each.flags & relocatable.STRINGS)
+        return {(text, each.alignment) for each in tables for text in each.content.split(b"\0")}
+
+    def users_of_other_strings(self, first: "Compilation") -> set[Section]:
+        """Return the functions that use a literal which the first compilation aligns otherwise.
+
+        The linker would not merge the two, and a program may compare a literal's address with itself.
+        """
+        texts = {text for text, _ in first.strings}
+        if not (moved := {each for each in self.strings - first.strings if each[0] in texts and each[0]}):
+            return set()
+        direct = {
+            section
+            for section in self.targets
+            for _, _, symbol, addend in section.relocations
+            if (table := symbol.section) and table.flags & relocatable.STRINGS
+            if (start := addend if symbol.kind == relocatable.SECTION_SYMBOL else symbol.value) >= 0
+            if (table.content[start : table.content.find(b"\0", start)], table.alignment) in moved
+        }
+        return {each for each in self.functions if each in direct or direct & self.reached(each) & self.keys.keys()}
+
     def cost(self, section: Section) -> int:
         """Estimate what a section adds to the linked file. The linker merges equal strings and constants."""
         if section.flags & relocatable.MERGE:
@@ -106,7 +130,8 @@ class Compilation:
         if any(self.targets[each] - {section} for each in followers):
             return section
         described = [own.content[8:] for _, own in section.unwind] + [each.content for each in followers]
-        return section.flags, section.alignment, section.entry_size, section.content, *references, *described
+        merged = section.alignment if section.flags & relocatable.MERGE else 0
+        return section.flags, merged, section.entry_size, section.content, *references, *described
 
 
 def _is_addressable(section: Section, named: Sequence[tuple[str, int]]) -> bool:
@@ -123,13 +148,14 @@ class Mix:
         """`kept` are the local symbols that must stay though nothing refers to them."""
         self._first, self._compilations, self._kept = compilations[0], compilations, kept
         self._shared = {identity: each for each, identity in self._first.identities.items()}
+        unusable = set[Section]().union(*(each.users_of_other_strings(self._first) for each in compilations[1:]))
         self.options = {
             name: [
                 version
                 for number, each in enumerate(compilations)
                 if all(number in allowed.get(symbol.name, (number,)) for symbol in first.section.symbols)
                 if (version := each.versions.get(name))
-                if version.shared <= self._shared.keys()
+                if version.shared <= self._shared.keys() and version.section not in unusable
             ]
             or [first]
             for name, first in self._first.versions.items()

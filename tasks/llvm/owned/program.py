@@ -213,11 +213,24 @@ class OwnedProgram:
 
 def _breaches(promises: Promises, code: Code) -> Iterator[Breach]:
     yield from promises.breaches(code)
+    before, after = _named_sections(promises.baseline.file), _named_sections(code.file)
+    if [each for each in before if each in after] != [each for each in after if each in before]:
+        yield Breach("the things in its named sections would be in another order")
     if lost := code.file.lost_hardening(promises.baseline.file):
         names = set(lost.replace(",", "").split())
         yield Breach(
             lost, [name for name, each in promises.baseline.functions.items() if names & each.references.keys()]
         )
+
+
+def _named_sections(file: Object) -> dict[tuple[str, str], None]:
+    """List in order what the source put in sections of its choice, such as the rows of a table of drivers."""
+    placed = (
+        (each.section.name, each.section.offset, each.address, each.name.partition(".")[0])
+        for each in file.symbols
+        if each.section and each.size and not re.match(r"\.[lst]?(text|rodata|data|bss)(\.|$)", each.section.name)
+    )
+    return dict.fromkeys((section, name) for section, _, _, name in sorted(placed))
 
 
 def _tied_to_data(module: Module) -> set[str]:
