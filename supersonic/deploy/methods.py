@@ -35,24 +35,31 @@ class Method:
     search: Callable[[RealProblem, np.random.Generator], None]
 
     def run(self, problem: RealProblem, rng: np.random.Generator) -> None:
-        whole, now = problem.budget, time.time()
-        if problem.finishing:
-            evaluations = whole.evaluations
-            if 0 < evaluations < math.inf:
-                evaluations = max(evaluations - max(int(FINISHING_SHARE * evaluations), FIRST_FINISHING), 1)
-            problem.budget = Budget(evaluations, now + (whole.deadline - now) * (1 - FINISHING_SHARE), whole.least)
+        if not problem.finishing:
+            with contextlib.suppress(BudgetSpent):
+                self.search(problem, rng)
+            return
+        whole = problem.budget
+        problem.budget = _before_finishing(whole)
         with contextlib.suppress(BudgetSpent):
             self.search(problem, rng)
         problem.budget = whole
         with contextlib.suppress(BudgetSpent):
-            if problem.finishing and problem.failed and not problem.measured:  # There is nothing to finish yet.
+            if problem.failed and not problem.measured:  # There is nothing to finish yet.
                 self.search(problem, rng)
             _finish(problem)
 
 
+def _before_finishing(whole: Budget) -> Budget:
+    evaluations, now = whole.evaluations, time.time()
+    if 0 < evaluations < math.inf:
+        evaluations = max(evaluations - max(int(FINISHING_SHARE * evaluations), FIRST_FINISHING), 1)
+    return Budget(evaluations, now + (whole.deadline - now) * (1 - FINISHING_SHARE), whole.least)
+
+
 def _finish(problem: RealProblem) -> None:
-    """Take the action set's finishing action, if it has one, for as long as that changes the best candidate."""
-    if not (problem.finishing and problem.measured):
+    """Take the action set's finishing action for as long as that changes the best candidate."""
+    if not problem.measured:
         return
     place = max(problem.measured.values(), key=lambda each: each[0].ratio)[1]
     while (after := problem.move(place, (problem.finishing, ""))).candidate != place.candidate:

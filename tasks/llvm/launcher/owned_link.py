@@ -49,6 +49,8 @@ class Limited(Runner):
         if (outcome := done.outcome()) in ("crash", "timeout", "memory"):
             what = {"crash": "crashes", "timeout": "takes too long", "memory": "runs out of memory"}[outcome]
             raise Failed(outcome, f"{os.path.basename(command[0])} {what}")
+        if done.status and not (done.stdout or done.stderr):  # What it prints goes to a temporary file too.
+            raise Failed("crash", f"{os.path.basename(command[0])} fails with no message, as it does on a full disk")
         return Finished(done.status, b"", done.stdout + done.stderr)
 
 

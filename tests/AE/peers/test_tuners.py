@@ -14,6 +14,8 @@ PARAMETERS = {"a/size": Parameter((1, 2, 4, 8), ordered=True), "kind": Parameter
 class Recorder:
     """A problem whose one best plan is `8z1`, and in which `y` fails."""
 
+    finishing = ""
+
     left = 200
 
     def __init__(self):

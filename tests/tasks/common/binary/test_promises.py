@@ -92,11 +92,11 @@ CASES = {
 }
 
 
-@pytest.fixture
 def reasons(good, bad):
     return [each.reason for each in promises.Promises(good, contracts=True).breaches(bad)]
 
 
+@pytest.fixture
 def code(tmp_path):
     def build(text, compiler, objdump=None):
         (tmp_path / "p.c").write_text(PRELUDE + text)

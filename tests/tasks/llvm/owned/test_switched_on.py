@@ -227,6 +227,38 @@ def test_firmware_gets_smaller_and_computes_the_same(target, start, emulator):
     assert 0 < subprocess.run([emulator, "ours"]).returncode == subprocess.run([emulator, "plain"]).returncode < 100
 
 
+@pytest.mark.parametrize(
+    ("case", "build"),
+    [
+        ("kept", "$CC $LTO -O0 -c legacy.c && $CC $LTO main.c legacy.o $MORE -o app"),
+        ("no-builtin", "$CC $LTO -fno-builtin -c b*.c; $CC $LTO [mt]*.c *.o -Wl,--wrap=memset,-u,memset $MORE -o app"),
+        ("rbp", "$CC $LTO *.c $MORE -o app"),
+        ("recursion", "$CC $LTO *.c $MORE -o app"),
+        ("wrap", "$CC $LTO *.c -Wl,--gc-sections,--wrap=to_millivolts $MORE -o app"),
+        ("wrap", "$CC $LTO -fstack-protector-all -fcf-protection -D_FORTIFY_SOURCE=2 -w *.c $MORE -o app"),
+    ],
+)
+def test_inputs_that_once_gave_wrong_code_behave_as_without_it(case, build):
+    shutil.copytree(HERE / "faults" / case, "case")
+    more = "-w -I../include ../src/*.c -Wl,-u,evaluate,-u,spell,--unresolved-symbols=ignore-all"
+    sh(f"cd case && {build} && mv app ../plain", launcher="", MORE=more)
+    sh(f"cd case && {build} && mv app ../ours", MORE=more)
+    assert read("ours").size < read("plain").size
+    assert sh("./ours || echo $?") == sh("./plain || echo $?")
+
+
+def test_a_table_in_a_named_section_keeps_its_order():
+    rows = "".join(f'__attribute__((used, section("rows"))) static const char row{n} = {n};\n' for n in (3, 1, 2))
+    Path("table.c").write_text(
+        f"#include <stdio.h>\n{rows}extern const char __start_rows[], __stop_rows[];\n"
+        "__attribute__((constructor)) static void show(void) {\n"
+        '    for (const char *each = __start_rows; each < __stop_rows; each++) printf("%d ", *each);\n'
+        "    for (int i = 0; i < 3; i++) if (i > 5) fwrite(&row2, 1, 1, stdout);\n}\n"
+    )
+    sh(f"$PLAIN $LTO table.c {SOURCES} -o plain && $CC $LTO table.c {SOURCES} -o ours")
+    assert_smaller_and_alike("ours")
+
+
 def test_a_function_keeps_its_promise_and_the_rest_keep_their_gain():
     """`steady` has no branch only once `clamp` is inlined. Of two functions called `pick`, one has none."""
     Path("pick.c").write_text(
@@ -255,6 +287,7 @@ def test_a_function_keeps_its_promise_and_the_rest_keep_their_gain():
     [
         ('make CC="$CC" CFLAGS="-Oz -fuse-ld=lld -Qunused-arguments"', "add -flto"),
         ('make CC="$CC" CFLAGS="$LTO -O2"', "add -Oz"),
+        ('make CC="$CC" CFLAGS="$LTO -Wl,-M"', "with -Map"),
         ('make CC="$CC" CFLAGS="-Oz -fuse-ld=bfd -Qunused-arguments"', "-fuse-ld=lld"),
         (f'make CC="{LAUNCHER} gcc" CFLAGS="-Os -flto"', "build with clang"),
         (
@@ -284,6 +317,7 @@ def test_an_unknown_processor_is_named():
         ("kill -SEGV $$", "llc crashes"),
         ("kill -XCPU $$", "llc takes too long"),
         ("echo 'error: No space left on device' >&2; exit 1", "No space left on device"),
+        ("exit 1", "llc fails with no message"),
         ("", "no `llc`"),
     ],
 )

@@ -103,9 +103,7 @@ def test_a_moved_checkout_builds_the_reported_objects(project, clang, tmp_path, 
 def test_the_unit_that_fails_the_check_falls_back(project):
     task = LlvmTask({"check": "make test && ! objdump -d src/deep.o | grep -q %rsp,%rbp"})
     program, frame = Program("compile_commands.json", "compile_commands.json"), "opt:frame-pointer=all"
-    exported = task.export(
-        program, Candidate(json.dumps(dict.fromkeys(UNITS, f"opt:inline-max-stacksize=1000\n{frame}")))
-    )
+    exported = task.export(program, Candidate(json.dumps(dict.fromkeys(UNITS, frame))))
     assert list(exported.refused) == ["src/deep.c"]
     units = json.loads(exported.artifacts[0].content)["units"]
     assert [units[each]["edits"] for each in UNITS] == [[frame], [], [frame]]
