@@ -21,7 +21,7 @@ from supersonic_tasks.common.process.execution import Limits
 
 BATCH = 10
 EMULATORS = {"x86-64": [], "cortex-m": ["qemu-arm"], "risc-v": ["qemu-riscv32"]}
-VERDICTS = ("same", "differs", "in a link that was kept as it was", "does not end at -O0")
+VERDICTS = ("same", "differs", "in a link that was kept as it was", "does not end at -O0", "plain LTO fails too")
 
 
 def batch(number: int, target: str, llvm: str) -> dict[str, int]:
@@ -37,16 +37,21 @@ def batch(number: int, target: str, llvm: str) -> dict[str, int]:
         shell(f"supersonic-cc {build} -Oz -flto -o ours 2> warnings", tree, SUPERSONIC_AUTO="size")
         if warnings := (tree / "warnings").read_text():
             print(f"batch {number}: {warnings}", end="", file=sys.stderr)
+
+        def output(program: str, letter: str) -> bytes:
+            return execution.run([*EMULATORS[target], program, letter], Limits(9, 1 << 46), tree).stdout
+
         counts = Counter[str]()
         for letter in "abcdefghij":
             plain = execution.run(["timeout", "0.3", *EMULATORS[target], "./plain", letter], Limits(9, 1 << 46), tree)
             if plain.status:  # An optimiser may delete a loop that never ends, so only -O0 shows it.
                 counts[VERDICTS[3]] += 1
-            elif execution.run([*EMULATORS[target], "./ours", letter], Limits(9, 1 << 46), tree).stdout != plain.stdout:
-                counts[VERDICTS[1]] += 1
-                print(f"batch {number}, program {letter} differs", file=sys.stderr)
-            else:
+            elif output("./ours", letter) == plain.stdout:
                 counts[VERDICTS[2 if warnings else 0]] += 1
+            else:  # Some take the address of a packed member, which Arm's wider loads fault on.
+                shell(f"{build} -Oz -flto -o stock", tree)
+                counts[VERDICTS[1 if output("./stock", letter) == plain.stdout else 4]] += 1
+                print(f"batch {number}, program {letter} differs from -O0", file=sys.stderr)
     return counts
 
 
