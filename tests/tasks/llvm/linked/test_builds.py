@@ -377,7 +377,8 @@ def test_cmake_is_followed_and_takes_the_launcher(project, clang, tmp_path):
     (whole,) = deploy(build, binary="b/program", evals=1).programs
     launcher, recipes = (str(tmp_path / "out" / whole.artifacts[name]) for name in ("launcher", "recipes"))
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    variables = {"SUPERSONIC_RECIPES": recipes, "CMAKE_C_LINKER_LAUNCHER": launcher, "PATH": path}
+    variables = {"SUPERSONIC_RECIPES": recipes, "PATH": path}
+    variables |= {"CMAKE_C_COMPILER_LAUNCHER": launcher, "CMAKE_C_LINKER_LAUNCHER": launcher}
     subprocess.run(build, shell=True, env=os.environ | variables, check=True)
     assert size("b/program") == whole.value < whole.baseline.value
 
