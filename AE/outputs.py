@@ -17,6 +17,7 @@ COMMANDS = {
     "switched-on-risc-v": "linked.switched_on runs/linked --target risc-v",
     "switched-on-csmith": "linked.csmith runs/csmith",
     "linked": "linked runs/linked",
+    "linked-19": "linked runs/linked --llvm 19.1.7",
     "cortex-m": "linked runs/linked --target cortex-m",
     "cortex-m-gcc": "linked runs/linked --target cortex-m --compiler gcc",
     "risc-v": "linked runs/linked --target risc-v",
