@@ -48,7 +48,6 @@ class Built:
     object: Object
     sizes: Mapping[str, float]
     """The bytes of each function."""
-    held: frozenset[str]
 
 
 class OwnedProgram:
@@ -110,7 +109,7 @@ class OwnedProgram:
         mix = Mix(
             [self.compiled(frozen, self.plan(each)) for each in shipped.plans(self.processor)[: plan.plans]], {}, ()
         )
-        return self._linked(mix, self.baseline.file, frozenset())
+        return self._linked(mix, self.baseline.file)
 
     def build(self, plan: OwnedPlan) -> Built:
         """Link the smallest versions of the functions that keep their promises."""
@@ -125,21 +124,21 @@ class OwnedProgram:
             held |= blamed
         if breaches:
             raise Unsupported(breaches[0].reason)
-        built = self._linked(mix, code.file, held)
+        built = self._linked(mix, code.file)
         if difference := code.file.difference(self.baseline.file, self.linker.resolved(built.file, built.map)):
             raise Unsupported(difference)
         if built.file.relocations - self.linker.own.relocations or built.file.properties != self.linker.own.properties:
             raise Unsupported("it would need other relocations or protections from its loader")
         return built
 
-    def _linked(self, mix: Mix, made: Object, held: frozenset[str]) -> Built:
+    def _linked(self, mix: Mix, made: Object) -> Built:
         whole = layout.ordered(mix.assembled())
         if FRAMES not in self.linker.llvm_options:
             whole = replace(whole, sections=[each for each in whole.sections if each.name != ".stack_sizes"])
         if self._shares_unwind:
             dead = {each.name for each in made.symbols if not each.local} - self._alive
             whole = unwind.shared(whole, dead, folding=bool(self.linker.link.option("--?icf=(all|safe).*")))
-        return Built(*self.linker.linked(relocatable.write(whole)), made, mix.sizes(), held)
+        return Built(*self.linker.linked(relocatable.write(whole)), made, mix.sizes())
 
     @functools.cached_property
     def _alive(self) -> set[str]:
