@@ -1,6 +1,7 @@
 """A service that is reached by address: late, started again, busy, stopped or silent."""
 
 import contextlib
+import os
 import signal
 import socket
 import subprocess
@@ -63,6 +64,7 @@ def test_a_long_call_is_waited_for_and_a_stopped_service_is_not(flags):
         assert not connection.take_unjudged()
         process.send_signal(signal.SIGSTOP)
         try:
+            os.waitpid(process.pid, os.WUNTRACED)  # Until all its threads have stopped, one of them may still answer.
             with pytest.raises(MachineFault, match=f"has not answered for 1 s.*{watchdog.SILENCE}"):
                 connection.describe()
         finally:
