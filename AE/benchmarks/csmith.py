@@ -71,7 +71,7 @@ def llvm(objective: str, level: str) -> Family:
 
 
 def gcc(objective: str, level: str) -> Family:
-    table = flag_actions.Actions(compiler.offer(compiler.find("gcc", ""), objective, ()), ())
+    table = flag_actions.Actions(compiler.offer(compiler.find("gcc", ""), objective, ()), (), "gcc")
 
     def draw(rng: random.Random) -> list[str]:
         plan = level

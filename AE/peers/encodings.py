@@ -6,10 +6,11 @@ from typing import Any
 
 from AE.peers import engine
 from AE.peers.space import Parameter, Space
-from supersonic.environment.evaluator import Subject
+from supersonic.environment.episode import options_at
+from supersonic.environment.evaluator import Evaluator, Subject
+from supersonic.environment.problem import Budget, RealProblem
 from supersonic_tasks.common.builds import toolchain
-from supersonic_tasks.flags.service import FlagsTask
-from supersonic_tasks.flags.table import knob
+from supersonic_tasks.flags.table import LTO, PROFILE, knob
 from supersonic_tasks.halide.service import HalideTask
 from supersonic_tasks.halide.space import choices
 from supersonic_tasks.llvm.edits import catalogue
@@ -17,12 +18,10 @@ from supersonic_tasks.tvm.metaschedule import decisions, tiles
 from supersonic_tasks.tvm.programs.workload import Workload
 from supersonic_tasks.tvm.service import TvmTask
 
-Settings = Mapping[str, str]
 
-
-def llvm(subject: Subject, settings: Settings) -> Space:
+def llvm(subject: Subject, evaluator: Evaluator) -> Space:
     """A parameter for each pass or option: its default, or one of its edits."""
-    knobs: dict[str, list[str]] = {}
+    settings, knobs = evaluator.connection.spec.settings, dict[str, list[str]]()
     for edit in catalogue.edits(toolchain.find(settings.get("clang", "")), settings.get("objective", "size")):
         if edit.knob:
             knobs.setdefault(edit.knob, [""]).append(edit.name)
@@ -30,26 +29,28 @@ def llvm(subject: Subject, settings: Settings) -> Space:
     return Space.of_plans(parameters, [{}], lambda chosen: "\n".join(sorted(filter(None, chosen.values()))))
 
 
-def flags(subject: Subject, settings: Settings) -> Space:
-    """The level, a parameter for each flag with its forms and values, and one for each bundle."""
-    task, (start,) = FlagsTask(settings), subject.opened.starts
-    knobs: dict[str, list[str]] = {}
-    for action in task.describe().action_sets[0].actions:
-        kind, _, name = action.partition(":")
-        if name:
-            knobs.setdefault({"level": kind, "switch": knob(name)}.get(kind, action), [""]).append(action)
+def flags(subject: Subject, evaluator: Evaluator) -> Space:
+    """A parameter for each flag, bundle and hot unit's setting that the first start offers. LTO and PGO stay on."""
+    problem = RealProblem(evaluator, subject, evaluator.description.action_sets[0], Budget())
+    start, knobs = problem.start(), dict[str, list[Any]]()
+    for choice in options_at(start, problem.actions):
+        kind, _, name = choice.action.partition(":")
+        if name not in ("", LTO, PROFILE):
+            title = {"level": kind, "switch": knob(name)}.get(kind, choice.action)
+            knobs.setdefault(f"{title} {choice.site}", [None]).append(choice.key)
 
     def plan(chosen: Mapping[str, Any]) -> str:
-        apply = functools.partial(task.apply, subject.program)
-        return functools.reduce(apply, filter(None, chosen.values()), start).plan
+        return problem.move(start, *filter(None, chosen.values())).candidate.plan
 
-    task.open(subject.program)  # Now, so that it is not on the clock.
     return Space.of_plans({name: Parameter(values) for name, values in knobs.items()}, [{}], plan)
 
 
-def halide(subject: Subject, settings: Settings) -> Space:
+def halide(subject: Subject, evaluator: Evaluator) -> Space:
     """One of the task's starts, the choices for the whole pipeline, and where each of the task's sites is computed."""
-    space, starts = HalideTask(settings).job(subject.program).space, [each.plan for each in subject.opened.starts]
+    space, starts = (
+        HalideTask(evaluator.connection.spec.settings).job(subject.program).space,
+        [each.plan for each in subject.opened.starts],
+    )
     knobs: dict[tuple[str, str], list[str]] = {}
     for action, edit in choices.EDITS.items():
         for site in [""] if action.startswith(choices.ALL) else space.sites if "place" in edit else []:
@@ -66,9 +67,9 @@ def halide(subject: Subject, settings: Settings) -> Space:
     )
 
 
-def tvm(subject: Subject, settings: Settings) -> Space:
+def tvm(subject: Subject, evaluator: Evaluator) -> Space:
     """The sketch, each factor of each loop but the outermost, the unrolling and the locations."""
-    operator = TvmTask(settings).operator(subject.program)
+    operator = TvmTask(evaluator.connection.spec.settings).operator(subject.program)
     assert isinstance(operator, Workload)
     sketches = operator.space.sketches
     starts = [decisions.Plan.parse(each.plan) for each in subject.opened.starts]
@@ -103,10 +104,10 @@ def tvm(subject: Subject, settings: Settings) -> Space:
     return Space.of_plans(varied, list(map(flat, starts)), lambda chosen: plan(fixed | dict(chosen)))
 
 
-ENCODINGS: Mapping[str, Callable[[Subject, Settings], Space]] = {
+ENCODINGS: Mapping[str, Callable[[Subject, Evaluator], Space]] = {
     "llvm": llvm,
     "flags": flags,
     "halide": halide,
     "tvm": tvm,
-    "stoke": lambda subject, settings: engine.SPACE,
+    "stoke": lambda subject, evaluator: engine.SPACE,
 }

@@ -63,7 +63,7 @@ class Cell:
             if own and not subject.digests.isdisjoint(own.training):
                 seen = self.program.name
                 raise BadInput(f"the client was trained or selected on {seen}, so it cannot be tested on it")
-            method, actions = (own.method, own.action_set) if own else (self.peer(subject), None)
+            method, actions = (own.method, own.action_set) if own else (self.peer(subject, evaluator), None)
             done = search(evaluator, subject, method, self.study.evaluations, self.study.seconds, self.seed, actions)
             problem, times = done.problem, done.times
             found, paired = optimise.found_by(problem), self.study.task == "tvm" and not subject.opened.parts
@@ -104,7 +104,7 @@ class Cell:
                 return start_scale.over_the_start(record, evaluator, subject, best, times[1:])
             return record
 
-    def peer(self, subject: Subject) -> Method:
+    def peer(self, subject: Subject, evaluator: Evaluator) -> Method:
         """Whatever it imports or reads, it does here, before its clock starts."""
         if self.method in AUTOSCHEDULERS:  # Every export times them.
             return Method(lambda problem, rng: None)
@@ -113,7 +113,7 @@ class Cell:
         peer = import_module(f"AE.peers.{self.method.lower()}")
         if self.method == "MetaSchedule":
             return peer.method(subject, self.study.options)
-        return peer.method(ENCODINGS[self.study.task](subject, self.study.options))
+        return peer.method(ENCODINGS[self.study.task](subject, evaluator))
 
     def _facts(self) -> dict[str, object]:
         packages = {name: metadata.version(name) for name in PACKAGES.get(self.method, ())}

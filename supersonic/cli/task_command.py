@@ -1,6 +1,6 @@
 """A command whose flags include those that its task declares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import click
 
@@ -25,7 +25,7 @@ class TaskCommand(click.Command):
                     [f"--{each.name}"],
                     metavar="VALUE",
                     multiple=each.repeats,
-                    callback=(lambda _context, _option, values: " ".join(values) or None) if each.repeats else None,
+                    callback=_joining(each.separator) if each.repeats else None,
                     help=f"({task}) {each.help}" + (f" Default: {each.default}." if each.default else ""),
                 )
                 for each in options
@@ -44,3 +44,7 @@ class TaskCommand(click.Command):
             if word not in flags and "=" not in word:
                 next(words, None)
         return None
+
+
+def _joining(separator: str) -> Callable[..., str | None]:
+    return lambda _context, _option, values: separator.join(values) or None

@@ -107,7 +107,7 @@ class Editing:
         at_sites = [key for key in self._options if key[1] and gain.sites]
         together = [key for key in self._options if not (key[1] and gain.sites)]
         beliefs, proposals = self._beliefs, list[tuple[float, list[Key], bool]]()
-        if together and self._timed and place.choices:  # Timed choices at sites interact too much for a bundle.
+        if together and self._timed and place.choices and not self._problem.additive:  # They interact too much.
             upsides = beliefs.upsides(together)
             proposals.append((upsides.max(), [together[upsides.argmax()]] if upsides.max() else [], False))
         elif together and stuck:

@@ -29,6 +29,8 @@ from supersonic.protocol import Choice
 
 STALL_EXPONENT = 0.2
 """Of timed climbs, the next step goes to the one with the highest ratio / (1 + its vain steps in a row) ** this."""
+ADDITIVE_STALL_EXPONENT = 0.02
+"""The same where steps are small, so that a climb which is well behind will not catch up."""
 LEAST_GAIN = 1.02
 """A step that gains less than this in a timing counts as vain."""
 SMALLEST_PART = 8
@@ -106,7 +108,7 @@ def _search(guide: Guide, problem: RealProblem, rng: np.random.Generator) -> Non
     for number in range(1, len(opened.starts)):
         if ratio := next(other := from_start(number), 0):
             ratios[other] = ratio
-    _in_turns(ratios, STALL_EXPONENT if timed else 0)
+    _in_turns(ratios, (ADDITIVE_STALL_EXPONENT if problem.additive else STALL_EXPONENT) if timed else 0)
     if edited:
         _in_turns({from_start(0): 1.0}, 0)
 

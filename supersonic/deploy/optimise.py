@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from supersonic.deploy import artifacts
 from supersonic.deploy.methods import Method
 from supersonic.environment.evaluator import Evaluator, Subject
 from supersonic.environment.problem import Budget, RealProblem
-from supersonic.protocol import ActionSet, Candidate, SuperSonicError
+from supersonic.protocol import ActionSet, Candidate, Program, SuperSonicError
 from supersonic.storage.result import Baseline, ProgramResult
 
 NO_SEARCH_WEIGHT = 0.7
@@ -107,7 +107,7 @@ def export(
     evaluator: Evaluator, subject: Subject, found: Found, out: Path, folder: str
 ) -> tuple[ProgramResult, Candidate | None]:
     """Export the first finalist that is correct and still a gain, else the baseline. Return its result and itself."""
-    program, opened = subject.program, subject.opened
+    program, opened = _bound_for(subject, out, folder), subject.opened
     refusals, failed = [], []
     waiting: list[Candidate | None] = [*found.finalists, None]
     while waiting:
@@ -150,7 +150,7 @@ def export(
 
 def provisional(evaluator: Evaluator, problem: RealProblem, out: Path, folder: str) -> list[ProgramResult]:
     """Write what the task can give at once of an interrupted search's best candidate. Return its result, if any."""
-    program, opened = problem.subject.program, problem.subject.opened
+    program, opened = _bound_for(problem.subject, out, folder), problem.subject.opened
     best = gains(problem)[:1]
     if not (given := best and evaluator.connection.export(program, best[0], provisional=True).artifacts):
         return []
@@ -168,6 +168,10 @@ def provisional(evaluator: Evaluator, problem: RealProblem, out: Path, folder: s
         curve=tuple(problem.curve),
     )
     return [result]
+
+
+def _bound_for(subject: Subject, out: Path, folder: str) -> Program:
+    return replace(subject.program, out=str((out / folder).absolute()))
 
 
 def join_notes(notes: Iterable[str]) -> str:

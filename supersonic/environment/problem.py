@@ -52,7 +52,7 @@ class RealProblem:
     ) -> None:
         self.evaluator, self.subject, self.budget = evaluator, subject, budget
         self.actions, self.walk, self.searches = action_set.actions, action_set.walk, action_set.searches
-        self.looks, self.finishing = action_set.looks, action_set.finishing
+        self.looks, self.finishing, self.additive = action_set.looks, action_set.finishing, action_set.additive
         self._rng = np.random.default_rng(seed)
         self.evaluations = 0
         self.measured: dict[str, tuple[Gain, Place]] = {}

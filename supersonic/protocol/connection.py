@@ -52,6 +52,10 @@ def task_spec(task: str, options: Mapping[str, Any]) -> TaskSpec:
     if registry.is_environment(task):
         task, options = registry.ENVIRONMENTS, {**options, "env": task}
     settings = {option.replace("_", "-"): _option_text(value) for option, value in options.items() if value is not None}
+    lists = {option.replace("_", "-"): value for option, value in options.items() if isinstance(value, list | tuple)}
+    if lists and not (registry.is_address(task) or registry.is_file(task)):
+        for each in (each for each in registry.load(task).options if each.name in lists and each.separator != " "):
+            settings[each.name] = each.separator.join(map(_option_text, lists[each.name]))
     return TaskSpec(registry.full_name(task), settings)
 
 

@@ -32,7 +32,8 @@ class Option:
     help: str
     default: str = ""
     repeats: bool = False
-    """Whether it may be given several times. The task then gets the values joined by spaces."""
+    """Whether it may be given several times. The task then gets the values joined by `separator`."""
+    separator: str = " "
 
 
 class Task(ABC):

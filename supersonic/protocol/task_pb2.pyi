@@ -54,23 +54,25 @@ class Description(_message.Message):
     def __init__(self, name: _Optional[str] = ..., metric: _Optional[str] = ..., action_sets: _Optional[_Iterable[_Union[ActionSet, _Mapping]]] = ..., toolchain: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., suffixes: _Optional[_Iterable[str]] = ..., benchmarks: _Optional[_Iterable[_Union[Program, _Mapping]]] = ..., higher_is_better: _Optional[bool] = ..., timed: _Optional[bool] = ..., client: _Optional[str] = ..., target: _Optional[str] = ..., usage: _Optional[str] = ..., withdrawn: _Optional[_Mapping[str, str]] = ..., choice_features: _Optional[_Iterable[str]] = ..., code: _Optional[str] = ..., inputs: _Optional[str] = ...) -> None: ...
 
 class ActionSet(_message.Message):
-    __slots__ = ("name", "actions", "walk", "searches", "looks", "finishing")
+    __slots__ = ("name", "actions", "walk", "searches", "looks", "finishing", "additive")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
     WALK_FIELD_NUMBER: _ClassVar[int]
     SEARCHES_FIELD_NUMBER: _ClassVar[int]
     LOOKS_FIELD_NUMBER: _ClassVar[int]
     FINISHING_FIELD_NUMBER: _ClassVar[int]
+    ADDITIVE_FIELD_NUMBER: _ClassVar[int]
     name: str
     actions: _containers.RepeatedScalarFieldContainer[str]
     walk: int
     searches: bool
     looks: int
     finishing: str
-    def __init__(self, name: _Optional[str] = ..., actions: _Optional[_Iterable[str]] = ..., walk: _Optional[int] = ..., searches: _Optional[bool] = ..., looks: _Optional[int] = ..., finishing: _Optional[str] = ...) -> None: ...
+    additive: bool
+    def __init__(self, name: _Optional[str] = ..., actions: _Optional[_Iterable[str]] = ..., walk: _Optional[int] = ..., searches: _Optional[bool] = ..., looks: _Optional[int] = ..., finishing: _Optional[str] = ..., additive: _Optional[bool] = ...) -> None: ...
 
 class Program(_message.Message):
-    __slots__ = ("name", "path", "content", "project", "split", "digest", "part")
+    __slots__ = ("name", "path", "content", "project", "split", "digest", "part", "out")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PATH_FIELD_NUMBER: _ClassVar[int]
     CONTENT_FIELD_NUMBER: _ClassVar[int]
@@ -78,6 +80,7 @@ class Program(_message.Message):
     SPLIT_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
+    OUT_FIELD_NUMBER: _ClassVar[int]
     name: str
     path: str
     content: bytes
@@ -85,7 +88,8 @@ class Program(_message.Message):
     split: str
     digest: str
     part: str
-    def __init__(self, name: _Optional[str] = ..., path: _Optional[str] = ..., content: _Optional[bytes] = ..., project: _Optional[str] = ..., split: _Optional[str] = ..., digest: _Optional[str] = ..., part: _Optional[str] = ...) -> None: ...
+    out: str
+    def __init__(self, name: _Optional[str] = ..., path: _Optional[str] = ..., content: _Optional[bytes] = ..., project: _Optional[str] = ..., split: _Optional[str] = ..., digest: _Optional[str] = ..., part: _Optional[str] = ..., out: _Optional[str] = ...) -> None: ...
 
 class Candidate(_message.Message):
     __slots__ = ("plan", "seed")

@@ -26,6 +26,7 @@ class Program:
     split: str = ""
     digest: str = ""
     part: str = ""
+    out: str = ""
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class ActionSet:
     searches: bool = False
     looks: int = 0
     finishing: str = ""
+    additive: bool = False
 
     def __post_init__(self) -> None:
         if not self.actions or len(set(self.actions)) != len(self.actions):

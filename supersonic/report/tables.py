@@ -38,10 +38,13 @@ def result(data: Json) -> None:
     done = [each for each in data["programs"] if "error" not in each]
     _print(who(data))
     if done:
-        other_ratios = sorted({name for each in done for name in each.get("figures", ()) if name.endswith(" ratio")})
+        names = sorted({name for each in done for name in each.get("figures", ())})
+        others = [name for name in names if name.endswith(f" ({data['metric']})")]
+        other_ratios = [name for name in names if name.endswith(" ratio")]
         headings = (
             "program",
             f">{baseline(done)} ({data['metric']})",
+            *(f">{name}" for name in others),
             f">after ({data['metric']})",
             ">ratio",
             *(f">{name}" for name in other_ratios),
@@ -52,6 +55,7 @@ def result(data: Json) -> None:
             (
                 f"{each['name']} *" if each["seen"] else each["name"],
                 figure(each["baseline"]["value"]),
+                *(figure(each["figures"][name]) if name in each["figures"] else "" for name in others),
                 figure(each["value"]),
                 ratio(each["ratio"], each["interval"]),
                 *(ratio(each["figures"].get(name), digits=2) for name in other_ratios),
@@ -61,12 +65,14 @@ def result(data: Json) -> None:
             for each in done
         ]
         means = (statistics.geometric_mean(each["figures"].get(name, 1) for each in done) for name in other_ratios)
-        total = ("geomean", "", "", ratio(data["geomean"]), *(ratio(each, digits=2) for each in means), "", "")
+        gaps = [""] * len(others)
+        total = ("geomean", "", *gaps, "", ratio(data["geomean"]), *(ratio(each, digits=2) for each in means), "", "")
         blank = [""] * (len(other_ratios) + 2)
         wholes = [
             (
                 f"all of {each['name']}",
                 figure(each["baseline"]["value"]),
+                *gaps,
                 figure(each["value"]),
                 ratio(each["ratio"]),
                 *blank,

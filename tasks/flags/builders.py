@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shlex
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,10 +13,12 @@ from typing import Protocol
 from supersonic.protocol import Artifact, BadInput
 from supersonic_tasks.common import options
 from supersonic_tasks.common.binary import assembly, objects
-from supersonic_tasks.common.builds import sealed, trees
+from supersonic_tasks.common.builds import profiles, replay, sealed, trees
 from supersonic_tasks.common.corpus.sources import CXX, Source
+from supersonic_tasks.common.corpus.whole_programs import WholeProgram
+from supersonic_tasks.common.machine.home import provided
 from supersonic_tasks.common.process.execution import Failed, Finished, Limits
-from supersonic_tasks.common.timing.executable import Executable, filled
+from supersonic_tasks.common.timing.executable import Executable, Runs, filled
 
 SUFFIXES = (".c", *CXX)
 FLAGS, SOURCE = "{flags}", "{source}"
@@ -32,6 +35,8 @@ class Built:
     artifacts: tuple[Artifact, ...] = ()
     is_object: bool = False
     """Whether the build stops at an object, which must define and need the same symbols as the baseline's."""
+    printed: bytes = b""
+    """What the build printed."""
 
 
 class Builder(Protocol):
@@ -48,20 +53,20 @@ class Builder(Protocol):
         """Build, or raise `Failed`. `folder` is empty, and lasts as long as the result is used."""
 
 
-def _output(done: Finished, whose: str = "") -> bytes:
+def succeeded(done: Finished, whose: str = "") -> Finished:
     if (outcome := done.outcome()) != "ok":
         raise Failed(outcome, whose + done.cause)
-    return done.stdout
+    return done
 
 
 class FileBuilder:
     """Builds one source file with the compiler itself."""
 
-    def __init__(self, compiler: Sequence[str], source: Source, link_flags: Sequence[str], run: str) -> None:
-        self._command, self._source, self._run = [*compiler, *source.flags], source, run
+    def __init__(self, compiler: Sequence[str], source: Source, link_flags: Sequence[str], run: Runs) -> None:
+        self._command, self.source, self._run = [*compiler, *source.flags], source, run
         cxx_runtime = ["-lstdc++"] if source.file.endswith(CXX) else []
         self._libraries = [*link_flags, *cxx_runtime, "-lm"]
-        printed = self._compile(["-O2", "-E", source.file], 600).decode(errors="replace")
+        printed = self._compile(["-O2", "-E", source.file], 600).stdout.decode(errors="replace")
         # Each piece of output follows a line marker, which has the flag 3 if the piece is from a system header.
         _, *pieces = re.split(r'^# \d+ ".*"(.*)\n', printed, flags=re.M)
         self.text = "".join(text for marks, text in zip(pieces[::2], pieces[1::2], strict=True) if "3" not in marks)
@@ -72,19 +77,19 @@ class FileBuilder:
                 self.identity += self.build(["-O2"], Path(folder), 600, linked=False).executable.digest.hex()
 
     def build(self, flags: Sequence[str], folder: Path, seconds: int, linked: bool) -> Built:
-        file = folder / ("program" if linked else f"{Path(self._source.file).stem}.o")
+        file = folder / ("program" if linked else f"{Path(self.source.file).stem}.o")
         rest = self._libraries if linked else ["-c"]
-        self._compile([*flags, self._source.file, *rest, "-o", str(file)], seconds)
+        done = self._compile([*flags, self.source.file, *rest, "-o", str(file)], seconds)
         try:
             built = objects.read(content := file.read_bytes())
         except ValueError as error:
             raise Failed("invalid", f"{error}; give --build and --binary to measure another kind of file") from None
         artifacts = () if linked else (Artifact("object", file.name, content),)
-        return Built(Executable.of(file, self._run, built.size), artifacts, not linked)
+        return Built(Executable.of(file, self._run, built.size), artifacts, not linked, done.stderr)
 
-    def _compile(self, words: Sequence[str], seconds: int) -> bytes:
+    def _compile(self, words: Sequence[str], seconds: int) -> Finished:
         command = [*self._command, *words]
-        return _output(sealed.run(command, Limits(seconds, 1 << 46), self._source.directory, _STILL_CLOCK))
+        return succeeded(sealed.run(command, Limits(seconds, 1 << 46), self.source.directory, _STILL_CLOCK))
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,7 @@ class Commands:
     """The user's options for building and running a folder."""
 
     build: str
-    run: str
+    run: Runs
     binary: str
     cc: str
     """The build's $CC, if the user named a compiler."""
@@ -112,6 +117,8 @@ class TreeBuilder:
                 self.assembly += " " + assembly.in_source(content.decode(errors="replace"))
             digest.update(bytes(file.relative_to(self._snapshot.tree)) + hashlib.sha256(content).digest())
         self.identity = repr((digest.hexdigest(), source, commands))
+        self.writable: Path | None = None
+        """A folder of ours that its builds and runs may write to."""
 
     def build(self, flags: Sequence[str], folder: Path, seconds: int, linked: bool) -> Built:
         copy, commands, slots = self._snapshot.copy(), self._commands, {SOURCE: self._source}
@@ -120,7 +127,12 @@ class TreeBuilder:
         # The flags are not quoted, so that the slot may stand inside quotes. They hold no shell metacharacters.
         script = " ".join(flags).join(filled(piece, slots) for piece in commands.build.split(FLAGS))
         variables = _STILL_CLOCK | ({"CC": commands.cc} if commands.cc else {})
-        _output(copy.run(["sh", "-c", script], Limits(seconds, 1 << 46), variables=variables), "--build fails: ")
+        if self.writable:
+            copy.allow(self.writable)
+        variables |= {profiles.TOP: str(copy.seen), **replay.recording(copy)}
+        done = succeeded(
+            copy.run(["sh", "-c", script], Limits(seconds, 1 << 46), variables=variables), "--build fails: "
+        )
         written = [file for file in trees.files_in(tree) if before.get(file) != file.stat().st_mtime_ns]
         if not written:
             raise Failed(
@@ -129,12 +141,14 @@ class TreeBuilder:
         contents = [file.read_bytes() for file in self._measured_files(tree, written)]
         size = sum(objects.read(each).size if each.startswith(_ELF) else len(each) for each in contents)
         # The digest covers every ELF file, since the measured ones alone do not show that two builds are the same.
-        binaries = tuple(file for file in written if _elf_type(file))
+        binaries = tuple(file for file in written if elf_type(file))
         parts = [hashlib.sha256(file.read_bytes()).digest() for file in binaries]
         parts += [hashlib.sha256(each).digest() for each in contents]
         digest = hashlib.sha256(b"".join(parts)).digest() if parts else b""
         own = tuple(file for file in binaries if trees.PROBE_FOLDERS.isdisjoint(file.relative_to(tree).parts))
-        return Built(Executable(tree, ("sh", "-c", filled(commands.run, slots)), copy.seen, size, digest, own, copy))
+        runs = commands.run.filled(slots)
+        executable = Executable(tree, ("sh", "-c", runs.searched), copy.seen, size, digest, own, copy, runs.held_out)
+        return Built(executable, printed=done.stdout + done.stderr)
 
     def _measured_files(self, tree: Path, written: Sequence[Path]) -> list[Path]:
         """Return the files that `--binary` names, else the linked programs and shared libraries, else the objects."""
@@ -147,9 +161,21 @@ class TreeBuilder:
         linked = [
             file
             for file in written
-            if _elf_type(file) > 1 and trees.PROBE_FOLDERS.isdisjoint(file.relative_to(tree).parts)
+            if elf_type(file) > 1 and trees.PROBE_FOLDERS.isdisjoint(file.relative_to(tree).parts)
         ]
-        return linked or [file for file in written if _elf_type(file) == 1]
+        return linked or [file for file in written if elf_type(file) == 1]
+
+
+def of_benchmark(program: WholeProgram, compiler: Sequence[str]) -> TreeBuilder:
+    """Return a builder that compiles each of a benchmark's files in an empty folder, and links them."""
+    cc, cxx = f"{shlex.join([*compiler, *program.flags])} {FLAGS}", any(each.suffix != ".c" for each in program.files)
+    lines = [f"{cc} -c {shlex.quote(str(each))}" for each in program.files]
+    lines.append(f"{cc} {shlex.join(f'{each.stem}.o' for each in program.files)} {'-lstdc++' * cxx} -lm -o program")
+    builder = TreeBuilder(
+        provided("empty", lambda _: None), ".", Commands(" && ".join(lines), Runs(program.run), "", "")
+    )
+    builder.text = "".join(each.read_text(errors="replace") for each in program.files)[:TEXT_LIMIT]
+    return builder
 
 
 def root_of(path: str) -> tuple[Path, str]:
@@ -166,7 +192,7 @@ def root_of(path: str) -> tuple[Path, str]:
     return root, os.path.join(".", given.relative_to(root))
 
 
-def _elf_type(file: Path) -> int:
+def elf_type(file: Path) -> int:
     """Return the file's ELF type: 1 for an object, 2 or 3 for a linked file, and 0 if it is not ELF."""
     with file.open("rb") as stream:
         head = stream.read(18)

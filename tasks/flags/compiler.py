@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from supersonic_tasks.common.process import execution, locks
 from supersonic_tasks.common.process.execution import Finished, Limits
 from supersonic_tasks.flags import table
 
+_LTO = {"gcc": [("-flto=auto",), ("-flto",)], "clang": [("-flto",), ("-flto", "-fuse-ld=lld")]}
 _COMPILER_NAME = re.compile(
     r"(?<![^\s=\"';&(])(?:[^\s=\"';&(]*[/-])?(?:gcc|g\+\+|clang\+\+|clang)(?:-[\d.]+)?(?![^\s\"';&)])"
 )
@@ -40,6 +42,10 @@ class Offer:
     """Maps each `-O` level to the flags that would change nothing at that level."""
     flags: Sequence[str]
     bundles: Mapping[str, Sequence[str]]
+    profiled: Sequence[str] = ()
+    """The flags, and the names of the bundles, that are offered on top of a profile."""
+    lto: Sequence[str] = ()
+    """The flags with which it does link-time optimisation, if it can."""
 
 
 def as_arguments(flags: Sequence[str]) -> list[str]:
@@ -85,6 +91,11 @@ def offer(compiler: Compiler, objective: str, user_flags: Sequence[str]) -> Offe
     def accepted(flags: Sequence[str]) -> bool:
         return _ask([*command, "-O2", *as_arguments(flags), "-Werror", "-S", "-o", "-"]).outcome() == "ok"
 
+    def links(flags: Sequence[str]) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "a.c").write_text("int main(void) { return 0; }")
+            return not execution.run([*command, "-O2", *flags, "a.c"], Limits(60), folder).status
+
     def ineffective(level: str, flags: Sequence[str]) -> list[str]:
         printed = _ask([*command, level, "-Q", "--help=optimizers", "-S", "-o", os.devnull]).stdout.decode()
         states = re.findall(r"^ +-f([\w-]+)\s+\[(en|dis)abled\]", printed, re.M) if compiler.family == "gcc" else []
@@ -95,13 +106,22 @@ def offer(compiler: Compiler, objective: str, user_flags: Sequence[str]) -> Offe
             raise BadInput(f"{Path(command[0]).name} refuses {' '.join(target)}: {done.message.splitlines()[0]}")
         flags, every_level = table.flags_of(compiler.family, objective), table.table()["levels"][objective]
         bundles = {name: each.split() for name, each in table.table()[compiler.family][objective]["bundles"].items()}
+        profiled = table.profiled(compiler.family) if objective == "speed" else {"flags": [], "bundles": {}}
+        flags = list(dict.fromkeys([*flags, *profiled["flags"]]))
+        bundles |= {name: each.split() for name, each in profiled["bundles"].items()}
         with locks.working(), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             verdicts = pool.map(accepted, [[flag] for flag in flags])
             flags = [flag for flag, ok in zip(flags, verdicts, strict=True) if ok]
             levels = {level: ineffective(level, flags) for level in every_level if accepted([level])}
             bundles = {name: each for name, each in bundles.items() if accepted(each)}
-        flags = [flag for flag in flags if not all(flag in each for each in levels.values())]
-        (folder / "offer.json").write_text(json.dumps({"levels": levels, "flags": flags, "bundles": bundles}))
+        flags = [each for each in flags if each in profiled["flags"] or not all(each in at for at in levels.values())]
+        found = {"levels": levels, "flags": flags, "bundles": bundles}
+        if objective == "speed":
+            found["profiled"] = [
+                each for each in (*flags, *bundles) if each in (*profiled["flags"], *profiled["bundles"])
+            ]
+            found["lto"] = next(filter(links, _LTO[compiler.family]), ())
+        (folder / "offer.json").write_text(json.dumps(found))
 
     key = hashlib.sha256(repr((table.text(), objective, target)).encode()).hexdigest()[:12]
     return Offer(**json.loads((provided(f"built/{compiler.fingerprint}-{key}", ask) / "offer.json").read_text()))

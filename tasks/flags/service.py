@@ -8,8 +8,10 @@ from pathlib import Path
 
 from supersonic.protocol import (
     ActionSet,
+    Artifact,
     BadInput,
     Candidate,
+    Choice,
     Description,
     Exported,
     Measurement,
@@ -22,14 +24,16 @@ from supersonic.protocol.values import FOLDERS
 from supersonic_tasks.common.binary import promises
 from supersonic_tasks.common.builds import commands
 from supersonic_tasks.common.caching_task import CachingTask
-from supersonic_tasks.common.corpus import sources
+from supersonic_tasks.common.corpus import sources, whole_programs
 from supersonic_tasks.common.options import words
 from supersonic_tasks.common.process.execution import Failed
-from supersonic_tasks.common.timing.executable import require_slot
-from supersonic_tasks.flags import builders, compiler, features, table
+from supersonic_tasks.common.timing.executable import Runs, require_slot, run_option
+from supersonic_tasks.flags import builders, compiler, features, hot_code, table
 from supersonic_tasks.flags.actions import Actions
 from supersonic_tasks.flags.builders import Builder, Commands, FileBuilder, TreeBuilder
-from supersonic_tasks.flags.objectives import Job, Setup, SizeJob, SpeedJob
+from supersonic_tasks.flags.job import Job, Setup
+from supersonic_tasks.flags.size_job import SizeJob
+from supersonic_tasks.flags.speed_job import SpeedJob
 
 HERE = Program(".", split="test")
 """The current folder, which `--build` builds if no program is named."""
@@ -46,7 +50,7 @@ class FlagsTask(CachingTask[Job]):
         Option("ldflags", "What a source file needs to link."),
         Option("march", "The instruction set, for the baseline and every candidate."),
         Option("build", "A shell command with a {flags} slot. It runs in a copy of the program's folder."),
-        Option("run", "A shell command that runs the build, or a source file's {program}, and prints its results."),
+        run_option("A shell command that runs the build, or a source file's {program}, and prints its results."),
         Option("binary", "A file of --build whose size counts. Default: all that it links.", repeats=True),
     )
 
@@ -61,10 +65,12 @@ class FlagsTask(CachingTask[Job]):
         march_flags = [f"-march={march}"] if march else []
         self._fixed = (*march_flags, *table.fast_math(user_flags))
         self._require_consistent_options()
+        self._runs = Runs.of(self._run, hold_out=self._objective == "speed")
         self._compiler = compiler.find(self.settings["cc"], self._build)
         offer = compiler.offer(self._compiler, self._objective, [*self._flags, *self._fixed])
-        self._actions = Actions(offer, user_flags)
-        self._setup = Setup(self._compiler, user_flags, self._fixed, (*self._actions.levels, *self._actions.flags))
+        self._actions = Actions(offer, user_flags, self._compiler.family)
+        flags = *self._actions.levels, *self._actions.flags
+        self._setup = Setup(self._compiler, user_flags, self._fixed, flags, self._actions.at_sites, offer.lto)
 
     def _require_consistent_options(self) -> None:
         if not self._build:
@@ -84,7 +90,7 @@ class FlagsTask(CachingTask[Job]):
         if self._build:
             benchmarks = (HERE,)
         elif timed:
-            benchmarks = sources.workloads()
+            benchmarks = *whole_programs.benchmarks(), *(each for each in sources.workloads() if each.split == "test")
         else:
             benchmarks = sources.benchmarks()
         return Description(
@@ -93,7 +99,8 @@ class FlagsTask(CachingTask[Job]):
             action_sets=(self._actions.set,),
             toolchain=f"{self._compiler.fingerprint}-{self._objective}-{promises.VERSION}",
             target=" ".join([self._compiler.family, self._compiler.machine, *self._fixed]),
-            features=features.NAMES,
+            features=(*features.NAMES, *hot_code.NAMES) if timed else features.NAMES,
+            choice_features=hot_code.NAMES if timed else (),
             suffixes=(FOLDERS,) if self._build else builders.SUFFIXES,
             benchmarks=benchmarks,
             timed=timed,
@@ -103,10 +110,7 @@ class FlagsTask(CachingTask[Job]):
         )
 
     def open(self, program: Program) -> Opened:
-        job = self.loaded(program)
-        name = f"{self._compiler.family} {job.level}"
-        observation = features.observe(job.builder.text, job.baseline_build.executable.size)
-        return Opened(job.digest, name, job.baseline, (Candidate(job.level),), observation)
+        return self.loaded(program).opened()
 
     def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
         job = self.loaded(program)
@@ -114,6 +118,12 @@ class FlagsTask(CachingTask[Job]):
 
     def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
         return Candidate(self._actions.apply(candidate.plan, action, self.loaded(program).level))
+
+    def choices(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[Choice]:
+        return self.loaded(program).choices(candidate.plan)
+
+    def apply_at(self, program: Program, candidate: Candidate, action: str, site: str) -> Candidate:
+        return Candidate(self._actions.apply_at(candidate.plan, action, site))
 
     def measure(self, program: Program, candidate: Candidate) -> Measurement:
         try:
@@ -125,9 +135,13 @@ class FlagsTask(CachingTask[Job]):
         if candidate and not self._actions.knows(candidate.plan):
             return Exported(UNKNOWN_FLAG)
         try:
-            return self.loaded(program).export(candidate.plan if candidate else None)
+            return self.loaded(program).export(candidate.plan if candidate else None, program.out)
         except Failed as failure:
             return Exported(failure.measurement)
+
+    def provisional(self, program: Program, candidate: Candidate) -> Sequence[Artifact]:
+        known = self._actions.knows(candidate.plan)
+        return self.loaded(program).provisional(candidate.plan, program.out) if known else ()
 
     def digest_of(self, loaded: Job, program: Program) -> str:
         return loaded.digest
@@ -135,15 +149,17 @@ class FlagsTask(CachingTask[Job]):
     def load(self, program: Program) -> Job:
         builder = functools.partial(self._builder, program)
         if self._objective == "speed":
-            return SpeedJob(program.name, builder, self._setup)
+            return SpeedJob(program.name, builder, self._setup, for_training=bool(whole_programs.located(program)))
         return SizeJob(program.name, builder, self._setup, bool(self._run))
 
     def _builder(self, program: Program) -> Builder:
+        if whole := not self._build and whole_programs.located(program):
+            return builders.of_benchmark(whole, [*self._compiler.command, *self._flags])
         if not self._build:
             source = sources.locate(program, (*self._flags, *table.fast_math(self._flags)), builders.SUFFIXES)
-            return FileBuilder(self._compiler.command, source, self._link_flags, self._run)
+            return FileBuilder(self._compiler.command, source, self._link_flags, self._runs)
         if not (program.path or program.name == HERE.name):
             raise BadInput(f"{program.name}: with --build, a program is a file or a folder of the service's machine")
         cc = shlex.join(self._compiler.command) if self.settings["cc"] else ""
-        asked = Commands(self._build, self._run, self.settings["binary"], cc)
+        asked = Commands(self._build, self._runs, self.settings["binary"], cc)
         return TreeBuilder(*builders.root_of(program.path or "."), asked)

@@ -10,7 +10,9 @@ from typing import Any
 from supersonic_tasks.common.binary import assembly
 from supersonic_tasks.common.builds.commands import level_of
 
-INLINING = "inlin|ipa-|^-O"
+LTO, PROFILE = "-flto", "-fprofile-use"
+"""In a plan, each of these stands for all the flags that it takes with a compiler."""
+INLINING = f"inlin|ipa-|^-O|^{LTO}|^{PROFILE}"
 """Matches the flags that decide what is inlined or specialised."""
 
 
@@ -32,6 +34,12 @@ def withdrawn() -> dict[str, str]:
 def flags_of(family: str, objective: str) -> list[str]:
     """Return every single flag that the table has for a compiler and an objective."""
     return [flag for part in (table()[family], table()[family][objective]) for flag in _listed(part)]
+
+
+def profiled(family: str) -> dict[str, Any]:
+    """Return the part of the table that is for plans with a profile."""
+    part = table()[family]["profiled"]
+    return part | {"flags": [*part["start"], *_listed(part)]}
 
 
 def knob(flag: str) -> str:

@@ -28,12 +28,12 @@ from supersonic_tasks.common.caching_task import CachingTask
 from supersonic_tasks.common.corpus import sources
 from supersonic_tasks.common.options import count, paths, words
 from supersonic_tasks.common.process.execution import Failed
-from supersonic_tasks.common.timing.executable import require_slot
+from supersonic_tasks.common.timing.executable import require_slot, run_option
 from supersonic_tasks.llvm.benchmarks import closed_modules, owned_programs, whole_programs
 from supersonic_tasks.llvm.clang import features, inline_choices
 from supersonic_tasks.llvm.edits import catalogue
 from supersonic_tasks.llvm.edits.actions import Actions
-from supersonic_tasks.llvm.edits.edit import INLINE
+from supersonic_tasks.llvm.edits.edit import INLINE, PROFILE
 from supersonic_tasks.llvm.files.checked_unit import CheckedUnit
 from supersonic_tasks.llvm.files.timed_unit import TimedUnit
 from supersonic_tasks.llvm.gcc import flags as gcc_flags
@@ -73,7 +73,7 @@ class LlvmTask(CachingTask[Tunable]):
 
     options = (
         Option("objective", "What to improve: size, against -Oz, or speed, against -O3.", "size"),
-        Option("run", "A shell command that runs and times the linked {program}: for speed, or with --build."),
+        run_option("A shell command that runs and times the linked {program}: for speed, or with --build."),
         Option("clang", "The clang to use. Default: a suitable one on PATH, else a pinned one is installed."),
         Option("cflags", "Flags for the baseline and every candidate, such as '-Iinclude -DNDEBUG'."),
         Option("ldflags", "What the {program} of --check or --run needs to link."),
@@ -109,7 +109,7 @@ class LlvmTask(CachingTask[Tunable]):
         self._link_flags = words(self.settings, "ldflags")
         seconds = count(self.settings, "compile-seconds")
         found = self._toolchain = toolchain.find(self.settings["clang"])
-        edits = [*catalogue.edits(found, objective), *(() if self._timed else gcc_flags.edits().values())]
+        edits = [*catalogue.edits(found, objective), *([PROFILE] if self._timed else gcc_flags.edits().values())]
         self._actions = Actions(edits, inlining=not self._timed)
         self._compiler = Compiler(found, self._actions, LEVELS[objective], seconds)
         if self.settings["build"] and self._timed:
@@ -203,7 +203,7 @@ class LlvmTask(CachingTask[Tunable]):
 
     def export(self, program: Program, candidate: Candidate | None) -> Exported:
         try:
-            return self._knowing(program, candidate).export(candidate.plan if candidate else None)
+            return self._knowing(program, candidate).export_to(candidate.plan if candidate else None, program.out)
         except Failed as failure:
             return Exported(failure.measurement)
 

@@ -84,6 +84,7 @@ _TRANSFER = re.compile(r"^ *[0-9a-f]+: *\t(call|[bj]|auipc)(\S*)(.*)\n(\t+ *[0-9
 _CALL = re.compile(r"call[lq]?|bl|blx|jal|jalr|auipc")
 _FUSED = re.compile(r"^v?fn?m(?:add|sub|l[as]|[as]\.)", re.M)
 _MULTIPLY = re.compile(r"^(?:v?mul[sp][sdh]\b|fn?mul|vn?(?:mul|ml[as])\S*\.f)", re.M)
+_VECTOR = r"v?(?:p(?!ush|op|refetch|ause|xor)[a-z]+|[a-z0-9]+p[sd]) .*%[xyz]mm|.* v\d+\.\d+[bhsd]"
 _BLANKS = re.compile(r"[ \t]+")
 
 
@@ -103,6 +104,8 @@ class Function:
     fused: int
     """How many of its floating-point multiplications are fused with an addition, and so round once."""
     unfused: int
+    code: str
+    """Its instructions, one to a line."""
 
 
 def functions(file: Object, listing: str) -> dict[str, Function]:
@@ -135,8 +138,15 @@ def functions(file: Object, listing: str) -> dict[str, Function]:
             del references[own]
         calls, jumps = _transfers(text, names, file.linked)
         products = len(_FUSED.findall(code)), len(_MULTIPLY.findall(code))
-        found[symbol.name] = Function(symbol.section.name, traits, references, calls, jumps, *products)
+        found[symbol.name] = Function(symbol.section.name, traits, references, calls, jumps, *products, code)
     return found
+
+
+def mix(function: Function, machine: int) -> tuple[float, ...]:
+    """Return the shares of its instructions that are indirect jumps, branches, calls and work on vectors."""
+    patterns = _PATTERNS.get(machine, _GENERIC_PATTERNS)
+    kinds = patterns.get(INDIRECT_JUMP, "(?!)"), patterns[BRANCH], rf"(?:{_CALL.pattern})\b", _VECTOR
+    return tuple(len(re.findall(f"^(?:{each})", function.code, re.M)) / function.code.count("\n") for each in kinds)
 
 
 def _transfers(text: str, names: "_Names", linked: bool) -> tuple[frozenset[str], frozenset[str]]:

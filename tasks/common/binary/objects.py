@@ -20,6 +20,7 @@ WASM = -1
 _PROGBITS, _SYMTAB, _STRTAB, _RELA, _NOBITS, _REL, _DYNSYM, _SYMTAB_INDICES = 1, 2, 3, 4, 8, 9, 11, 18
 _WRITE, _ALLOC, _EXECUTE = 1, 2, 4
 _GLOBAL, _FUNCTION = 1, 2
+_FEATURES_OF_ALL_CODE = 0xC0000000, 0xC0000002
 _UNDEFINED, _RESERVED, _EXTENDED = 0, 0xFF00, 0xFFFF
 # What a code generator may call of its own accord, whatever the source says.
 _RUNTIME = re.compile(
@@ -156,6 +157,12 @@ class Object:
     def properties(self) -> bytes:
         """The note that tells the linker and loader which protections all the code has."""
         return b"".join(self.bytes_of(each) for each in self.table if each.name == ".note.gnu.property")
+
+    @property
+    def protections(self) -> list[bytes]:
+        """The part of `properties` that every linker keeps: the features of x86, Arm or RISC-V that all the code has."""
+        heads = (struct.pack(f"{self.byte_order}II", kind, 4) for kind in _FEATURES_OF_ALL_CODE)
+        return [self.properties.partition(head)[2][:4].strip(b"\0") for head in heads]
 
     @functools.cached_property
     def relocations(self) -> frozenset[tuple[bool, int]]:

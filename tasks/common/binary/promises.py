@@ -146,6 +146,9 @@ class Promises:
     """The functions whose calls the linker redirects, and that must therefore stay calls."""
     relocations: bool = True
     """Whether to check the kinds of relocation. Of an object whose link we make, only the linked file's matter."""
+    whole: bool = False
+    """Whether the candidate may inline any function into any other, as with LTO or a profile. Only a function that
+    reaches no branch at all then counts as branch-free."""
 
     def broken_by(self, candidate: Code) -> str:
         """Describe one promise that a candidate breaks, or return "" if it keeps them all."""
@@ -172,7 +175,7 @@ class Promises:
     def _check_behaviour(self, before: Code, after: Code) -> Iterator[Breach]:
         yield from _check_sections(before, after)
         yield from _check_handlers(before, after, self.handlers)
-        yield from _check_functions(before, after, self.contracts)
+        yield from _check_functions(before, after, self.contracts, self.whole)
         for name in before.functions.keys() & self.wrapped:
             if after.references(after.functions)[name] < before.references(before.functions)[name]:
                 yield Breach(f"{name} was inlined, and the linker must wrap it", [name])
@@ -180,7 +183,7 @@ class Promises:
 
 def _check_file(baseline: Code, candidate: Code, relocations: bool) -> Iterator[str]:
     before, after = baseline.file, candidate.file
-    if before.properties != after.properties:
+    if before.protections != after.protections if before.linked else before.properties != after.properties:
         yield "its property note is not the baseline's"
     for writable, kind in sorted(after.relocations - before.relocations) if relocations else ():
         yield f"it has a new kind of relocation, type {kind}, in {'writable' if writable else 'read-only'} memory"
@@ -234,7 +237,7 @@ def _check_hardening(baseline: Code, candidate: Code) -> Iterator[Breach]:
             yield Breach(f"{name} has gained {trait}", [name])
 
 
-def _check_functions(baseline: Code, candidate: Code, contracts: bool) -> Iterator[Breach]:
+def _check_functions(baseline: Code, candidate: Code, contracts: bool, whole: bool) -> Iterator[Breach]:
     """Check that no function gains its first branch or a recursion, or rounds in another way."""
     shared = _shared(baseline, candidate)
     for name in sorted(shared):
@@ -244,7 +247,8 @@ def _check_functions(baseline: Code, candidate: Code, contracts: bool) -> Iterat
         old, new = baseline.functions[name].traits, candidate.functions[name].traits
         # A branch-free function may be meant to run in constant time.
         seen = [candidate.functions[name]] if any(disassembly.BRANCH in each.traits for each in before) else after
-        if disassembly.BRANCH not in old and any(disassembly.BRANCH in each.traits for each in seen):
+        gains_branch = disassembly.BRANCH not in old and any(disassembly.BRANCH in each.traits for each in seen)
+        if gains_branch and not (whole and _reaches_branch(baseline, name)):
             yield Breach(f"{name} has gained {disassembly.BRANCH}, and had none", [name])
         if name in candidate.recursive and pieces.isdisjoint(baseline.recursive):
             yield Breach(f"{name} now calls itself, and its stack may overflow", [name])
@@ -258,6 +262,12 @@ def _check_functions(baseline: Code, candidate: Code, contracts: bool) -> Iterat
         products = {(sum(each.fused for each in side), sum(each.unfused for each in side)) for side in (before, after)}
         if contracts and len(products) > 1 and all(map(any, zip(*products, strict=True))):
             yield Breach(f"{name} fuses other multiplications with additions, and so rounds differently", [name])
+
+
+def _reaches_branch(code: Code, name: str) -> bool:
+    """Return whether a function, or any that it calls, has a branch. One that is not known may have."""
+    reached = call_graph.reached(code.transfers, [name])
+    return any(each not in code.traits or code.traits[each] & {disassembly.BRANCH, *_INDIRECT} for each in reached)
 
 
 def _enters(functions: Iterable[Function], name: str) -> bool:

@@ -15,10 +15,18 @@ class Reference:
     """Creating one raises `Failed` if `objdump` cannot read the file. The other arguments are those of `Promises`."""
 
     def __init__(
-        self, file: Object, objdump: str, contracts: bool, own: Object | None = None, wrapped: Collection[str] = ()
+        self,
+        file: Object,
+        objdump: str,
+        contracts: bool,
+        own: Object | None = None,
+        wrapped: Collection[str] = (),
+        whole: bool = False,
     ) -> None:
         self.file, self._objdump = file, objdump
-        self.promises = Promises(self._code(file), (), contracts, self._code(own) if own else None, wrapped)
+        self.promises = Promises(
+            self._code(file), (), contracts, self._code(own) if own else None, wrapped, whole=whole
+        )
 
     @property
     def fuses(self) -> bool:

@@ -100,19 +100,20 @@ class Snapshot:
 class Copy:
     """A private copy of a snapshot, in which commands run. It is removed when it is no longer referred to."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.root, self.folder = snapshot.root, scratch(self)
+    def __init__(self, snapshot: Snapshot, built: Path | None = None) -> None:
+        """`built` is the tree of another copy, to begin from in place of the snapshot's."""
+        self._snapshot, self.root, self.folder = snapshot, snapshot.root, scratch(self)
         """Commands may write to all of `folder`, which holds the tree."""
         self.tree = self.folder / "tree" / (self.root.name or "root")
         self.seen = self.root if method() == MOUNTS else self.tree
-        shutil.copytree(snapshot.tree, self.tree, symlinks=True)
+        shutil.copytree(built or snapshot.tree, self.tree, symlinks=True)
         self._rules: list[Rule] = [("w", self.tree, self.seen)]
         for each in snapshot.shared:
             inside = self.tree / each.relative_to(self.root)
             if method() == MOUNTS:
-                inside.mkdir()
+                inside.mkdir(exist_ok=True)
                 self._rules.append(("o", each, each))
-            else:
+            elif not built:
                 inside.symlink_to(each)
         self._wrappers = self.folder / "wrappers"
         for each in (self._wrappers, self.folder / "tmp"):
@@ -122,6 +123,14 @@ class Copy:
             (self._wrappers / name).chmod(0o755)
             if name == "sccache" and method() == MOUNTS:  # CMake names it by its full path.
                 self._rules.append(("w", self._wrappers / name, Path(found).resolve()))
+
+    def clone(self) -> "Copy":
+        """Return a copy of this one as it is now."""
+        return Copy(self._snapshot, self.tree)
+
+    def allow(self, folder: Path) -> None:
+        """Let all later commands write to a folder of ours too."""
+        self._rules.append(("w", folder, folder))
 
     def local(self, *parts: str | Path) -> Path:
         """Return where this process finds a path that a command names. A relative one is from the top folder."""

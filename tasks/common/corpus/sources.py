@@ -27,7 +27,7 @@ class Source:
 
 
 @functools.cache
-def _corpus() -> dict[str, Any]:
+def corpus() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("corpus.toml").read_text())
 
 
@@ -35,7 +35,7 @@ def benchmarks() -> tuple[Program, ...]:
     """Return the built-in benchmarks for code size, which are source files of libraries."""
     return tuple(
         Program(f"{name}/{file}", project=name, split=project["split"])
-        for name, project in _corpus()["projects"].items()
+        for name, project in corpus()["projects"].items()
         for file in project["files"]
     )
 
@@ -44,21 +44,21 @@ def workloads() -> tuple[Program, ...]:
     """Return the built-in benchmarks for run time, which are whole programs."""
     return tuple(
         Program(name, project=name.partition("/")[0], split=split)
-        for split, names in _corpus()["workloads"].items()
+        for split, names in corpus()["workloads"].items()
         for name in names
     )
 
 
 def is_closed(program: Program) -> bool:
     """Return whether it is a benchmark whose inline functions the llvm task internalises."""
-    project = _corpus()["projects"].get(program.name.partition("/")[0], {})
+    project = corpus()["projects"].get(program.name.partition("/")[0], {})
     return not (program.path or program.content) and project.get("closed", False)
 
 
 def project_folder(name: str) -> Path:
     """Return the sources of a benchmark project, downloading them if necessary."""
-    project = _corpus()["projects"][name]
-    return source_package(project["package"], **_corpus()["packages"][project["package"]]) / project["folder"]
+    project = corpus()["projects"][name]
+    return source_package(project["package"], **corpus()["packages"][project["package"]]) / project["folder"]
 
 
 def locate(program: Program, flags: tuple[str, ...], suffixes: tuple[str, ...]) -> Source:
@@ -82,8 +82,8 @@ def locate(program: Program, flags: tuple[str, ...], suffixes: tuple[str, ...]) 
 
 def _benchmark(title: str, flags: tuple[str, ...]) -> Source:
     name, _, file = title.partition("/")
-    project = _corpus()["projects"].get(name)
-    if any(title in names for names in _corpus()["workloads"].values()):
+    project = corpus()["projects"].get(name)
+    if any(title in names for names in corpus()["workloads"].values()):
         file, flags = str(DRIVERS / f"{name}-{file}.c"), ("-iquote", ".", *flags)
     elif not project or file not in project["files"]:
         raise BadInput(f"{title}: no such benchmark")

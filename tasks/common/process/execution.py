@@ -51,7 +51,7 @@ class Finished:
     def cause(self) -> str:
         """The line that best says why it failed: the first that names an error, or else the last two."""
         lines = (self.stderr.strip() or self.stdout).decode(errors="replace").strip().splitlines()
-        errors = [line for line in lines if re.search("error|undefined|Read-only", line)]
+        errors = [line for line in lines if re.search("error|undefined|cannot find|Read-only", line)]
         return " ".join(errors[:1] or lines[-2:])[-300:] or self.message
 
     def outcome(self) -> str:

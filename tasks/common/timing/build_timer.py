@@ -2,8 +2,12 @@
 
 import functools
 import hashlib
+import itertools
 import math
 import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from supersonic.protocol import BadInput, Exported, Measurement
 from supersonic_tasks.common.binary import traps
@@ -21,12 +25,15 @@ ABANDON_RATIO = 1.15
 """A candidate is abandoned if both of its first two pairs of runs exceed the best ratio so far by this factor."""
 WANTED_ERROR = 0.01
 """The relative standard error at which a measurement stops. A noisy machine takes more runs to reach it."""
+LEAST_PAIRS = 3
 MOST_BATCHES = 24
 """The most batches in one measurement."""
 LEAST_MARGIN = 0.02
 """The least relative margin of an interval. Two copies of one file differ this much by their placement in memory."""
-SLOWDOWN_TOLERANCE = 1.007
-"""A build with fewer edits counts as just as fast if it takes at most this many times as long."""
+FINAL_SECONDS = 12
+"""On a noisy machine, a final comparison adds rounds up to this time."""
+HELD_OUT = "held-out ratio"
+"""The figure for the gain over the baseline on the input that the search did not see."""
 
 
 class BuildTimer:
@@ -53,8 +60,16 @@ class BuildTimer:
         self._by_digest: dict[bytes, Measurement] = {}
         self.doubt = "" if self._reference_run.checksum else "it prints nothing, so only its exit status was compared"
         """Why a run does not count as a test. Empty if it does count."""
-        if baseline.files and not self._fails_with_traps():
+        if baseline.files and not self.needs(baseline.files):
             self.doubt = "--run does the same even if the built code is broken, so it does not run it"
+        self._held_out = (
+            BuildTimer(f"{name} on the last --run", baseline.on_held_out(), "") if baseline.held_out else None
+        )
+
+    @property
+    def run_seconds(self) -> float:
+        """How long the baseline takes on all its inputs."""
+        return self._reference_run.milliseconds / 1000 + (self._held_out.run_seconds if self._held_out else 0)
 
     @functools.cached_property
     def baseline(self) -> Measurement:
@@ -68,8 +83,8 @@ class BuildTimer:
             raise Failed("wrong-output", "its output is not the baseline's")
         return run
 
-    def measure(self, built: Executable) -> Measurement:
-        """Time a build against the baseline.
+    def measure(self, built: Executable, inspect: Callable[[], object] = lambda: None) -> Measurement:
+        """Time a build against the baseline. `inspect` may raise `Failed`, and is called only if it is the best yet.
 
         Many edits leave the binary unchanged. A binary that was timed before keeps its time, so that noise cannot pass
         for a gain.
@@ -79,69 +94,83 @@ class BuildTimer:
         if built.digest in self._by_digest:
             return self._by_digest[built.digest]
         with locks.alone():
-            times, memory = self._batch(built, self._baseline, 2)
+            times, memory = self._batch([built, self._baseline], 2)
             if min(map(operator.truediv, *times)) < ABANDON_RATIO * self._best_ratio:
-                times = self._extended(built, self._baseline, times, MOST_BATCHES // 3, self._best_ratio)
+                times = self._extended(built, times, MOST_BATCHES // 3, self._best_ratio)
             # Measure a new best again: a lucky result would hide every true gain after it.
             if typical_ratio(*times) < self._best_ratio:
-                times = self._afresh(built, self._baseline)
+                first = self._batch([built, self._baseline], 3 * self._rounds)[0]
+                times = self._extended(built, first, MOST_BATCHES // 2, math.inf)
+            if typical_ratio(*times) < self._best_ratio:
+                inspect()
             self._best_ratio = min(self._best_ratio, typical_ratio(*times))
         measurement = _measurement(typical_ratio(*times) * self.baseline.value, memory[0], built.size)
         return self._by_digest.setdefault(built.digest, measurement) if built.digest else measurement
 
-    def is_as_fast(self, built: Executable, other: Executable) -> bool:
-        """Return whether one build is as fast as another, within `SLOWDOWN_TOLERANCE`."""
-        if built.digest and built.digest == other.digest:
-            return True
-        with locks.alone():
-            return typical_ratio(*self._afresh(built, other)) <= SLOWDOWN_TOLERANCE
-
     def final(self, built: Executable) -> Exported:
         """Compare a build with the baseline afresh, and return the result with its confidence interval."""
-        with locks.alone():
-            pilot, memory = self._batch(built, self._baseline, 4 * self._rounds)  # It shows how noisy the machine is.
-            needed = math.ceil(len(pilot[0]) * (relative_error(*pilot) / (WANTED_ERROR / 2)) ** 2 / estimates.BLOCKS)
-            rounds = min(max(needed, 2 * self._rounds), MOST_BATCHES // 2 * self._rounds)
-            blocks = [self._batch(built, self._baseline, rounds)[0] for _ in range(estimates.BLOCKS)]
-        ours, theirs = estimates.block_medians(blocks)
-        found = estimates.compare(theirs, ours, LEAST_MARGIN)
-        return Exported(
-            _measurement(found.value, memory[0], built.size, self.doubt),
-            "unchecked" if self.doubt else "tested",
-            interval=found.interval,
-            baseline=_measurement(found.baseline, memory[1], self._baseline.size),
-        )
+        return self.finals([built])[0]
 
-    def _fails_with_traps(self) -> bool:
-        with traps.laid_in(self._baseline.files), locks.working():
+    def finals(self, builds: Sequence[Executable]) -> list[Exported]:
+        """Compare builds with the baseline afresh, all in the same rounds, and on the held-out input too."""
+        runners = [builds[0], self._baseline, *builds[1:]]
+        with locks.alone():
+            pilot, memory = self._batch(runners, 4 * self._rounds)  # It shows how noisy the machine is.
+            error = relative_error(*pilot[:2])
+            needed = math.ceil(len(pilot[0]) * (error / (WANTED_ERROR / 2)) ** 2 / estimates.BLOCKS)
+            affordable = int(1000 * FINAL_SECONDS / estimates.BLOCKS / len(runners) / self._reference_run.milliseconds)
+            rounds = max(min(needed, affordable, MOST_BATCHES // 2 * self._rounds), 2 * self._rounds)
+            times = self._batch(runners, rounds * estimates.BLOCKS)[0]
+        times = estimates.undisturbed(list(map(operator.add, pilot, times)), len(times[0]) // 2)
+        cuts = itertools.pairwise(len(times[0]) * at // estimates.BLOCKS for at in range(estimates.BLOCKS + 1))
+        blocks = estimates.block_medians([[each[start:end] for each in times] for start, end in cuts])
+        results = []
+        for at in (0, *range(2, len(runners))):
+            found = estimates.compare(blocks[1], blocks[at], LEAST_MARGIN)
+            measurement = _measurement(found.value, memory[at], runners[at].size, self.doubt)
+            before = _measurement(found.baseline, memory[1], self._baseline.size)
+            check = "unchecked" if self.doubt else "tested"
+            results.append(Exported(measurement, check, interval=found.interval, baseline=before))
+        if not self._held_out:
+            return results
+        others = self._held_out.finals([each.on_held_out() for each in builds])
+        return [replace(each, figures={HELD_OUT: ratio_of(other)}) for each, other in zip(results, others, strict=True)]
+
+    def needs(self, files: Sequence[Path]) -> bool:
+        """Return whether a run of the baseline fails if these files of it are broken."""
+        with traps.laid_in(files), locks.working():
             try:
                 self.check(self._baseline)
             except Failed:
                 return True
         return False
 
-    def _afresh(self, built: Executable, other: Executable) -> Times:
-        return self._extended(built, other, self._batch(built, other, 3 * self._rounds)[0], MOST_BATCHES, math.inf)
-
-    def _extended(self, built: Executable, other: Executable, times: Times, batches: int, best_ratio: float) -> Times:
+    def _extended(self, built: Executable, times: Times, batches: int, best_ratio: float) -> Times:
         """Add batches of runs, up to so many, until their ratio is precise or is unlikely to beat `best_ratio`."""
         while True:
-            times = list(map(operator.add, times, self._batch(built, other, self._rounds)[0]))
-            error = relative_error(*times)
-            unlikely = typical_ratio(*times) * (1 + WANTED_ERROR - error) > best_ratio
+            times = list(map(operator.add, times, self._batch([built, self._baseline], self._rounds)[0]))
+            calm = estimates.undisturbed(times, LEAST_PAIRS)
+            error = relative_error(*calm)
+            unlikely = typical_ratio(*calm) * (1 + WANTED_ERROR - error) > best_ratio
             if len(times[0]) >= batches * self._rounds or error < WANTED_ERROR or unlikely:
-                return times
+                return calm
 
-    def _batch(self, built: Executable, other: Executable, rounds: int) -> tuple[Times, list[int]]:
-        """Run both builds `rounds` times. Return their times, and the peak memory of each."""
-        memory = [0, 0]
+    def _batch(self, builds: Sequence[Executable], rounds: int) -> tuple[Times, list[int]]:
+        """Run each build `rounds` times. Return their times, and the peak memory of each."""
+        memory = [0] * len(builds)
 
         def timed(side: int) -> float:
-            run = self.check((built, other)[side])
+            run = self.check(builds[side])
             memory[side] = run.memory
             return run.milliseconds
 
-        return paired.rounds_of(timed, 2, lambda times: len(times[0]) == rounds), memory
+        return paired.rounds_of(timed, len(builds), lambda times: len(times[0]) == rounds), memory
+
+
+def ratio_of(final: Exported) -> float:
+    """Return how many times as fast as the baseline a result of `finals` is."""
+    assert final.baseline
+    return final.baseline.value / final.measurement.value
 
 
 def _measurement(milliseconds: float, memory: int, size: int, message: str = "") -> Measurement:

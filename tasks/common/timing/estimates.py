@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import operator
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ BUILDS = 4
 """The number of blocks if each is a fresh build in its own process, for code whose builds differ a little in speed."""
 STUDENT = {BUILDS: 3.182, BLOCKS: 2.365}
 """The 97.5% point of Student's t distribution, by the number of blocks."""
+CALM_RATIO = 1.1
+"""A run counts as undisturbed within this many times the fastest."""
 DISTURBED_RATIO = 2
 """A stored reference time is discarded if it is this many times a new one."""
 
@@ -54,6 +57,17 @@ def block_medians(races: Sequence[Sequence[Sequence[float]]]) -> list[list[float
     """
     typical = [[typical_ratio(own, race[1]) * statistics.median(race[1]) for own in race] for race in races]
     return [list(each) for each in zip(*typical, strict=True)]
+
+
+def undisturbed(times: Sequence[Sequence[float]], least: int) -> list[list[float]]:
+    """Return the runners' times in the rounds in which each was near its own fastest, or else in the `least` nearest.
+
+    Another user of the machine slows single runs by up to a half, and does not slow all the runs of a round alike.
+    """
+    fastest = list(map(min, times))
+    excess = [max(map(operator.truediv, each, fastest)) for each in zip(*times, strict=True)]
+    limit = max(CALM_RATIO, *sorted(excess)[: max(least, len(excess) // 3)])
+    return [[each for each, over in zip(own, excess, strict=True) if over <= limit] for own in times]
 
 
 def typical_ratio(rounds: Sequence[float], reference: Sequence[float]) -> float:

@@ -5,18 +5,46 @@ import re
 import shlex
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from supersonic.protocol import BadInput
+from supersonic.protocol import BadInput, Option
 from supersonic_tasks.common.builds import native
 from supersonic_tasks.common.builds.sealed import Copy
 from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.execution import Failed, Limits
 
 PROGRAM = "{program}"
+_NEXT_RUN = "\n# The next --run:\n"
 _STOPWATCH = Path(__file__).with_name("stopwatch.c")
+
+
+def run_option(about: str) -> Option:
+    """Return the option `--run`, which may be repeated."""
+    return Option("run", f"{about} Of several, the last is kept out of a search for speed.", "", True, _NEXT_RUN)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The user's `--run` commands."""
+
+    searched: str
+    """One shell command that runs all those which the profile and the search see."""
+    held_out: str = ""
+
+    @classmethod
+    def of(cls, option: str, hold_out: bool) -> Self:
+        *searched, last = runs = option.split(_NEXT_RUN)
+        if searched and not all(map(str.strip, runs)):
+            raise BadInput("one --run is empty")
+        if hold_out and last in searched:
+            raise BadInput("the last --run is kept out of the search, so it must differ from the others")
+        searched, last = (searched, last) if hold_out and searched else (runs, "")
+        return cls(" && ".join(f"({each}\n)" for each in searched) if searched[1:] else searched[0], last)
+
+    def filled(self, slots: Mapping[str, object]) -> "Runs":
+        return Runs(filled(self.searched, slots), filled(self.held_out, slots))
 
 
 @dataclass(frozen=True)
@@ -47,16 +75,22 @@ class Executable:
     """The ELF files that the build wrote."""
     copy: Copy | None = None
     """The copy of the user's tree that it was built in, if any. It is then confined to that."""
+    held_out: str = ""
+    """The shell command that runs it on the input which the search does not see, if there is one."""
 
     @classmethod
-    def of(cls, file: Path, run: str, size: int) -> Self:
+    def of(cls, file: Path, runs: Runs, size: int) -> Self:
         """Describe a linked file.
 
-        It runs by the user's command `run` in the current folder or, if there is none, by itself in its own folder.
+        It runs by the user's command in the current folder or, if there is none, by itself in its own folder.
         """
-        command = ("sh", "-c", filled(run, {PROGRAM: file})) if run else (f"./{file.name}",)
-        directory = Path.cwd() if run else file.parent
-        return cls(file.parent, command, directory, size, hashlib.sha256(file.read_bytes()).digest(), (file,))
+        runs, digest = runs.filled({PROGRAM: file}), hashlib.sha256(file.read_bytes()).digest()
+        command = ("sh", "-c", runs.searched) if runs.searched else (f"./{file.name}",)
+        directory = Path.cwd() if runs.searched else file.parent
+        return cls(file.parent, command, directory, size, digest, (file,), held_out=runs.held_out)
+
+    def on_held_out(self) -> Self:
+        return replace(self, command=("sh", "-c", self.held_out), held_out="")
 
     def run(self, seconds: int) -> Run:
         """Run it once, within `seconds` of processor time. Raise `Failed` unless it exits with status 0."""
@@ -78,5 +112,5 @@ def filled(command: str, slots: Mapping[str, object]) -> str:
 
 def require_slot(run: str) -> None:
     """Raise `BadInput` if a `--run` command lacks the `{program}` slot."""
-    if run and PROGRAM not in run:
+    if run and not all(PROGRAM in each for each in run.split(_NEXT_RUN)):
         raise BadInput(f"--run needs {PROGRAM} where the built program goes, as in '{PROGRAM} input.txt'")

@@ -81,8 +81,12 @@ class Baseline:
         job, own = self._steps.job, None
         if self._given.job.level not in (job.level, *UNOPTIMISED):
             own = self._steps.tools.code(objects.read(self._given.plain().object))
-        contracts = "fast" in job.values("-ffp-contract")[-1:] and "-ffast-math" not in job.arguments
-        return Promises(self.code, self.module.handlers, contracts, own)
+        return Promises(self.code, self.module.handlers, self.contracts, own)
+
+    @property
+    def contracts(self) -> bool:
+        job = self._steps.job
+        return "fast" in job.values("-ffp-contract")[-1:] and "-ffast-math" not in job.arguments
 
 
 def without_handler_outlining(steps: Steps, given: Job) -> Steps:

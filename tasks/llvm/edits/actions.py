@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from supersonic.protocol import ActionSet
 from supersonic_tasks.llvm.edits import pipeline
-from supersonic_tasks.llvm.edits.edit import GCC, INLINE, UNDO, Edit, Settings, find_edit, settings_of
+from supersonic_tasks.llvm.edits.edit import GCC, INLINE, PROFILE, UNDO, Edit, Settings, find_edit, settings_of
 from supersonic_tasks.llvm.edits.pipeline import Pipeline
 
 WALK_STEPS = 16
@@ -26,7 +26,7 @@ class Actions:
         if inlining:
             edit_actions.append(INLINE)
         self.sets = (
-            ActionSet("edit", tuple(edit_actions)),
+            ActionSet("edit", tuple(edit_actions), additive=PROFILE.name in self.edits),
             ActionSet("append", tuple(edit.name for edit in self.edits.values() if not edit.knob), walk=WALK_STEPS),
         )
 

@@ -38,6 +38,10 @@ class Edit(NamedTuple):
         return {each.name for each in pipeline.leaves(pipeline.parse(self.subject))}
 
 
+PROFILE = Edit("profile", "profile", "profile", "profile")
+"""For speed: the other edits apply to the bitcode that clang's own PGO and LTO leave."""
+
+
 class Settings(NamedTuple):
     """What a plan comes to: the pass pipeline, the options of `opt`, and those of the code generator."""
 

@@ -13,14 +13,16 @@ from supersonic_tasks.llvm.units.compiler import Command, Compiler
 class RunnableUnit(ClangUnit):
     def __init__(self, name: str, command: Command, compiler: Compiler, link_flags: Sequence[str]) -> None:
         super().__init__(name, command, compiler)
-        self._command, self._link_flags = command, link_flags
+        self.command, self._link_flags = command, link_flags
+
+    def link_command(self, built: str, program: str, flags: Sequence[str] = ()) -> list[str]:
+        """Return the command that links an object with the unit's own compiler and flags."""
+        cxx = self.job.language == "c++" or any(name.startswith(("_Z", "__cxa")) for name in self.file.needed)
+        driver = [self.command.words[0], *(["--driver-mode=g++"] if cxx else []), *self.command.flags, *flags]
+        return [*driver, "-Qunused-arguments", "-x", "none", built, *self._link_flags, "-lm", "-o", program]
 
     def link(self, built: Path, program: Path) -> None:
-        """Link an object with the unit's own compiler and flags."""
-        cxx = self.job.language == "c++" or any(name.startswith(("_Z", "__cxa")) for name in self.file.needed)
-        driver = [self._command.words[0], *(["--driver-mode=g++"] if cxx else []), *self._command.flags]
-        inputs = ["-Qunused-arguments", "-x", "none", str(built), *self._link_flags, "-lm"]
-        done = sealed.run([*driver, *inputs, "-o", program], Limits(), self._command.directory)
+        done = sealed.run(self.link_command(str(built), str(program)), Limits(), self.command.directory)
         if done.outcome() != "ok":
             cause = re.search(r"undefined.*", done.message)
             raise Failed("invalid", f"it does not link (see --ldflags): {cause[0] if cause else done.cause}")

@@ -9,7 +9,7 @@ from supersonic_tasks.common.binary import traps
 from supersonic_tasks.common.builds.sealed import BUILD_LIMITS
 from supersonic_tasks.common.process.execution import Failed, Limits
 from supersonic_tasks.common.timing.build_timer import BuildTimer
-from supersonic_tasks.common.timing.executable import PROGRAM, Executable, filled
+from supersonic_tasks.common.timing.executable import PROGRAM, Executable, Runs
 from supersonic_tasks.llvm.launcher.variables import TRAPS
 from supersonic_tasks.llvm.linked.build import Build, Builder
 
@@ -81,7 +81,7 @@ class Checks:
 
     def _executable(self, built: Build) -> Executable:
         copy, names = built.copy, list(built.files)
-        command = "sh", "-c", filled(self._run, {PROGRAM: copy.seen / names[0]})
+        command = "sh", "-c", Runs.of(self._run, hold_out=False).filled({PROGRAM: copy.seen / names[0]}).searched
         return Executable(
             copy.tree, command, copy.seen, built.size, b"", tuple(copy.tree / each for each in names), copy
         )

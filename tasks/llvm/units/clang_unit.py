@@ -24,7 +24,7 @@ from supersonic_tasks.llvm.clang.baseline import (
     header_mismatch,
     without_handler_outlining,
 )
-from supersonic_tasks.llvm.clang.cc1 import OBJECT
+from supersonic_tasks.llvm.clang.cc1 import OBJECT, Job
 from supersonic_tasks.llvm.clang.module import Module
 from supersonic_tasks.llvm.clang.steps import Products, Steps
 from supersonic_tasks.llvm.driver.jobs import Runner
@@ -105,16 +105,16 @@ class ClangUnit(Unit):
         if not (measurement := known.get(key)):
             if len(known) >= CACHED_SIZES:
                 known.clear()
-            measurement = known[key] = self._evaluate(self._steps.generate(module, settings, self._run))
+            measurement = known[key] = self.evaluate(self._steps.generate(module, settings, self._run))
         return measurement
 
     def object_of(self, plan: str) -> Object:
-        return objects.read(self._build(plan).object)
+        return objects.read(self.build(plan).object)
 
     def recipe(self, plan: str, root: str) -> Recipe:
         if not plan:
             return Recipe(self.given.level, [])
-        made = self._build(plan)
+        made = self.build(plan)
         code = objects.read(made.object).code_digest
         return Recipe(self.given.level, plan.split(), checked_digest(self.job, root, made), code=code)
 
@@ -126,40 +126,48 @@ class ClangUnit(Unit):
         """Rebuild a plan with the stock commands, and check the result."""
         if self.mismatch and not plan:
             plan = None
-        (made, text), names = self._rebuilt(plan), stock_commands.file_names(self.job)
-        artifacts = (
-            Artifact("object", names[OBJECT], made.object),
-            Artifact("recipe", "recipe.json", text),
-            *(Artifact(each.strip("-"), names[each], made.files[each]) for each in made.files if each != OBJECT),
-        )
+        made, artifacts = self.rebuilt(plan, self.job)
         if plan is None:
             return Exported(self.measurement, artifacts=artifacts)
-        tested = self._tested(made.object, self._evaluate(made))
+        tested = self._tested(made.object, self.evaluate(made))
         return replace(tested, artifacts=artifacts, changes=tuple(plan.split()))
 
     def _tested(self, content: bytes, measurement: Measurement) -> Exported:
         """Run an object that is about to be exported, if there is a way to."""
         return Exported(replace(measurement, message=self.untested_reason))
 
-    def _build(self, plan: str) -> Products:
+    def build(self, plan: str) -> Products:
         settings = self._settings(plan)
         return self._steps.generate(self._optimise(Settings(settings.passes, settings.opt, ())), settings, self._run)
 
-    def _rebuilt(self, plan: str | None) -> tuple[Products, bytes]:
+    def rebuilt(self, plan: str | None, job: Job, out: str = "") -> tuple[Products, tuple[Artifact, ...]]:
         """Run the recipe's own text in a shell, so that what is reported is what the user can rebuild.
 
-        Returns the output files and the recipe. A `plan` of None builds the baseline.
+        Returns the output files, and the artifacts for the user's `job` in the folder `out`. A `plan` of None builds
+        the baseline.
         """
         steps, settings = self._steps.for_job(self.job), None if plan is None else self._settings(plan)
+        names = stock_commands.file_names(self.job)
         with tempfile.TemporaryDirectory() as folder:
-            for line in stock_commands.script(steps, settings):
+            for line in self._script(steps, settings, ""):
                 if (done := execution.run(["sh", "-c", line], Limits(), folder)).status:
                     raise Failed(done.outcome(), done.message)
-            files = {option: Path(folder, name) for option, name in stock_commands.file_names(self.job).items()}
+            files = {option: Path(folder, name) for option, name in names.items()}
             made = Products({option: file.read_bytes() for option, file in files.items() if file.exists()})
-        return made, stock_commands.content(steps, self._compiler.toolchain.version, plan or "", settings)
+        text = stock_commands.content(
+            job, self._compiler.toolchain.version, plan or "", self._script(steps, settings, out)
+        )
+        return made, (
+            Artifact("object", names[OBJECT], made.object),
+            Artifact("recipe", "recipe.json", text),
+            *(Artifact(each.strip("-"), names[each], made.files[each]) for each in made.files if each != OBJECT),
+        )
 
-    def _evaluate(self, candidate: Products) -> Measurement:
+    def _script(self, steps: Steps, settings: Settings | None, out: str) -> list[str]:
+        """Return the recipe's commands. They read any other artifact from the folder `out`, if that is given."""
+        return stock_commands.script(steps, settings)
+
+    def evaluate(self, candidate: Products) -> Measurement:
         """Check a candidate against the baseline, and measure its size."""
         if rejection := self._baseline.rejection(candidate):
             raise Failed("invalid", rejection)

@@ -12,7 +12,7 @@ from supersonic_tasks.llvm.clang.steps import Steps
 from supersonic_tasks.llvm.edits.edit import Settings
 
 FORMAT = 1
-_HERE = "\0"
+HERE = "\0"
 """A placeholder for the folder that the commands are run from. No real argument can contain it."""
 
 
@@ -26,10 +26,13 @@ def file_names(job: Job) -> dict[str, str]:
     return {option: os.path.basename(file) for option, file in job.products.items()} | {OBJECT: f"{stem(job.source)}.o"}
 
 
-def script(steps: Steps, settings: Settings | None) -> list[str]:
-    """Return shell commands that leave the object in the current folder. Without `settings` they build the baseline."""
-    outputs = {option: f"{_HERE}/{name}" for option, name in file_names(steps.job).items()}
-    before, after = (f"{_HERE}/{stem(steps.job.source)}.{kind}.bc" for kind in ("front", "tuned"))
+def script(steps: Steps, settings: Settings | None, first: Sequence[Sequence[str]] = ()) -> list[str]:
+    """Return shell commands that leave the object in the current folder. Without `settings` they build the baseline.
+
+    The commands `first` make the job's source.
+    """
+    outputs = {option: f"{HERE}/{name}" for option, name in file_names(steps.job).items()}
+    before, after = (f"{HERE}/{stem(steps.job.source)}.{kind}.bc" for kind in ("front", "tuned"))
     if settings is None:
         commands = [steps.plain_command(outputs)]
     else:
@@ -38,18 +41,18 @@ def script(steps: Steps, settings: Settings | None) -> list[str]:
             steps.optimiser_command(settings, before, after),
             steps.generator_command(settings, after, outputs),
         ]
-    return [f"(here=$PWD && cd {shlex.quote(steps.job.directory)} && {_joined(each)})" for each in commands]
+    return [f"(here=$PWD && cd {shlex.quote(steps.job.directory)} && {_joined(each)})" for each in (*first, *commands)]
 
 
-def content(steps: Steps, version: str, plan: str, settings: Settings | None) -> bytes:
+def content(job: Job, version: str, plan: str, commands: Sequence[str]) -> bytes:
     """Return the bytes of `recipe.json`."""
     recipe = {
         "format": FORMAT,
         "llvm": version,
-        "source": steps.job.source,
-        "object": file_names(steps.job)[OBJECT],
+        "source": job.source,
+        "object": file_names(job)[OBJECT],
         "edits": plan.split(),
-        "commands": script(steps, settings),
+        "commands": commands,
     }
     return json.dumps(recipe, indent=2).encode() + b"\n"
 
@@ -59,6 +62,6 @@ def _joined(command: Sequence[str]) -> str:
 
 
 def _quoted(word: str) -> str:
-    """Quote a word for the shell, with `$here` in place of each `_HERE`."""
-    parts = [shlex.quote(part) if part else "" for part in word.split(_HERE)]
+    """Quote a word for the shell, with `$here` in place of each `HERE`."""
+    parts = [shlex.quote(part) if part else "" for part in word.split(HERE)]
     return '"$here"'.join(parts) or "''"

@@ -42,6 +42,10 @@ class Tunable(ABC):
     def export(self, plan: str | None) -> Exported:
         """Build and check a plan afresh. `None` stands for the baseline."""
 
+    def export_to(self, plan: str | None, out: str) -> Exported:
+        """Export a plan whose artifacts will lie in the folder `out`. That matters only if they name one another."""
+        return self.export(plan)
+
     def opened(self) -> Opened:
         return self.opened_at([self._earlier_plan] if self.settled else dict.fromkeys(["", self._earlier_plan]))
 

@@ -38,7 +38,9 @@ def test_the_task_measures_what_its_peers_propose(study):
     with Evaluator(TaskSpec(study.task, study.options)) as evaluator:
         subject = evaluator.open(Program(study.programs[0]))
         for method in (each for each in study.methods if each in ("OpenTuner", "polish")):
-            problem = search(evaluator, subject, cell(study, method).peer(subject), study.evaluations).problem
+            problem = search(
+                evaluator, subject, cell(study, method).peer(subject, evaluator), study.evaluations
+            ).problem
             assert problem.evaluations == study.evaluations
             assert problem.measured
 

@@ -36,7 +36,7 @@ static inline char *put_word(char *to) {
 
 /* `size` bytes of words, with one of `marks` after each. */
 static inline char *prose(size_t size, const char *const *marks, uint32_t count) {
-    char *text = calloc(size + 256, 1), *end = text;
+    char *text = (char *)calloc(size + 256, 1), *end = text;
     while (end < text + size) {
         end = put_word(end);
         for (const char *mark = draw(3) ? " " : marks[draw(count)]; *mark;) *end++ = *mark++;

@@ -1,0 +1,1 @@
+"""Real programs that are tuned for speed, on top of PGO and LTO."""

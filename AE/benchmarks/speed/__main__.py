@@ -1,0 +1,134 @@
+"""Real programs, built by their own build systems, and tuned for speed by the flags task.
+
+Every figure is timed here, on builds that are made in another folder with the exported flags. The plain build with PGO
+and LTO is made without SuperSonic. OpenTuner gets the actions of the client's first start, and keeps its LTO and its
+profile throughout. Finished searches are kept. It needs Debian 12 with its packages cmake and tcl.
+"""
+
+import functools
+import shutil
+import statistics
+import time
+import tomllib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from AE.benchmarks.linked.builds import shell
+from AE.benchmarks.speed import inputs
+from AE.harness import command, debian
+from AE.harness.deploys import cold_store
+from AE.harness.timing import seconds_of
+from AE.peers import encodings, opentuner
+from AE.report.markdown import Table
+from AE.storage.records import kept
+from supersonic.deploy import artifacts, optimise
+from supersonic.deploy.preparing import prepare
+from supersonic.environment.evaluator import Evaluator
+from supersonic.environment.problem import Budget
+from supersonic.learning.components import Components
+from supersonic.protocol import Candidate, Program
+from supersonic.protocol.connection import task_spec
+from supersonic.storage.request import MethodChoice
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.timing import estimates, paired
+
+TABLE = tomllib.loads(Path(__file__).with_name("programs.toml").read_text())
+EARLY, ROUNDS, MINUTES = 10, 25, 15
+PLAIN = "-O3 -flto=auto"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One program, with the folder that holds its trees and results."""
+
+    name: str
+    folder: Path
+    cc: str = "gcc"
+
+    def fresh(self, title: str) -> Path:
+        entry, source, tree = TABLE[self.name], self.folder / "source", self.folder / title
+        if not (source / "inputs").exists():
+            shutil.rmtree(source, ignore_errors=True)
+            shutil.copytree(debian.upstream_source(entry["package"]) / entry.get("folder", ""), source, symlinks=True)
+            shell(entry.get("prepare", "true"), source)
+            inputs.write(source / "inputs")
+        shutil.rmtree(tree, ignore_errors=True)
+        return shutil.copytree(source, tree, symlinks=True)
+
+    def built(self, title: str, flags: str) -> Path:
+        shell(TABLE[self.name]["build"].replace("{flags}", flags), tree := self.fresh(title), CC=self.cc)
+        return tree
+
+    def plain(self) -> Path:
+        """Build with PGO and LTO as gcc's manual says."""
+        shutil.rmtree(counts := self.folder / "counts", ignore_errors=True)
+        tree = self.built("plain", f"{PLAIN} -fprofile-generate={counts}")
+        shutil.rmtree(counts, ignore_errors=True)  # Those of the build's own programs.
+        shell(TABLE[self.name]["runs"][0], tree)
+        return self.built("plain", f"{PLAIN} -fprofile-use={counts} -Wno-missing-profile")
+
+    def searched(self, method: Literal["client", "OpenTuner"], evals: int) -> dict[str, Any]:
+        """Search, and return the flags that it found, and for the client also those after its first evaluations."""
+        entry, tree, began = TABLE[self.name], self.fresh("tuned"), time.time()
+        spec = task_spec("flags", {"build": entry["build"], "run": entry["runs"], "cc": self.cc})
+        with cold_store(), Evaluator(spec) as evaluator:
+            subject = evaluator.open(Program(self.name, str(tree)))
+            client = prepare(evaluator, MethodChoice(method="client"), Components.of(()))
+            search = client.method if method == "client" else opentuner.method(encodings.flags(subject, evaluator))
+            opened = subject.opened
+            deadline = began + 60 * MINUTES - opened.export_seconds - opened.evaluation_seconds
+            problem = optimise.explore(evaluator, subject, client.action_set, search, Budget(evals, deadline), 0)
+            reached = max((ratio for spent, ratio in problem.curve if method != "client" or spent <= EARLY), default=1)
+            best = (place.candidate for gain, place in problem.measured.values() if gain.ratio == reached)
+            program = replace(subject.program, out=str(self.folder / f"{method} unchecked".replace(" ", "-")))
+            given = evaluator.connection.export(program, next(best, Candidate("-O3")), provisional=True).artifacts
+            found = {"unchecked": _flags(Path(program.out), artifacts.write(given, Path(program.out), "."))}
+            if method == "client":
+                result, _ = optimise.export(evaluator, subject, optimise.found_by(problem), self.folder, "result")
+                found |= {"flags": _flags(self.folder, result.artifacts), "result": result.to_json()}
+        return found | {"evaluations": problem.evaluations, "seconds": time.time() - began}
+
+    def timed(self, flags: dict[str, str]) -> list[dict[str, float]]:
+        """Build with each set of flags, run the tests on ours, and return each build's gain over -O3 on each input."""
+        entry = TABLE[self.name]
+        trees = {title: self.built(title, each) for title, each in {"O3": "-O3", **flags}.items()}
+        trees["plain"], gains = self.plain(), []
+        for run in entry["runs"]:
+            runners = [functools.partial(seconds_of, run, shell=True, cwd=each) for each in trees.values()]
+            with locks.alone():
+                times = paired.rounds_of(
+                    lambda at, own=runners: own[at](), len(trees), lambda all: len(all[0]) == ROUNDS
+                )
+            times = estimates.undisturbed(times, ROUNDS // 2)
+            gains.append(
+                {title: estimates.typical_ratio(times[0], own) for title, own in zip(trees, times, strict=True)}
+            )
+            gains[-1]["ms"] = 1000 * statistics.median(times[0])
+        shell(entry.get("check", "true"), trees["ours"], CC=self.cc, LINK=flags["ours"])
+        return gains
+
+
+def _flags(folder: Path, written: Any) -> str:
+    return (folder / written["flags"]).read_text().strip()
+
+
+def main(out: Path, evals: int = 30, programs: str = "") -> None:
+    ratios = "plain PGO+LTO", "ours", "ours over plain", "kept out: plain", "kept out: ours"
+    table = Table("program", "ms", *ratios, f"client at {EARLY}", f"OpenTuner at {evals}", "evaluations", "seconds")
+    for name in programs.split(",") if programs else TABLE:
+        case = Case(name, out.absolute() / name)
+        ours, peer = (
+            kept(case.folder / f"{each}.json", case.searched, each, evals) for each in ("client", "OpenTuner")
+        )
+        flags = {"ours": ours["flags"], "early": ours["unchecked"], "peer": peer["unchecked"]}
+        seen, other = kept(case.folder / "timed.json", case.timed, flags)
+        gains = seen["plain"], seen["ours"], seen["ours"] / seen["plain"], other["plain"], other["ours"]
+        rest = seen["early"], seen["peer"], ours["evaluations"], round(ours["seconds"])
+        table.add(name, f"{seen['ms']:.0f}, {other['ms']:.0f}", *gains, *rest)
+    table.add_geomeans()
+    print(table)
+
+
+if __name__ == "__main__":
+    command.run(main)

@@ -1,0 +1,151 @@
+"""A program that is tuned for run time against -O3. Its search starts from LTO and a profile of its `--run`."""
+
+import functools
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from supersonic.protocol import Artifact, Candidate, Choice, Exported, Measurement, Observation, Opened
+from supersonic_tasks.common.binary import objects
+from supersonic_tasks.common.builds import profiles
+from supersonic_tasks.common.process import locks
+from supersonic_tasks.common.process.execution import Failed
+from supersonic_tasks.common.timing.build_timer import BuildTimer
+from supersonic_tasks.common.timing.verdict import EXPORT_RUNS, verdict
+from supersonic_tasks.flags import features, table
+from supersonic_tasks.flags.builders import Builder, Built, elf_type
+from supersonic_tasks.flags.hot_code import HotCode
+from supersonic_tasks.flags.inspection import Inspection
+from supersonic_tasks.flags.job import Job, Setup, with_flags_file
+from supersonic_tasks.flags.speed_builds import LEVEL, SpeedBuilds
+from supersonic_tasks.flags.table import LTO, PROFILE
+
+PLAIN_NAMES = {(LTO, PROFILE): "PGO+LTO", (PROFILE,): "PGO", (LTO,): "LTO"}
+"""What the compiler has to offer with no search, the best first."""
+EVALUATION_RUNS = 12
+"""About how many runs an evaluation takes."""
+
+
+class SpeedJob(Job):
+    level = LEVEL
+
+    def __init__(self, name: str, builder: Callable[[], Builder], setup: Setup, for_training: bool) -> None:
+        """A program `for_training` has only its first start, since a survey of whole programs is dear."""
+        super().__init__(name, builder, setup)
+        self.baseline_build = self._build_baseline(self.level, linked=True)
+        self._require_flags_take_effect()
+        timer = self._timer = BuildTimer(name, self.baseline_build.executable, self._identity)
+        linked = [each for each in self.baseline_build.executable.files if elf_type(each) > 1]
+        self._used = [each for each in linked if not (linked[1:] or timer.doubt) or timer.needs([each])]
+        limits = 3 * self._seconds, timer.run_seconds
+        self._builds = SpeedBuilds(self.builder, setup, self.baseline_build, self._used, self._folder, limits)
+        self._plain: Built | None = None
+        self._plain_plan, self._plain_name, self._build_seconds = self.level, "", 0.0
+        self.baseline, self.digest = replace(timer.baseline, message=self._build_plain()), timer.digest
+        additions = table.profiled(setup.compiler.family)["start"] if PROFILE in self._plain_plan else ()
+        level, *flags = self._plain_plan.split()
+        start = " ".join([level, *sorted([*flags, *(each for each in additions if each in setup.flags)])])
+        self._starts = (start,) if for_training else tuple(dict.fromkeys([start, self.level]))
+
+    def _build_plain(self) -> str:
+        """Build with as much of LTO and PGO as works. Return why anything is left out."""
+        reasons = {} if self._setup.lto else {LTO: "the compiler cannot link with -flto. For clang, install lld"}
+        for flags, name in PLAIN_NAMES.items():
+            if not (reasons.keys().isdisjoint(flags) and all(each in self._setup.flags for each in flags)):
+                continue
+            plan, blamed = " ".join([self.level, *flags]), flags[-1]
+            try:
+                self._require_allowed(plan)
+                self._builds.profile_of(plan)
+                blamed, began = flags[0], time.monotonic()
+                built = self._builds.own(plan)
+                self._build_seconds = time.monotonic() - began
+                self._inspect(plan, built)
+                with locks.working():
+                    self._timer.check(built.executable)
+            except Failed as failure:
+                reasons[blamed] = str(failure)
+                continue
+            self._plain, self._plain_plan, self._plain_name = built, plan, name
+            break
+        causes = {
+            reason: [PLAIN_NAMES[each,] for each in reasons if reasons[each] == reason] for reason in reasons.values()
+        }
+        self.forbidden |= reasons
+        return "; ".join(f"it is tuned without {' and '.join(names)}, as {reason}" for reason, names in causes.items())
+
+    def opened(self) -> Opened:
+        seen = features.observe(self.builder.text, self.baseline_build.executable.size)
+        observation = Observation(seen.text, (*seen.features, *self._hot_code.features))
+        opened = Opened(
+            self.digest, self._baseline_name, self.baseline, tuple(map(Candidate, self._starts)), observation
+        )
+        evaluation = self._build_seconds / 2 + EVALUATION_RUNS * self.baseline.value / 1000
+        export = self._build_seconds + EXPORT_RUNS * self._timer.run_seconds
+        return replace(opened, evaluation_seconds=evaluation, export_seconds=export)
+
+    def choices(self, plan: str) -> Sequence[Choice]:
+        offered = self._hot_code.choices(self._setup.at_sites) if PROFILE in plan.split() else ()
+        return [each for each in offered if f"{each.site}@{each.action.partition(':')[2]}" not in plan.split()]
+
+    def measure(self, plan: str) -> Measurement:
+        if plan == self.level:
+            return self._timer.baseline
+        self._require_allowed(plan)
+        with self._builds.lock:
+            inspection, built = self._inspection, self._builds.quick(plan)
+            return self._timer.measure(built.executable, functools.partial(inspection.require_kept, built))
+
+    def export(self, plan: str | None, out: str) -> Exported:
+        if plan is None or plan == self.level:
+            return with_flags_file(Exported(self.baseline), self._words(self.level), ())
+        self._require_allowed(plan)
+        with self._builds.lock:
+            built = self._plain if self._plain and plan == self._plain_plan else self._builds.own(plan)
+            self._inspect(plan, built)
+        plain = self._plain.executable if self._plain else None
+        exported, is_plain = verdict(self._timer, built.executable, plain, self._plain_name, may_fall_back=True)
+        if PROFILE in plan and "," in out and self._setup.compiler.family == "gcc":
+            note = "gcc cannot name a folder with a comma: move the result, and put its new path in flags.txt"
+            exported = replace(exported, measurement=replace(exported.measurement, message=note))
+        return self._with_artifacts(exported, self._plain_plan if is_plain else plan, out)
+
+    def provisional(self, plan: str, out: str) -> Sequence[Artifact]:
+        is_ready = PROFILE not in plan.split() or self._builds.has_profile(plan)
+        return self._with_artifacts(Exported(self.baseline), plan, out).artifacts if is_ready else ()
+
+    def _with_artifacts(self, exported: Exported, plan: str, out: str) -> Exported:
+        profile = self._builds.profile_of(plan)
+        words = self._builds.words(plan, profile, Path(out, profiles.FOLDER).absolute())
+        exported = with_flags_file(exported, words, profile.artifacts() if profile else ())
+        return replace(exported, changes=(*self._fixed, *plan.split()))
+
+    def _inspect(self, plan: str, built: Built) -> None:
+        """Raise `Failed` if the user's own build of a plan breaks a promise."""
+        inspection, built = self._inspection, self._with_symbols(plan, built)
+        with locks.working():
+            inspection.require_kept(built)
+
+    def _with_symbols(self, plan: str, built: Built) -> Built:
+        """Return a build itself or, if the user's command strips it, a quick build of its plan."""
+        is_stripped = not all(objects.read(each.read_bytes()).symbols for each in self._used)
+        return self._builds.quick(plan) if is_stripped else built
+
+    @functools.cached_property
+    def _inspection(self) -> Inspection:
+        """LTO leaves no code in the objects, so the files that run are compared."""
+        compiler = self._setup.compiler
+        contracts = table.contracts(compiler.family, self._setup.user_flags)
+        built, top = self._with_symbols(self.level, self.baseline_build), self.baseline_build.executable.folder
+        return Inspection(
+            compiler, built, contracts, [built.executable.folder / each.relative_to(top) for each in self._used]
+        )
+
+    @functools.cached_property
+    def _hot_code(self) -> HotCode:
+        with locks.working():
+            profile = self._builds.profile_of(self._plain_plan)
+            counts = profile.counts() if profile else Counter()
+        return HotCode(counts, self._inspection.code, by_file=self._setup.compiler.family == "gcc")
