@@ -97,8 +97,8 @@ tvm-client: setup
 
 flags-speed-client: setup
 	$(BIN)/supersonic search flags --out runs/flags-speed-client \
-	    --states Features --rewards relative_measure --algorithms PPO \
-	    --survey 1100 --validation 2 --steps 12000 --evals 20
+	    --states Features --rewards relative_measure --algorithms PPO,Regression --folds 2 \
+	    --survey 420 --training 8 --validation 2 --evals 0
 	rm -rf tasks/flags/speed-client
 	cp -r runs/flags-speed-client/client tasks/flags/speed-client
 

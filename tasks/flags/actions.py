@@ -15,6 +15,11 @@ SITE = r"\w[\w.+-]*"
 """Matches the names of the units and functions that may have settings of their own. They reach a shell."""
 
 
+def is_whole(plan: str) -> bool:
+    """Return whether a plan has LTO or a profile."""
+    return not {LTO, PROFILE}.isdisjoint(plan.split())
+
+
 class Actions:
     """The action set: choose a level, switch a flag, add a bundle of flags, or reset the plan."""
 
@@ -36,6 +41,7 @@ class Actions:
         names = (*(f"level:{level}" for level in self.levels), *self._flags, *self.at_sites, RESET)
         self.set = ActionSet("flags", names, additive=bool(offer.profiled))
         self._on_profile = {f"{kind}:{each}" for kind in ("switch", "bundle") for each in (*offer.profiled, *whole)}
+        self._flags_on_profile = {flag for each in self._on_profile for flag in self._flags.get(each, ())}
 
     def knows(self, plan: str) -> bool:
         """Return whether the plan holds only known words. They reach a shell, so nothing else may be in a plan."""
@@ -48,9 +54,15 @@ class Actions:
     def mask(self, plan: str, start: str, forbidden: Collection[str] = ()) -> list[bool]:
         """Return whether each action changes the plan and leaves it free of the program's `forbidden` flags.
 
-        A plan with a profile has few actions. Its builds are dear, and most flags would need a new profile.
+        A plan with LTO or a profile has few actions. Its builds are dear, most flags would need a new profile, and
+        its promises can be checked only on the linked file.
         """
-        offered = self._on_profile if PROFILE in plan.split() else set(self.set.actions).difference(self.at_sites)
+        level, *flags = plan.split()
+        offered = self._on_profile
+        if not is_whole(plan):
+            fits = level == start and self._flags_on_profile.issuperset(flags)
+            unfit = () if fits else (f"switch:{LTO}", f"switch:{PROFILE}")
+            offered = set(self.set.actions).difference(self.at_sites, unfit)
         plans = (self.apply(plan, action, start) if action in offered else plan for action in self.set.actions)
         return [each != plan and not any(flag in forbidden for flag in each.split()) for each in plans]
 
@@ -68,7 +80,7 @@ class Actions:
             level = subject
         elif kind == "switch" and subject in flags:
             flags.remove(subject)
-        elif action in self._flags and (PROFILE in flags or subject not in self._ineffective.get(level, ())):
+        elif action in self._flags and (is_whole(plan) or subject not in self._ineffective.get(level, ())):
             by_knob = {knob(flag): flag for flag in (*flags, *self._flags[action])}  # The new flags win.
             flags = list(by_knob.values())
         return " ".join([level, *sorted(each for each in flags if "@" not in each or PROFILE in flags)])

@@ -20,7 +20,7 @@ class Inspection:
     """The baseline's files, which those of each candidate are compared with."""
 
     def __init__(self, cc: Compiler, baseline: Built, contracts: bool, linked: Collection[Path] = ()) -> None:
-        """If some of its `linked` files are given, only those are compared, as whole programs."""
+        """If some of its `linked` files are given, only those are compared."""
         files = {path: objects.read(path.read_bytes()) for path in baseline.executable.files}
         names = (each.name for file in files.values() for each in file.symbols)
         wrapped = {name.removeprefix(_WRAPPER) for name in names if name.startswith(_WRAPPER)}
@@ -30,9 +30,7 @@ class Inspection:
         chosen = {path: files[path] for path in linked} or chosen
         objdump, self._alone = toolchain.objdump_of(cc.command), baseline.is_object
         self._references = {
-            path.relative_to(baseline.executable.folder): _reference(
-                path, file, objdump, contracts, wrapped, bool(linked)
-            )
+            path.relative_to(baseline.executable.folder): _reference(path, file, objdump, contracts, wrapped)
             for path, file in chosen.items()
         }
         self.fuses = any(each.fuses for each in self._references.values())
@@ -41,23 +39,24 @@ class Inspection:
     def code(self) -> list[Code]:
         return [each.promises.baseline for each in self._references.values()]
 
-    def require_kept(self, built: Built) -> None:
-        """Raise `Failed` if the build lacks one of the baseline's files, or breaks one of its promises."""
+    def require_kept(self, built: Built, whole: bool = False) -> None:
+        """Raise `Failed` if the build lacks one of the baseline's files, or breaks one of its promises.
+
+        `whole` is as for `Promises`.
+        """
         for name, reference in self._references.items():
             if not (path := built.executable.folder / name).is_file():
                 raise Failed("invalid", f"it did not write {name}")
-            if reason := reference.rejection(objects.read(path.read_bytes()), linked=not self._alone):
+            if reason := reference.rejection(objects.read(path.read_bytes()), not self._alone, whole):
                 raise Failed("invalid", f"in {name.name}, {reason}")
 
 
-def _reference(
-    path: Path, file: Object, objdump: str, contracts: bool, wrapped: Collection[str], whole: bool
-) -> Reference:
+def _reference(path: Path, file: Object, objdump: str, contracts: bool, wrapped: Collection[str]) -> Reference:
     """A build may use other compilers too, and LLVM's objdump knows all their targets."""
     fallback = not objdump
     try:
-        return Reference(file, objdump or toolchain.find("").objdump, contracts, wrapped=wrapped, whole=whole)
+        return Reference(file, objdump or toolchain.find("").objdump, contracts, wrapped=wrapped)
     except Failed as failure:
         if fallback:
             raise BadInput(f"{path.name} cannot be disassembled, so no candidate could be checked: {failure}") from None
-    return _reference(path, file, "", contracts, wrapped, whole)
+    return _reference(path, file, "", contracts, wrapped)

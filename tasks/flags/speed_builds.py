@@ -44,12 +44,14 @@ class SpeedBuilds:
         self._profiles: dict[frozenset[str], Profile] = {}
         """Each profile, by the flags that it was collected under."""
         self._fitting: dict[str, Profile] = {}
+        self.unprofiled: Collection[str] = ()
+        """The functions that get no profile."""
         self._replay, self._replayed = None, False
         if isinstance(builder, TreeBuilder) and (copy := baseline.executable.copy):
             builder.writable = folder
             try:
-                self._replay = Replay(copy, used) if used else None
-            except LookupError:  # The build moves or copies what it links.
+                self._replay = Replay(copy, used, baseline.executable.files) if used else None
+            except LookupError:  # The user's own command then builds each candidate.
                 return
         if self._replay:
             self._replay.copy.allow(folder)
@@ -69,8 +71,10 @@ class SpeedBuilds:
         self._fitting[plan] = self._profiles[flags]
         return self._quick(plan, self._fitting[plan])
 
-    def own(self, plan: str) -> Built:
-        """Build a plan with the user's own command, in a fresh copy."""
+    def own(self, plan: str, profile: Profile | None = None) -> Built:
+        """Build a plan with the user's own command, in a fresh copy. A `profile` is given if it is known to fit."""
+        if profile:
+            self._fitting[plan] = profile
         return self._own(self.words(plan, self.profile_of(plan)))
 
     def has_profile(self, plan: str) -> bool:
@@ -113,7 +117,8 @@ class SpeedBuilds:
         except Failed as failure:
             raise Failed("invalid", profiles.why_not_instrumented(str(failure))) from None
         with locks.working():
-            profile.collect(lambda: built.executable.run(math.ceil(10 + profiles.SLOWDOWN * self._run_seconds)))
+            seconds = math.ceil(10 + profiles.SLOWDOWN * self._run_seconds)
+            profile.collect(lambda: built.executable.run(seconds), self.unprofiled)
         return profile
 
     def _quick(self, plan: str, profile: Profile | None) -> Built:

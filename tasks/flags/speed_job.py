@@ -1,5 +1,6 @@
 """A program that is tuned for run time against -O3. Its search starts from LTO and a profile of its `--run`."""
 
+import contextlib
 import functools
 import time
 from collections import Counter
@@ -10,11 +11,14 @@ from pathlib import Path
 from supersonic.protocol import Artifact, Candidate, Choice, Exported, Measurement, Observation, Opened
 from supersonic_tasks.common.binary import objects
 from supersonic_tasks.common.builds import profiles
+from supersonic_tasks.common.builds.profiles import Profile
 from supersonic_tasks.common.process import locks
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.common.timing.build_timer import BuildTimer
+from supersonic_tasks.common.timing.executable import Executable
 from supersonic_tasks.common.timing.verdict import EXPORT_RUNS, verdict
 from supersonic_tasks.flags import features, table
+from supersonic_tasks.flags.actions import is_whole
 from supersonic_tasks.flags.builders import Builder, Built, elf_type
 from supersonic_tasks.flags.hot_code import HotCode
 from supersonic_tasks.flags.inspection import Inspection
@@ -41,49 +45,56 @@ class SpeedJob(Job):
         self._used = [each for each in linked if not (linked[1:] or timer.doubt) or timer.needs([each])]
         limits = 3 * self._seconds, timer.run_seconds
         self._builds = SpeedBuilds(self.builder, setup, self.baseline_build, self._used, self._folder, limits)
-        self._plain: Built | None = None
-        self._plain_plan, self._plain_name, self._build_seconds = self.level, "", 0.0
-        self.baseline, self.digest = replace(timer.baseline, message=self._build_plain()), timer.digest
-        additions = table.profiled(setup.compiler.family)["start"] if PROFILE in self._plain_plan else ()
-        level, *flags = self._plain_plan.split()
-        start = " ".join([level, *sorted([*flags, *(each for each in additions if each in setup.flags)])])
-        self._starts = (start,) if for_training else tuple(dict.fromkeys([start, self.level]))
+        self._builds.unprofiled = {name.partition(".")[0] for code in self._inspection.code for name in code.selecting}
+        self._start, self._plain_plan, self._plain_name = self.level, self.level, ""
+        self._build_seconds, self._for_training = 0.0, for_training
+        self.baseline, self.digest = replace(timer.baseline, message=self._find_start()), timer.digest
 
-    def _build_plain(self) -> str:
-        """Build with as much of LTO and PGO as works. Return why anything is left out."""
+    def _find_start(self) -> str:
+        """Start from as much of LTO and PGO as works in the user's own build. Return why anything is left out."""
         reasons = {} if self._setup.lto else {LTO: "the compiler cannot link with -flto. For clang, install lld"}
         for flags, name in PLAIN_NAMES.items():
             if not (reasons.keys().isdisjoint(flags) and all(each in self._setup.flags for each in flags)):
                 continue
-            plan, blamed = " ".join([self.level, *flags]), flags[-1]
+            plain, blamed = " ".join([self.level, *flags]), flags[-1]
             try:
-                self._require_allowed(plan)
-                self._builds.profile_of(plan)
-                blamed, began = flags[0], time.monotonic()
-                built = self._builds.own(plan)
-                self._build_seconds = time.monotonic() - began
-                self._inspect(plan, built)
-                with locks.working():
-                    self._timer.check(built.executable)
+                self._require_allowed(plain)
+                profile, blamed = self._builds.profile_of(plain), flags[0]
+                self._start, self._start_build = self._sound_start(flags, profile)
             except Failed as failure:
                 reasons[blamed] = str(failure)
                 continue
-            self._plain, self._plain_plan, self._plain_name = built, plan, name
+            self._plain_plan, self._plain_name = plain, name
             break
-        causes = {
+        self.forbidden |= reasons
+        names = {
             reason: [PLAIN_NAMES[each,] for each in reasons if reasons[each] == reason] for reason in reasons.values()
         }
-        self.forbidden |= reasons
-        return "; ".join(f"it is tuned without {' and '.join(names)}, as {reason}" for reason, names in causes.items())
+        return "; ".join(f"it is tuned without {' and '.join(each)}, as {reason}" for reason, each in names.items())
+
+    def _sound_start(self, flags: Sequence[str], profile: Profile | None) -> tuple[str, Built]:
+        """Return a start with these flags, and the user's own build of it. Raise `Failed` if none passes its checks."""
+        part = table.profiled(self._setup.compiler.family)
+        additions = [part["start"], part["start"] + part["cautious"]] if profile else [[]]
+        allowed = ([*flags, *(flag for flag in each if flag in self._setup.flags)] for each in additions)
+        *_, last = plans = list(dict.fromkeys(" ".join([self.level, *sorted(each)]) for each in allowed))
+        for plan in plans:
+            began = time.monotonic()
+            built, self._build_seconds = self._builds.own(plan, profile), time.monotonic() - began
+            with contextlib.suppress(*[Failed] * (plan != last)):
+                self._inspect(plan, built)
+                break
+        with locks.working():
+            self._timer.check(built.executable)
+        return plan, built
 
     def opened(self) -> Opened:
+        starts = tuple(map(Candidate, dict.fromkeys([self._start, *[self.level] * (not self._for_training)])))
         seen = features.observe(self.builder.text, self.baseline_build.executable.size)
         observation = Observation(seen.text, (*seen.features, *self._hot_code.features))
-        opened = Opened(
-            self.digest, self._baseline_name, self.baseline, tuple(map(Candidate, self._starts)), observation
-        )
+        opened = Opened(self.digest, self._baseline_name, self.baseline, starts, observation)
         evaluation = self._build_seconds / 2 + EVALUATION_RUNS * self.baseline.value / 1000
-        export = self._build_seconds + EXPORT_RUNS * self._timer.run_seconds
+        export = 2 * self._build_seconds + EXPORT_RUNS * self._timer.run_seconds
         return replace(opened, evaluation_seconds=evaluation, export_seconds=export)
 
     def choices(self, plan: str) -> Sequence[Choice]:
@@ -95,18 +106,21 @@ class SpeedJob(Job):
             return self._timer.baseline
         self._require_allowed(plan)
         with self._builds.lock:
-            inspection, built = self._inspection, self._builds.quick(plan)
-            return self._timer.measure(built.executable, functools.partial(inspection.require_kept, built))
+            if plan == self._start:  # It has been inspected.
+                return self._timer.measure(self._start_build.executable)
+            built = self._builds.quick(plan)
+            inspect = functools.partial(self._inspection.require_kept, built, is_whole(plan))
+            return self._timer.measure(built.executable, inspect)
 
     def export(self, plan: str | None, out: str) -> Exported:
         if plan is None or plan == self.level:
             return with_flags_file(Exported(self.baseline), self._words(self.level), ())
         self._require_allowed(plan)
         with self._builds.lock:
-            built = self._plain if self._plain and plan == self._plain_plan else self._builds.own(plan)
+            built = self._start_build if plan == self._start else self._builds.own(plan)
             self._inspect(plan, built)
-        plain = self._plain.executable if self._plain else None
-        exported, is_plain = verdict(self._timer, built.executable, plain, self._plain_name, may_fall_back=True)
+            plain, is_sound = self._plain
+        exported, is_plain = verdict(self._timer, built.executable, plain, self._plain_name, may_fall_back=is_sound)
         if PROFILE in plan and "," in out and self._setup.compiler.family == "gcc":
             note = "gcc cannot name a folder with a comma: move the result, and put its new path in flags.txt"
             exported = replace(exported, measurement=replace(exported.measurement, message=note))
@@ -122,11 +136,24 @@ class SpeedJob(Job):
         exported = with_flags_file(exported, words, profile.artifacts() if profile else ())
         return replace(exported, changes=(*self._fixed, *plan.split()))
 
+    @functools.cached_property
+    def _plain(self) -> tuple[Executable | None, bool]:
+        """The build with the compiler's own LTO and PGO and nothing else, and whether it keeps the promises."""
+        if not self._plain_name:
+            return None, False
+        plan = self._plain_plan
+        built = self._start_build if plan == self._start else self._builds.own(plan)
+        try:
+            self._inspect(plan, built)
+        except Failed:
+            return built.executable, False
+        return built.executable, True
+
     def _inspect(self, plan: str, built: Built) -> None:
         """Raise `Failed` if the user's own build of a plan breaks a promise."""
-        inspection, built = self._inspection, self._with_symbols(plan, built)
+        built = self._with_symbols(plan, built)
         with locks.working():
-            inspection.require_kept(built)
+            self._inspection.require_kept(built, is_whole(plan))
 
     def _with_symbols(self, plan: str, built: Built) -> Built:
         """Return a build itself or, if the user's command strips it, a quick build of its plan."""

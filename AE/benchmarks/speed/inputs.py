@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-WORDS, ROWS, SAMPLES = 300_000, 80_000, 2_000_000
+WORDS, ROWS, SAMPLES = 360_000, 80_000, 2_000_000
 
 
 def write(folder: Path) -> None:

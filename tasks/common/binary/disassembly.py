@@ -85,6 +85,7 @@ _CALL = re.compile(r"call[lq]?|bl|blx|jal|jalr|auipc")
 _FUSED = re.compile(r"^v?fn?m(?:add|sub|l[as]|[as]\.)", re.M)
 _MULTIPLY = re.compile(r"^(?:v?mul[sp][sdh]\b|fn?mul|vn?(?:mul|ml[as])\S*\.f)", re.M)
 _VECTOR = r"v?(?:p(?!ush|op|refetch|ause|xor)[a-z]+|[a-z0-9]+p[sd]) .*%[xyz]mm|.* v\d+\.\d+[bhsd]"
+SELECT = re.compile(r"^(?:cmov|set|sbb|cs(?:el|et|inc|inv|neg)|it[te]* |czero|slt)", re.M)
 _BLANKS = re.compile(r"[ \t]+")
 
 

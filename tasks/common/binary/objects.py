@@ -160,7 +160,7 @@ class Object:
 
     @property
     def protections(self) -> list[bytes]:
-        """The part of `properties` that every linker keeps: the features of x86, Arm or RISC-V that all the code has."""
+        """The part of `properties` that every linker keeps: the protections that all the code has."""
         heads = (struct.pack(f"{self.byte_order}II", kind, 4) for kind in _FEATURES_OF_ALL_CODE)
         return [self.properties.partition(head)[2][:4].strip(b"\0") for head in heads]
 

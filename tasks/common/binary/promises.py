@@ -32,6 +32,7 @@ _BY_REFERENCE = {
     _INDIRECT_THUNK: re.compile(r"__x86_indirect_|__llvm_(retpoline|external_retpoline|lvi_thunk|slsblr_thunk)"),
 }
 _INDIRECT = {disassembly.INDIRECT_CALL, disassembly.INDIRECT_JUMP}
+_UNKNOWN_TARGET = {*_INDIRECT, disassembly.BARE_INDIRECT}
 _PROTECTIONS = {_CANARY, disassembly.LANDING_PAD, disassembly.SIGNED_RETURN, disassembly.INTERRUPT_RETURN}
 _RULED_OUT_BY = {
     _RETURN_THUNK: disassembly.BARE_RETURN,
@@ -85,6 +86,13 @@ class Code:
     def branch_free(self) -> set[str]:
         """The functions that have no conditional branch, under all their names."""
         return {name for name, listed in self.listed_as.items() if disassembly.BRANCH not in self.traits[listed]}
+
+    @functools.cached_property
+    def selecting(self) -> set[str]:
+        """The branch-free functions that select between values. A profile could turn that into a branch."""
+        return {
+            name for name in self.branch_free if disassembly.SELECT.search(self.functions[self.listed_as[name]].code)
+        }
 
     @functools.cached_property
     def placed(self) -> Mapping[str, str]:
@@ -147,8 +155,8 @@ class Promises:
     relocations: bool = True
     """Whether to check the kinds of relocation. Of an object whose link we make, only the linked file's matter."""
     whole: bool = False
-    """Whether the candidate may inline any function into any other, as with LTO or a profile. Only a function that
-    reaches no branch at all then counts as branch-free."""
+    """Whether the candidate may inline any function into any other, as with LTO or a profile. A function is then
+    judged with all that it calls."""
 
     def broken_by(self, candidate: Code) -> str:
         """Describe one promise that a candidate breaks, or return "" if it keeps them all."""
@@ -157,7 +165,7 @@ class Promises:
     def breaches(self, candidate: Code) -> Iterator[Breach]:
         """Yield every promise that a candidate breaks."""
         yield from map(Breach, _check_file(self.baseline, candidate, self.relocations))
-        yield from _check_hardening(self.baseline, candidate)
+        yield from _check_hardening(self.baseline, candidate, self.whole)
         yield from self._check_behaviour(self.baseline, candidate)
         if self.own:
             yield from self._check_behaviour(self.own, candidate)
@@ -215,13 +223,17 @@ def _check_sections(baseline: Code, candidate: Code) -> Iterator[Breach]:
                 yield Breach(f"{name} was copied out of {section}, into a caller", [name])
 
 
-def _shared(baseline: Code, candidate: Code) -> set[str]:
-    """Return the functions that both builds have, except outlined ones, which each build numbers differently."""
-    return {name for name in baseline.functions.keys() & candidate.functions.keys() if not _OUTLINED.match(name)}
+def _shared(baseline: Code, candidate: Code, whole: bool = False) -> set[str]:
+    """Return the functions that both builds have, except outlined ones, which each build numbers differently.
+
+    In `whole` programs, gcc's pieces and copies of a function, such as f.cold and f.part.0, differ as much.
+    """
+    both = baseline.functions.keys() & candidate.functions.keys()
+    return {name for name in both if not (_OUTLINED.match(name) or (whole and "." in name))}
 
 
-def _check_hardening(baseline: Code, candidate: Code) -> Iterator[Breach]:
-    shared = _shared(baseline, candidate)
+def _check_hardening(baseline: Code, candidate: Code, whole: bool) -> Iterator[Breach]:
+    shared = _shared(baseline, candidate, whole)
     present = frozenset[str]().union(*baseline.traits.values())
     ruled_out = {exposure for protection, exposure in _RULED_OUT_BY.items() if protection in present}
     for name in sorted(shared):
@@ -239,7 +251,7 @@ def _check_hardening(baseline: Code, candidate: Code) -> Iterator[Breach]:
 
 def _check_functions(baseline: Code, candidate: Code, contracts: bool, whole: bool) -> Iterator[Breach]:
     """Check that no function gains its first branch or a recursion, or rounds in another way."""
-    shared = _shared(baseline, candidate)
+    shared = _shared(baseline, candidate, whole)
     for name in sorted(shared):
         pieces = baseline.with_pieces(name, shared)
         before = [baseline.functions[each] for each in pieces]
@@ -250,7 +262,8 @@ def _check_functions(baseline: Code, candidate: Code, contracts: bool, whole: bo
         gains_branch = disassembly.BRANCH not in old and any(disassembly.BRANCH in each.traits for each in seen)
         if gains_branch and not (whole and _reaches_branch(baseline, name)):
             yield Breach(f"{name} has gained {disassembly.BRANCH}, and had none", [name])
-        if name in candidate.recursive and pieces.isdisjoint(baseline.recursive):
+        recurses = name in candidate.recursive and pieces.isdisjoint(baseline.recursive)
+        if recurses and (not whole or _loops_by_tail_calls(baseline, name)):
             yield Breach(f"{name} now calls itself, and its stack may overflow", [name])
         if disassembly.INDIRECT_JUMP in old - new and disassembly.INDIRECT_CALL in new - old:
             # Or else the jump was that of a switch, and the call has come with an inlined function.
@@ -267,7 +280,15 @@ def _check_functions(baseline: Code, candidate: Code, contracts: bool, whole: bo
 def _reaches_branch(code: Code, name: str) -> bool:
     """Return whether a function, or any that it calls, has a branch. One that is not known may have."""
     reached = call_graph.reached(code.transfers, [name])
-    return any(each not in code.traits or code.traits[each] & {disassembly.BRANCH, *_INDIRECT} for each in reached)
+    return any(
+        each not in code.traits or code.traits[each] & {disassembly.BRANCH, *_UNKNOWN_TARGET} for each in reached
+    )
+
+
+def _loops_by_tail_calls(code: Code, name: str) -> bool:
+    """Return whether a function reaches itself by jumps alone. Any other recursion that inlining shows was there."""
+    jumps = {each: function.jumps for each, function in code.functions.items()}
+    return name in call_graph.reached(jumps, jumps[name] - {name})
 
 
 def _enters(functions: Iterable[Function], name: str) -> bool:

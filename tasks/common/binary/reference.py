@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from supersonic_tasks.common.binary import disassembly
@@ -15,30 +16,22 @@ class Reference:
     """Creating one raises `Failed` if `objdump` cannot read the file. The other arguments are those of `Promises`."""
 
     def __init__(
-        self,
-        file: Object,
-        objdump: str,
-        contracts: bool,
-        own: Object | None = None,
-        wrapped: Collection[str] = (),
-        whole: bool = False,
+        self, file: Object, objdump: str, contracts: bool, own: Object | None = None, wrapped: Collection[str] = ()
     ) -> None:
         self.file, self._objdump = file, objdump
-        self.promises = Promises(
-            self._code(file), (), contracts, self._code(own) if own else None, wrapped, whole=whole
-        )
+        self.promises = Promises(self._code(file), (), contracts, self._code(own) if own else None, wrapped)
 
     @property
     def fuses(self) -> bool:
         """Whether other flags could change how its floating-point products round."""
         return self.promises.contracts and any(each.fused for each in self.promises.baseline.functions.values())
 
-    def rejection(self, file: Object, linked: bool = False) -> str:
+    def rejection(self, file: Object, linked: bool = False, whole: bool = False) -> str:
         """Return why a file cannot replace this one, or "" if it can. If it has been `linked`, its needs were met."""
         if file.content == self.file.content:
             return ""
         difference = file.lost_hardening(self.file) if linked or file.linked else file.difference(self.file)
-        return difference or self.promises.broken_by(self._code(file))
+        return difference or replace(self.promises, whole=whole).broken_by(self._code(file))
 
     def _code(self, file: Object) -> Code:
         with tempfile.NamedTemporaryFile() as copy:

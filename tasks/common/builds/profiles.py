@@ -25,6 +25,7 @@ SLOWDOWN = 100
 MISMATCH = re.compile(rb"coverage-mismatch|hash mismatch|profile data may be (mismatched|out of date)")
 """Matches what a compiler says of a profile that does not fit the code."""
 _WRAPPER = Path(__file__).with_name("with-profile")
+_FUNCTION_NOTE = re.compile(rb"\0\0\0\x01.{4}(.{12}).{2}\0\0([\w.$]+)\0", re.S)
 _NOTHING_WRITTEN = (
     "--run wrote no profile. The program must end by exit() or by returning from main, and not by a signal or _exit()"
 )
@@ -52,7 +53,7 @@ class Profile(ABC):
         """Drop the counts of the programs that the build itself has run."""
 
     @abstractmethod
-    def _merge(self) -> None:
+    def _merge(self, left_out: Collection[str]) -> None:
         """Raise `Failed` if no counts were written."""
 
     @abstractmethod
@@ -66,14 +67,14 @@ class Profile(ABC):
     @abstractmethod
     def _files(self) -> list[Path]: ...
 
-    def collect(self, run: Callable[[], object]) -> None:
-        """Run the instrumented build, and keep its counts. Raise `Failed` if it fails or writes none."""
+    def collect(self, run: Callable[[], object], left_out: Collection[str]) -> None:
+        """Run the instrumented build, and keep the counts of all but some functions. Raise `Failed` without any."""
         self._forget_runs()
         try:
             run()
         except Failed as failure:
             raise Failed("invalid", f"on the instrumented build, {failure}") from None
-        self._merge()
+        self._merge(left_out)
 
     def artifacts(self) -> list[Artifact]:
         return [Artifact(FOLDER, f"{FOLDER}/{each.name}", each.read_bytes()) for each in sorted(self._files())]
@@ -107,10 +108,17 @@ class GccProfile(Profile):
         for each in self.folder.glob("*.gcda"):
             each.unlink()
 
-    def _merge(self) -> None:
+    def _merge(self, left_out: Collection[str]) -> None:
         (self.folder / "collecting").unlink()
         if not any(self.folder.glob("*.gcda")):
             raise Failed("invalid", _NOTHING_WRITTEN)
+        for file in self.folder.glob("*.gcda"):
+            notes, counts = file.with_suffix(".gcno").read_bytes(), file.read_bytes()
+            # Both files begin a function's record with its number and two checksums. In the notes, its name follows.
+            for head, name in _FUNCTION_NOTE.findall(notes):
+                if os.fsdecode(name) in left_out:
+                    counts = counts.replace(head, bytes(each ^ 0x55 for each in head[:3]) + head[3:])
+            file.write_bytes(counts)
 
     def flags(self, own: Collection[tuple[str, str]] = (), folder: Path | None = None) -> list[str]:
         warnings = "-Wno-missing-profile", "-Wno-error=coverage-mismatch"
@@ -149,11 +157,13 @@ class ClangProfile(Profile):
         for each in self.folder.glob("*.profraw"):
             each.unlink()
 
-    def _merge(self) -> None:
+    def _merge(self, left_out: Collection[str]) -> None:
         # A program makes its file as it starts, and fills it as it ends.
         if not (raw := [each for each in self.folder.glob("*.profraw") if each.stat().st_size]):
             raise Failed("invalid", _NOTHING_WRITTEN)
-        done = execution.run([self._profdata, "merge", "-o", self.FILE, *raw], Limits(), self.folder)
+        without = [f"--no-function=(^|;)({'|'.join(map(re.escape, sorted(left_out)))})$"] if left_out else []
+        (self.folder / "options").write_text("\n".join(each.replace("\\", "\\\\") for each in without))
+        done = execution.run([self._profdata, "merge", "@options", "-o", self.FILE, *raw], Limits(), self.folder)
         if done.outcome() != "ok":
             raise Failed("invalid", f"{self._profdata} fails: {done.cause}")
 

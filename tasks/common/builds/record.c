@@ -1,5 +1,5 @@
-/* Preloaded into every process of a user's build. A compiler driver or an archiver writes its folder, file, arguments
- * and environment to a file of its own in $SUPERSONIC_COMMANDS, and then goes on. What it starts is not recorded. */
+/* Preloaded into every process of a user's build. A compiler driver, an archiver, cp or mv writes its folder, file,
+ * arguments and environment to a file in $SUPERSONIC_COMMANDS, and goes on. What it starts is not recorded. */
 #define _GNU_SOURCE
 #include <fnmatch.h>
 #include <stdio.h>
@@ -9,14 +9,14 @@
 #include <time.h>
 #include <unistd.h>
 
-static const char TOOLS[] = "?(*-)@(cc|c++|gcc|g++|clang|clang++|ar|ranlib)?(-+([0-9.]))";
+static const char TOOLS[] = "?(*-)@(cc|c++|gcc|g++|clang|clang++|ar|ranlib|cp|mv)?(-+([0-9.]))";
 
 __attribute__((constructor)) static void record(int count, char **words) {
     char *folder = getenv("SUPERSONIC_COMMANDS"), *file = (char *)getauxval(AT_EXECFN), *name;
     if (!folder || !file || fnmatch(TOOLS, basename(file), FNM_EXTMATCH)) return;
     /* A script or a link to ccache runs as another program. The compiler that it calls is recorded instead. */
     char *self = realpath("/proc/self/exe", NULL);
-    if (!self || (fnmatch(TOOLS, basename(self), FNM_EXTMATCH))) return;
+    if (!self || fnmatch(TOOLS, basename(self), FNM_EXTMATCH)) return;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     if (asprintf(&name, "%s/%020lld-%d", folder, now.tv_sec * 1000000000LL + now.tv_nsec, getpid()) < 0) return;

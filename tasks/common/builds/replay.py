@@ -43,11 +43,21 @@ class Call:
         return bool(_ARCHIVER.fullmatch(os.path.basename(self.words[0])))
 
     @property
+    def copies(self) -> bool:
+        return os.path.basename(self.words[0]) in ("cp", "mv")
+
+    @property
+    def is_compiler(self) -> bool:
+        return not (self.archives or self.copies)
+
+    @property
     def links(self) -> bool:
-        return not self.archives and {"-c", "-E", "-S", "-M", "-MM"}.isdisjoint(self.words)
+        return self.is_compiler and {"-c", "-E", "-S", "-M", "-MM"}.isdisjoint(self.words)
 
     @property
     def outputs(self) -> list[str]:
+        if self.copies:
+            return [self.words[-1]]
         if self.archives:
             return [each for each in self.words[1:] if each.endswith(".a")][:1]
         if named := commands.output_of(self.words):
@@ -62,6 +72,8 @@ class Step:
     calls: tuple[Call, ...]
     outputs: tuple[Path, ...]
     inputs: tuple["Step", ...]
+    others: frozenset[Path]
+    """The other files that its calls name."""
 
 
 def recording(copy: Copy) -> dict[str, str]:
@@ -74,8 +86,11 @@ def recording(copy: Copy) -> dict[str, str]:
 class Replay:
     """A copy of a built tree, in which one build at a time is made."""
 
-    def __init__(self, built: Copy, wanted: Iterable[Path]) -> None:
-        """Raise `LookupError` unless the recorded commands made each `wanted` file of the built copy."""
+    def __init__(self, built: Copy, wanted: Iterable[Path], binaries: Iterable[Path]) -> None:
+        """Raise `LookupError` unless the recorded commands made each `wanted` file of the built copy.
+
+        They must also have made those of the build's `binaries` that these depend on.
+        """
         self.copy = built.clone()
         self._kept: list[set[str]] = []
         self._cache = self.copy.folder / "outputs"
@@ -87,6 +102,10 @@ class Replay:
         self._steps: dict[Step, None] = {}
         for file in self.files:
             self._include(made[file])
+        outputs = [each for step in self._steps for each in step.outputs]
+        written = {self.copy.tree / each.relative_to(built.tree) for each in binaries}
+        if len(set(outputs)) < len(outputs) or any(step.others & written for step in self._steps):
+            raise LookupError("it writes a file twice, or by a tool that was not recorded")
 
     def build(
         self, rewritten: Callable[[Call], Sequence[str]], limits: Limits, fatal: re.Pattern[bytes] | None
@@ -121,7 +140,7 @@ class Replay:
 
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             for step in self._steps:  # Each comes after its inputs, so no thread waits for a step that has none.
-                lines = [call.words if call.archives else rewritten(call) for call in step.calls]
+                lines = [rewritten(call) if call.is_compiler else call.words for call in step.calls]
                 about = step.outputs, [list(each) for each in lines], [keys[each] for each in step.inputs]
                 keys[step] = hashlib.sha256(repr(about).encode(errors="replace")).hexdigest()
                 futures[step] = pool.submit(make, step, lines)
@@ -146,13 +165,18 @@ class Replay:
             outputs = tuple(self.copy.local(call.directory, each).resolve() for each in call.outputs)
             if not (outputs and all(each.is_relative_to(self.copy.tree) for each in outputs)):
                 continue
-            libraries = tuple(f"lib{each[2:]}." for each in call.words if each.startswith("-l"))
+            asked = (each[2:] for each in call.words if each.startswith("-l"))
+            libraries = tuple(each[1:] if each.startswith(":") else f"lib{each}." for each in asked)
             named = [self.copy.local(call.directory, each).resolve() for each in call.words[1:] if _is_file(each)]
             named += [each for each in made if each.name.startswith(libraries)] if libraries else []
             inputs = [made[each] for each in named if each in made and each not in outputs]
+            if call.copies and not (inputs and outputs[0].is_file()):
+                made.pop(outputs[0], None)
+                continue
+            others = frozenset(each for each in named if each not in made and each not in outputs)
             earlier = made.get(outputs[0]) if call.archives else None  # An archive may be added to.
             own_calls, inputs = (earlier.calls, [*earlier.inputs, *inputs]) if earlier else ((), inputs)
-            made |= dict.fromkeys(outputs, Step((*own_calls, call), outputs, tuple(dict.fromkeys(inputs))))
+            made |= dict.fromkeys(outputs, Step((*own_calls, call), outputs, tuple(dict.fromkeys(inputs)), others))
         return made
 
     def _include(self, step: Step) -> None:

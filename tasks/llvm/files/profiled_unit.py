@@ -34,7 +34,9 @@ class ProfiledUnit(ClangUnit):
             instrumented = self._program("instrumented", self.profile.collecting_flags(), runs)
         except Failed as failure:
             raise Failed("invalid", profiles.why_not_instrumented(str(failure))) from None
-        self.profile.collect(lambda: instrumented.run(math.ceil(10 + profiles.SLOWDOWN * run_seconds)))
+        self.profile.collect(
+            lambda: instrumented.run(math.ceil(10 + profiles.SLOWDOWN * run_seconds)), unit.code.selecting
+        )
         try:
             self.plain = self._program("plain", ["-flto", _LLD, *self.profile.flags()], runs)
             self.plain_name, self._links = "PGO+LTO", "main" in unit.file.defined
@@ -61,7 +63,7 @@ class ProfiledUnit(ClangUnit):
         ]
         if self._links:
             commands.append(
-                self._unit.link_command(compiled, bitcode, ["-O3", _LLD, "-Wl,--plugin-opt=emit-llvm,--lto-O3"])
+                self._unit.link_command(compiled, bitcode, ["-O3", _LLD, "-Wl,--plugin-opt=emit-llvm,--lto-O0"])
             )
         return commands
 

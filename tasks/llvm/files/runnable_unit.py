@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from supersonic_tasks.common.binary.promises import Code
 from supersonic_tasks.common.builds import sealed
 from supersonic_tasks.common.process.execution import Failed, Limits
 from supersonic_tasks.llvm.units.clang_unit import ClangUnit
@@ -14,6 +15,10 @@ class RunnableUnit(ClangUnit):
     def __init__(self, name: str, command: Command, compiler: Compiler, link_flags: Sequence[str]) -> None:
         super().__init__(name, command, compiler)
         self.command, self._link_flags = command, link_flags
+
+    @property
+    def code(self) -> Code:
+        return self._baseline.code
 
     def link_command(self, built: str, program: str, flags: Sequence[str] = ()) -> list[str]:
         """Return the command that links an object with the unit's own compiler and flags."""

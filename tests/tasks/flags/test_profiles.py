@@ -174,8 +174,8 @@ def test_only_what_an_edit_touches_is_built_again(tmp_path):
     Path("Makefile").write_text(f"all: program unused\n\techo made >> made\n{unused}{MAKEFILE}")
     task = task_for()
     start = task.open(HERE).starts[0]
-    task.measure(HERE, start)
     builds = task.loaded(HERE)._builds
+    builds.quick(start.plan)
     replay, commands = builds._replay, []
     run = replay.copy.run
     replay.copy.run = lambda words, *rest: commands.append(" ".join(words)) or run(words, *rest)
@@ -197,14 +197,43 @@ def test_a_units_own_flag_reaches_that_unit_alone(tmp_path):
     "build",
     [
         f"{MAKE} && mv program first && cp first program",
+        f"{MAKE} && mv program first && install first program",
+        "$CC {flags} -Ilib -c main.c lib/work.c && objcopy work.o w.o && mv main.o m.o && $CC {flags} ?.o -o program",
         "$CC {flags} -Ilib -c main.c lib/work.c && $CC *.o -s -o program",
     ],
 )
-def test_a_build_that_copies_strips_or_links_without_flags_gets_a_profile(build):
+def test_a_build_that_moves_strips_or_links_without_flags_gets_a_whole_profile(build):
     task = task_for(build)
     opened = task.open(HERE)
     assert (opened.baseline.message, "-fprofile-use" in opened.starts[0].plan) == ("", True)
     assert task.measure(HERE, opened.starts[0]).ok
+    counts = task.loaded(HERE)._builds.profile_of(PLAIN.plan).counts()
+    assert {"main.c", "work.c"} <= {each.file for each in counts}
+
+
+def test_a_profile_puts_no_branch_into_code_that_had_none(cc):
+    """The profile shows one side to be all but certain, which makes a branch look better than a select."""
+    Path("lib/work.c").write_text(
+        "__attribute__((noinline)) unsigned divided(unsigned value, unsigned by) {\nreturn value > by ? value : by; }\n"
+    )
+    task = task_for(cc=cc)
+    assert (task.open(HERE).baseline.message, task.loaded(HERE)._builds.unprofiled) == ("", {"divided"})
+    builds = task.loaded(HERE)._builds
+    counted = {each.function for each in builds.profile_of(PLAIN.plan).counts()}
+    assert ("main" in counted, "divided" in counted) == (True, False)
+
+
+def test_a_start_that_would_add_a_branch_goes_without_the_tracer_and_keeps_its_profile():
+    setter = (
+        "void set(struct { long a; int n; long b; } *to, int n, long a, long b) {\n"
+        "if (n > 0) to->a = a, to->n = n, to->b = b; else to->a = 0, to->n = 0, to->b = 0; }\n"
+    )
+    Path("lib/work.c").write_text(f"{WORK}__attribute__((used)) {setter}")
+    opened = task_for().open(HERE)
+    assert (opened.baseline.message, {"-fno-tracer", "-fprofile-use"} <= set(opened.starts[0].plan.split())) == (
+        "",
+        True,
+    )
 
 
 def test_the_policy_sees_the_hot_code(cc):

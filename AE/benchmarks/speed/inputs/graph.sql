@@ -4,7 +4,7 @@ CREATE TABLE degree (node TEXT PRIMARY KEY, count INTEGER);
 CREATE TRIGGER counted AFTER INSERT ON edge BEGIN
     INSERT INTO degree VALUES (new.target, 1) ON CONFLICT DO UPDATE SET count = count + 1;
 END;
-INSERT OR IGNORE INTO edge SELECT 'n' || (value % 9001), 'n' || (value * value % 8999), value % 23 FROM generate_series(1, 36000);
+INSERT OR IGNORE INTO edge SELECT 'n' || (value % 9001), 'n' || (value * value % 8999), value % 23 FROM generate_series(1, 48000);
 WITH RECURSIVE reached(node) AS (VALUES ('n1') UNION SELECT target FROM edge JOIN reached ON source = node)
 SELECT count(*) FROM reached;
 SELECT sum(place * weight) FROM (SELECT weight, rank() OVER (PARTITION BY target ORDER BY weight) AS place FROM edge);

@@ -19,5 +19,5 @@ Board.prototype.step = function () {
     return alive;
 };
 var board = new Board(32), history = null;
-for (var turn = 0; turn < 45; turn++) history = {alive: board.step(), before: history};
+for (var turn = 0; turn < 40; turn++) history = {alive: board.step(), before: history};
 print(history.alive, history.before.alive);

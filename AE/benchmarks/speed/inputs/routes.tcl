@@ -21,7 +21,7 @@ proc cheapest {costs size} {
     }
     lindex [lsort -integer [dict values $best]] end
 }
-for {set round 0} {$round < 24} {incr round} {
+for {set round 0} {$round < 32} {incr round} {
     set costs {}
     for {set at 0} {$at < 900} {incr at} {lappend costs [draw 9]}
     puts [cheapest $costs 30]

@@ -25,7 +25,7 @@ function value(node) {
     }
 }
 var total = 0;
-for (var round = 0; round < 4000; round++) {
+for (var round = 0; round < 4800; round++) {
     var tree = parsed([round, "+ 3 * (", round % 17, "- 4 * (2 +", round % 5, ")) * 7 -", round >> 2].join(" "));
     total += value(tree) + JSON.stringify(tree).length;
 }

@@ -5,7 +5,10 @@ from pathlib import Path
 import pytest
 
 import supersonic
+from supersonic.deploy import artifacts
 from supersonic.protocol import BadInput, Candidate, Program
+from supersonic.protocol.connection import task_spec
+from supersonic_tasks.common.binary import objects
 from supersonic_tasks.llvm.service import LlvmTask
 
 DEEP = "long deep(long n, long s) { return n ? deep(n - 1, s * 3 % 1009 + n) : s; }\n"
@@ -39,18 +42,41 @@ def test_an_export_is_run_and_its_recipe_rebuilds_it(settings):
     assert " -O3 " in commands[0]
 
 
-@pytest.mark.slow
-def test_a_recipe_holds_only_the_edits_that_make_it_faster():
-    """Once `step` is inlined, the compiler folds its constant divisors."""
-    body = "".join(f"x = x / d + x * {number};" for number in range(3, 120))
-    loop = "unsigned x = 1; while (n--) x = step(x, 4) + step(x + 1, 8); return x + s;"
-    Path("deep.c").write_text(
-        f"unsigned step(unsigned x, unsigned d) {{ {body} return x; }}long deep(long n, long s) {{ {loop} }}"
-    )
-    task = LlvmTask(SPEED | {"run": "{program} 20000"})
-    exported = task.export(UNIT, Candidate("codegen:min-jump-table-entries=1000\nopt:inline-threshold=5000"))
-    assert exported.changes == ("opt:inline-threshold=5000",)
-    assert "min-jump-table" not in exported.artifacts[1].content.decode()
+WHOLE = (
+    "#include <stdio.h>\n#include <unistd.h>\nunsigned by = 8;\nunsigned spare(unsigned x) { return x * x; }\n"
+    "int main(int count, char **words) { unsigned x = 1;\n"
+    "for (int n = 0; n < 2000000; n++) x = n % 512 ? x / by + n : x ^ count;\n"
+    'printf("%u\\n", x); fflush(stdout); END; }\n'
+)
+"""Only LTO knows that `by` never changes."""
+
+
+def test_lto_and_a_profile_are_the_first_start_and_the_recipe_finds_the_profile(settings, tmp_path):
+    Path("whole.c").write_text(WHOLE.replace("END", "return 0"))
+    options = settings | {"objective": "speed", "run": ["{program}", "{program} other"]}
+    task, out = LlvmTask(task_spec("llvm", options).settings), tmp_path / "my results"
+    opened = task.open(whole := Program("whole.c", "whole.c", out=str(out)))
+    assert ([each.plan for each in opened.starts], opened.baseline.message) == (["profile", ""], "")
+    exported = task.export(whole, Candidate("codegen:align-all-functions=6\nprofile"))
+    assert {"PGO+LTO (ms)", "PGO+LTO ratio", "held-out ratio"} <= exported.figures.keys()
+    written = artifacts.write(exported.artifacts, out, ".")
+    commands = json.loads((out / written["recipe"]).read_text())["commands"]
+    (tmp_path / "elsewhere").mkdir()
+    subprocess.run(" && ".join(commands), shell=True, check=True, cwd="elsewhere")
+    rebuilt = objects.read(Path("elsewhere/whole.o").read_bytes())
+    assert rebuilt.loaded == objects.read((out / "whole.o").read_bytes()).loaded
+    assert (rebuilt.defined, str(out) in commands[0]) == ({"main"}, True)
+
+
+def test_a_unit_without_main_keeps_its_symbols_under_a_profile():
+    exported = LlvmTask(SPEED).export(UNIT, Candidate("profile"))
+    assert objects.read(exported.artifacts[0].content).defined == {"deep", "stop"}
+
+
+def test_a_run_that_writes_no_profile_is_tuned_without_one():
+    Path("whole.c").write_text(WHOLE.replace("END", "_exit(0)"))
+    opened = LlvmTask({"objective": "speed", "run": "{program}"}).open(Program("whole.c", "whole.c"))
+    assert ([each.plan for each in opened.starts], "wrote no profile" in opened.baseline.message) == ([""], True)
 
 
 def test_the_shipped_client_deploys():
