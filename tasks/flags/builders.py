@@ -119,6 +119,8 @@ class TreeBuilder:
         self.identity = repr((digest.hexdigest(), source, commands))
         self.writable: Path | None = None
         """A folder of ours that its builds and runs may write to."""
+        self.records = False
+        """Whether a build records its commands, for a `Replay`."""
 
     def build(self, flags: Sequence[str], folder: Path, seconds: int, linked: bool) -> Built:
         copy, commands, slots = self._snapshot.copy(), self._commands, {SOURCE: self._source}
@@ -129,7 +131,7 @@ class TreeBuilder:
         variables = _STILL_CLOCK | ({"CC": commands.cc} if commands.cc else {})
         if self.writable:
             copy.allow(self.writable)
-        variables |= {profiles.TOP: str(copy.seen), **replay.recording(copy)}
+        variables |= {profiles.TOP: str(copy.seen), **(replay.recording(copy) if self.records else {})}
         done = succeeded(
             copy.run(["sh", "-c", script], Limits(seconds, 1 << 46), variables=variables), "--build fails: "
         )

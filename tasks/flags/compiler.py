@@ -18,7 +18,10 @@ from supersonic_tasks.common.process import execution, locks
 from supersonic_tasks.common.process.execution import Finished, Limits
 from supersonic_tasks.flags import table
 
-_LTO = {"gcc": [("-flto=auto",), ("-flto",)], "clang": [("-flto",), ("-flto", "-fuse-ld=lld")]}
+_LTO: Mapping[str, Sequence[Sequence[str]]] = {
+    "gcc": [("-flto=auto",), ("-flto",)],
+    "clang": [("-flto",), ("-flto", "-fuse-ld=lld")],
+}
 _COMPILER_NAME = re.compile(
     r"(?<![^\s=\"';&(])(?:[^\s=\"';&(]*[/-])?(?:gcc|g\+\+|clang\+\+|clang)(?:-[\d.]+)?(?![^\s\"';&)])"
 )

@@ -111,17 +111,24 @@ class Job(ABC):
         compiler = self._setup.compiler
         return Inspection(compiler, self.baseline_build, table.contracts(compiler.family, self._setup.user_flags))
 
+    @property
+    def _fuses(self) -> bool:
+        return self._inspection.fuses
+
     @functools.cached_property
     def forbidden(self) -> dict[str, str]:
         """Maps each flag that this program must not have to the reason."""
         setup, flags = self._setup, [each for each in self._setup.flags if each != self.level]
-        reasons = table.forbidden(flags, (), self.builder.assembly, self._inspection.fuses)
+        reasons = table.forbidden(flags, (), self.builder.assembly, self._fuses)
         # clang rounds a * b + c in another way if inlining makes its operands constants, and no instruction shows that.
         may_fold = setup.compiler.family == "clang" and {"-ffp-contract=off", "-ffast-math"}.isdisjoint(
             setup.user_flags
         )
-        if may_fold and _passes_constant_to_product(self.builder.text):
-            reasons |= {each: "that may change how it rounds" for each in flags if re.search(table.INLINING, each)}
+        if may_fold and _FLOAT_ARGUMENT.search(text := self.builder.text):
+            # Few programs have no such argument, and LTO and PGO gain too much to withhold them on so slight a sign.
+            spared = () if _passes_constant_to_product(text) else (table.LTO, table.PROFILE)
+            inlining = (each for each in flags if re.search(table.INLINING, each) and each not in spared)
+            reasons |= dict.fromkeys(inlining, "that may change how it rounds")
         return reasons
 
     def _require_allowed(self, plan: str) -> None:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from supersonic.protocol import Artifact, Candidate, Choice, Exported, Measurement, Observation, Opened
-from supersonic_tasks.common.binary import objects
 from supersonic_tasks.common.builds import profiles
 from supersonic_tasks.common.builds.profiles import Profile
 from supersonic_tasks.common.process import locks
@@ -18,12 +17,11 @@ from supersonic_tasks.common.timing.build_timer import BuildTimer
 from supersonic_tasks.common.timing.executable import Executable
 from supersonic_tasks.common.timing.verdict import EXPORT_RUNS, verdict
 from supersonic_tasks.flags import features, table
-from supersonic_tasks.flags.actions import is_whole
-from supersonic_tasks.flags.builders import Builder, Built, elf_type
+from supersonic_tasks.flags.builders import Builder, Built, TreeBuilder, elf_type
 from supersonic_tasks.flags.hot_code import HotCode
-from supersonic_tasks.flags.inspection import Inspection
 from supersonic_tasks.flags.job import Job, Setup, with_flags_file
 from supersonic_tasks.flags.speed_builds import LEVEL, SpeedBuilds
+from supersonic_tasks.flags.speed_inspection import SpeedInspection
 from supersonic_tasks.flags.table import LTO, PROFILE
 
 PLAIN_NAMES = {(LTO, PROFILE): "PGO+LTO", (PROFILE,): "PGO", (LTO,): "LTO"}
@@ -38,17 +36,26 @@ class SpeedJob(Job):
     def __init__(self, name: str, builder: Callable[[], Builder], setup: Setup, for_training: bool) -> None:
         """A program `for_training` has only its first start, since a survey of whole programs is dear."""
         super().__init__(name, builder, setup)
+        self._record(True)
         self.baseline_build = self._build_baseline(self.level, linked=True)
+        self._record(False)
         self._require_flags_take_effect()
         timer = self._timer = BuildTimer(name, self.baseline_build.executable, self._identity)
         linked = [each for each in self.baseline_build.executable.files if elf_type(each) > 1]
-        self._used = [each for each in linked if not (linked[1:] or timer.doubt) or timer.needs([each])]
+        used = [each for each in linked if not (linked[1:] or timer.doubt) or timer.needs([each])]
         limits = 3 * self._seconds, timer.run_seconds
-        self._builds = SpeedBuilds(self.builder, setup, self.baseline_build, self._used, self._folder, limits)
-        self._builds.unprofiled = {name.partition(".")[0] for code in self._inspection.code for name in code.selecting}
+        self._builds = SpeedBuilds(self.builder, setup, self.baseline_build, used, self._folder, limits)
+        self._checks = SpeedInspection(setup, self.baseline_build, used, self._builds, lambda: self._inspection)
+        self._builds.unprofiled = {
+            name.partition(".")[0] for code in self._checks.linked.code for name in code.selecting
+        }
         self._start, self._plain_plan, self._plain_name = self.level, self.level, ""
         self._build_seconds, self._for_training = 0.0, for_training
         self.baseline, self.digest = replace(timer.baseline, message=self._find_start()), timer.digest
+
+    def _record(self, records: bool) -> None:
+        if isinstance(self.builder, TreeBuilder):
+            self.builder.records = records
 
     def _find_start(self) -> str:
         """Start from as much of LTO and PGO as works in the user's own build. Return why anything is left out."""
@@ -82,7 +89,7 @@ class SpeedJob(Job):
             began = time.monotonic()
             built, self._build_seconds = self._builds.own(plan, profile), time.monotonic() - began
             with contextlib.suppress(*[Failed] * (plan != last)):
-                self._inspect(plan, built)
+                self._checks.of_own_build(plan, built)
                 break
         with locks.working():
             self._timer.check(built.executable)
@@ -109,8 +116,7 @@ class SpeedJob(Job):
             if plan == self._start:  # It has been inspected.
                 return self._timer.measure(self._start_build.executable)
             built = self._builds.quick(plan)
-            inspect = functools.partial(self._inspection.require_kept, built, is_whole(plan))
-            return self._timer.measure(built.executable, inspect)
+            return self._timer.measure(built.executable, functools.partial(self._checks.of_quick_build, plan, built))
 
     def export(self, plan: str | None, out: str) -> Exported:
         if plan is None or plan == self.level:
@@ -118,7 +124,7 @@ class SpeedJob(Job):
         self._require_allowed(plan)
         with self._builds.lock:
             built = self._start_build if plan == self._start else self._builds.own(plan)
-            self._inspect(plan, built)
+            self._checks.of_own_build(plan, built)
             plain, is_sound = self._plain
         exported, is_plain = verdict(self._timer, built.executable, plain, self._plain_name, may_fall_back=is_sound)
         if PROFILE in plan and "," in out and self._setup.compiler.family == "gcc":
@@ -144,35 +150,18 @@ class SpeedJob(Job):
         plan = self._plain_plan
         built = self._start_build if plan == self._start else self._builds.own(plan)
         try:
-            self._inspect(plan, built)
+            self._checks.of_own_build(plan, built)
         except Failed:
             return built.executable, False
         return built.executable, True
 
-    def _inspect(self, plan: str, built: Built) -> None:
-        """Raise `Failed` if the user's own build of a plan breaks a promise."""
-        built = self._with_symbols(plan, built)
-        with locks.working():
-            self._inspection.require_kept(built, is_whole(plan))
-
-    def _with_symbols(self, plan: str, built: Built) -> Built:
-        """Return a build itself or, if the user's command strips it, a quick build of its plan."""
-        is_stripped = not all(objects.read(each.read_bytes()).symbols for each in self._used)
-        return self._builds.quick(plan) if is_stripped else built
-
-    @functools.cached_property
-    def _inspection(self) -> Inspection:
-        """LTO leaves no code in the objects, so the files that run are compared."""
-        compiler = self._setup.compiler
-        contracts = table.contracts(compiler.family, self._setup.user_flags)
-        built, top = self._with_symbols(self.level, self.baseline_build), self.baseline_build.executable.folder
-        return Inspection(
-            compiler, built, contracts, [built.executable.folder / each.relative_to(top) for each in self._used]
-        )
+    @property
+    def _fuses(self) -> bool:
+        return self._checks.linked.fuses
 
     @functools.cached_property
     def _hot_code(self) -> HotCode:
         with locks.working():
             profile = self._builds.profile_of(self._plain_plan)
             counts = profile.counts() if profile else Counter()
-        return HotCode(counts, self._inspection.code, by_file=self._setup.compiler.family == "gcc")
+        return HotCode(counts, self._checks.linked.code, by_file=self._setup.compiler.family == "gcc")

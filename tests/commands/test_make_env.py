@@ -14,7 +14,7 @@ import supersonic
 )
 def test_every_task_passes_gymnasiums_checker(task, actions, unseen_locks):
     benchmarks = {"llvm": ["zopfli/cache.c", "zopfli/hash.c"], "stoke": "mix", "halide": "generated-35"}
-    benchmarks |= {"tvm": "generated-15", "flags": "lzma-sdk/heapsort"}
+    benchmarks |= {"tvm": "generated-15", "flags": "lz4/block"}
     programs = benchmarks.get(task, unseen_locks)
     with supersonic.make_env(task, programs, actions=actions, evals=4) as env:
         check_env(env, skip_render_check=True)

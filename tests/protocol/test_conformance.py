@@ -24,7 +24,7 @@ def broken(checks):
         ("stoke", "mix", {}),
         ("halide", "generated-35", {"baseline_seconds": 2, "threads": 1}),
         ("tvm", "generated-15", {"threads": 1}),
-        ("flags", "lzma-sdk/heapsort", {}),
+        ("flags", "lz4/block", {}),
         ("flags", "zopfli/cache.c", {"objective": "size"}),
     ],
 )

@@ -5,11 +5,11 @@ and LTO is made without SuperSonic. OpenTuner gets the actions of the client's f
 profile throughout. Finished searches are kept. It needs Debian 12 with its packages cmake and tcl.
 """
 
-import functools
 import shutil
 import statistics
 import time
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -20,6 +20,7 @@ from AE.harness import command, debian
 from AE.harness.deploys import cold_store
 from AE.harness.timing import seconds_of
 from AE.peers import encodings, opentuner
+from AE.report.headline import OVER_PEER
 from AE.report.markdown import Table
 from AE.storage.records import kept
 from supersonic.deploy import artifacts, optimise
@@ -81,9 +82,11 @@ class Case:
             problem = optimise.explore(evaluator, subject, client.action_set, search, Budget(evals, deadline), 0)
             reached = max((ratio for spent, ratio in problem.curve if method != "client" or spent <= EARLY), default=1)
             best = (place.candidate for gain, place in problem.measured.values() if gain.ratio == reached)
-            program = replace(subject.program, out=str(self.folder / f"{method} unchecked".replace(" ", "-")))
+            program = replace(subject.program, out=str(self.folder / f"{method}-unchecked"))
             given = evaluator.connection.export(program, next(best, Candidate("-O3")), provisional=True).artifacts
-            found = {"unchecked": _flags(Path(program.out), artifacts.write(given, Path(program.out), "."))}
+            found: dict[str, Any] = {
+                "unchecked": _flags(Path(program.out), artifacts.write(given, Path(program.out), "."))
+            }
             if method == "client":
                 result, _ = optimise.export(evaluator, subject, optimise.found_by(problem), self.folder, "result")
                 found |= {"flags": _flags(self.folder, result.artifacts), "result": result.to_json()}
@@ -95,11 +98,7 @@ class Case:
         trees = {title: self.built(title, each) for title, each in {"O3": "-O3", **flags}.items()}
         trees["plain"], gains = self.plain(), []
         for run in entry["runs"]:
-            runners = [functools.partial(seconds_of, run, shell=True, cwd=each) for each in trees.values()]
-            with locks.alone():
-                times = paired.rounds_of(
-                    lambda at, own=runners: own[at](), len(trees), lambda all: len(all[0]) == ROUNDS
-                )
+            times = _rounds(run, list(trees.values()))
             times = estimates.undisturbed(times, ROUNDS // 2)
             gains.append(
                 {title: estimates.typical_ratio(times[0], own) for title, own in zip(trees, times, strict=True)}
@@ -109,13 +108,22 @@ class Case:
         return gains
 
 
+def _rounds(run: str, trees: Sequence[Path]) -> paired.Times:
+    def timed(number: int) -> float:
+        return seconds_of(run, shell=True, cwd=trees[number])
+
+    with locks.alone():
+        return paired.rounds_of(timed, len(trees), lambda times: len(times[0]) == ROUNDS)
+
+
 def _flags(folder: Path, written: Any) -> str:
     return (folder / written["flags"]).read_text().strip()
 
 
 def main(out: Path, evals: int = 30, programs: str = "") -> None:
     ratios = "plain PGO+LTO", "ours", "ours over plain", "kept out: plain", "kept out: ours"
-    table = Table("program", "ms", *ratios, f"client at {EARLY}", f"OpenTuner at {evals}", "evaluations", "seconds")
+    peers = f"client at {EARLY}", f"OpenTuner at {evals}", OVER_PEER
+    table = Table("program", "ms", *ratios, *peers, "evaluations", "seconds")
     for name in programs.split(",") if programs else TABLE:
         case = Case(name, out.absolute() / name)
         ours, peer = (
@@ -124,7 +132,7 @@ def main(out: Path, evals: int = 30, programs: str = "") -> None:
         flags = {"ours": ours["flags"], "early": ours["unchecked"], "peer": peer["unchecked"]}
         seen, other = kept(case.folder / "timed.json", case.timed, flags)
         gains = seen["plain"], seen["ours"], seen["ours"] / seen["plain"], other["plain"], other["ours"]
-        rest = seen["early"], seen["peer"], ours["evaluations"], round(ours["seconds"])
+        rest = seen["early"], seen["peer"], seen["ours"] / seen["peer"], ours["evaluations"], round(ours["seconds"])
         table.add(name, f"{seen['ms']:.0f}, {other['ms']:.0f}", *gains, *rest)
     table.add_geomeans()
     print(table)

@@ -130,7 +130,7 @@ class GccProfile(Profile):
     def counts(self) -> Counter[Site]:
         own_name = Path(self._compiler[0]).resolve().name
         gcov, found = self._tool(re.sub(r"gcc|g\+\+", "gcov", own_name, count=1), "gcov"), Counter[Site]()
-        command = [gcov, "--json-format", "--stdout", *self.folder.glob("*.gcda")]
+        command = [gcov, "--json-format", "--stdout", *map(str, self.folder.glob("*.gcda"))]
         for line in execution.run(command, Limits(), self.folder).stdout.splitlines() if gcov else ():
             for file in json.loads(line)["files"] if line.endswith(b"}") else ():
                 for each in file["lines"]:

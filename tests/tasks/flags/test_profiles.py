@@ -225,8 +225,8 @@ def test_a_profile_puts_no_branch_into_code_that_had_none(cc):
 
 def test_a_start_that_would_add_a_branch_goes_without_the_tracer_and_keeps_its_profile():
     setter = (
-        "void set(struct { long a; int n; long b; } *to, int n, long a, long b) {\n"
-        "if (n > 0) to->a = a, to->n = n, to->b = b; else to->a = 0, to->n = 0, to->b = 0; }\n"
+        "void set(struct { int z; void *a; unsigned n; void *b; } *to, int n, void *a, void *b) {\n"
+        "if (n > 0) { to->a = a; to->n = n; to->b = b; } else { to->a = 0; to->n = 0; to->b = 0; } }\n"
     )
     Path("lib/work.c").write_text(f"{WORK}__attribute__((used)) {setter}")
     opened = task_for().open(HERE)
