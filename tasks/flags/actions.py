@@ -34,7 +34,7 @@ class Actions:
         self._flags = {name: flags for name, flags in self._flags.items() if taken.isdisjoint(map(knob, flags))}
         self.flags = {flag for flags in self._flags.values() for flag in flags}
         self.levels = tuple(offer.levels)
-        for flag in profiled(family)["start"]:  # The search cannot see what it is good for, and must not take it out.
+        for flag in profiled(family)["start"]:  # The search cannot see what it is good for.
             self._flags.pop(f"switch:{flag}", None)
         settings = profiled(family)["hot"] if offer.profiled else ()
         self.at_sites = tuple(HOT + each for each in settings if knob(each) not in taken)
@@ -51,7 +51,7 @@ class Actions:
             re.fullmatch(SITE, site, re.ASCII) and HOT + setting in self.at_sites for site, _, setting in own
         )
 
-    def mask(self, plan: str, start: str, forbidden: Collection[str] = ()) -> list[bool]:
+    def mask(self, plan: str, start: str, forbidden: Collection[str] = (), needed: Collection[str] = ()) -> list[bool]:
         """Return whether each action changes the plan and leaves it free of the program's `forbidden` flags.
 
         A plan with LTO or a profile has few actions. Its builds are dear, most flags would need a new profile, and
@@ -63,15 +63,15 @@ class Actions:
             fits = level == start and self._flags_on_profile.issuperset(flags)
             unfit = () if fits else (f"switch:{LTO}", f"switch:{PROFILE}")
             offered = set(self.set.actions).difference(self.at_sites, unfit)
-        plans = (self.apply(plan, action, start) if action in offered else plan for action in self.set.actions)
+        plans = (self.apply(plan, action, start, needed) if action in offered else plan for action in self.set.actions)
         return [each != plan and not any(flag in forbidden for flag in each.split()) for each in plans]
 
     def apply_at(self, plan: str, action: str, site: str) -> str:
         level, *flags = plan.split(" ")
         return " ".join([level, *sorted({*flags, f"{site}@{action.removeprefix(HOT)}"})])
 
-    def apply(self, plan: str, action: str, start: str) -> str:
-        """Return the plan after an action. `start` is the plan that a reset returns to."""
+    def apply(self, plan: str, action: str, start: str, needed: Collection[str] = ()) -> str:
+        """Return the plan after an action. A reset returns to `start`, and a profile keeps the `needed` flags."""
         level, *flags = plan.split(" ")
         kind, _, subject = action.partition(":")
         if kind == RESET:
@@ -79,7 +79,7 @@ class Actions:
         if kind == "level":
             level = subject
         elif kind == "switch" and subject in flags:
-            flags.remove(subject)
+            flags = [each for each in flags if each != subject or (PROFILE in flags and each in needed)]
         elif action in self._flags and (is_whole(plan) or subject not in self._ineffective.get(level, ())):
             by_knob = {knob(flag): flag for flag in (*flags, *self._flags[action])}  # The new flags win.
             flags = list(by_knob.values())

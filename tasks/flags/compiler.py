@@ -123,7 +123,7 @@ def offer(compiler: Compiler, objective: str, user_flags: Sequence[str]) -> Offe
             found["profiled"] = [
                 each for each in (*flags, *bundles) if each in (*profiled["flags"], *profiled["bundles"])
             ]
-            found["lto"] = next(filter(links, _LTO[compiler.family]), ())
+            found["lto"] = next((each for each in _LTO[compiler.family] if links(each)), ())
         (folder / "offer.json").write_text(json.dumps(found))
 
     key = hashlib.sha256(repr((table.text(), objective, target)).encode()).hexdigest()[:12]

@@ -51,6 +51,8 @@ class Job(ABC):
     baseline: Measurement
     digest: str
     baseline_build: Built
+    needed: Collection[str] = ()
+    """The flags that its plans with a profile must keep."""
 
     def __init__(self, name: str, builder: Callable[[], Builder], setup: Setup) -> None:
         self._name, self._setup, self._fixed, self._seconds = name, setup, setup.fixed, BASELINE_SECONDS

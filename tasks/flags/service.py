@@ -114,10 +114,11 @@ class FlagsTask(CachingTask[Job]):
 
     def mask(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[bool]:
         job = self.loaded(program)
-        return self._actions.mask(candidate.plan, job.level, job.forbidden)
+        return self._actions.mask(candidate.plan, job.level, job.forbidden, job.needed)
 
     def apply(self, program: Program, candidate: Candidate, action: str) -> Candidate:
-        return Candidate(self._actions.apply(candidate.plan, action, self.loaded(program).level))
+        job = self.loaded(program)
+        return Candidate(self._actions.apply(candidate.plan, action, job.level, job.needed))
 
     def choices(self, program: Program, candidate: Candidate, action_set: ActionSet) -> Sequence[Choice]:
         return self.loaded(program).choices(candidate.plan)

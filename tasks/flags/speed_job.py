@@ -17,6 +17,7 @@ from supersonic_tasks.common.timing.build_timer import BuildTimer
 from supersonic_tasks.common.timing.executable import Executable
 from supersonic_tasks.common.timing.verdict import EXPORT_RUNS, verdict
 from supersonic_tasks.flags import features, table
+from supersonic_tasks.flags.actions import HOT
 from supersonic_tasks.flags.builders import Builder, Built, TreeBuilder, elf_type
 from supersonic_tasks.flags.hot_code import HotCode
 from supersonic_tasks.flags.job import Job, Setup, with_flags_file
@@ -72,6 +73,7 @@ class SpeedJob(Job):
                 reasons[blamed] = str(failure)
                 continue
             self._plain_plan, self._plain_name = plain, name
+            self.needed = set(self._start.split()) - set(plain.split())
             break
         self.forbidden |= reasons
         names = {
@@ -105,8 +107,10 @@ class SpeedJob(Job):
         return replace(opened, evaluation_seconds=evaluation, export_seconds=export)
 
     def choices(self, plan: str) -> Sequence[Choice]:
-        offered = self._hot_code.choices(self._setup.at_sites) if PROFILE in plan.split() else ()
-        return [each for each in offered if f"{each.site}@{each.action.partition(':')[2]}" not in plan.split()]
+        words = plan.split()
+        actions = [each for each in self._setup.at_sites if PROFILE in words and each.removeprefix(HOT) not in words]
+        offered = self._hot_code.choices(actions)
+        return [each for each in offered if f"{each.site}@{each.action.removeprefix(HOT)}" not in words]
 
     def measure(self, plan: str) -> Measurement:
         if plan == self.level:

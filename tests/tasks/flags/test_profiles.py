@@ -229,7 +229,8 @@ def test_a_start_that_would_add_a_branch_goes_without_the_tracer_and_keeps_its_p
         "if (n > 0) { to->a = a; to->n = n; to->b = b; } else { to->a = 0; to->n = 0; to->b = 0; } }\n"
     )
     Path("lib/work.c").write_text(f"{WORK}__attribute__((used)) {setter}")
-    opened = task_for().open(HERE)
+    opened = (task := task_for()).open(HERE)
+    assert task.apply(HERE, opened.starts[0], "switch:-fno-tracer") == opened.starts[0]
     assert (opened.baseline.message, {"-fno-tracer", "-fprofile-use"} <= set(opened.starts[0].plan.split())) == (
         "",
         True,
