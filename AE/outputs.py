@@ -22,7 +22,6 @@ COMMANDS = {
     "cortex-m-gcc": "linked runs/linked --target cortex-m --compiler gcc",
     "risc-v": "linked runs/linked --target risc-v",
     "wasm": "linked runs/linked --target wasm",
-    "speed": "speed runs/speed",
     "objects-c++": "methods runs/methods-c++ --language c++ --evals 0,4,30 --methods client,prior,negated",
     "stoke-scan": "stoke scan runs/stoke",
     "stoke-kernels": "stoke kernels runs/stoke",

@@ -2,9 +2,12 @@
 
 Every figure is timed here, on builds that are made in another folder with the exported flags. The plain build with PGO
 and LTO is made without SuperSonic. OpenTuner gets the actions of the client's first start, and keeps its LTO and its
-profile throughout. Finished searches are kept. It needs Debian 12 with its packages cmake and tcl.
+profile throughout. Only the client has a limit of time. Finished searches are kept.
+
+It needs Debian 12 with its packages cmake and tcl.
 """
 
+import math
 import shutil
 import statistics
 import time
@@ -20,7 +23,6 @@ from AE.harness import command, debian
 from AE.harness.deploys import cold_store
 from AE.harness.timing import seconds_of
 from AE.peers import encodings, opentuner
-from AE.report.headline import OVER_PEER
 from AE.report.markdown import Table
 from AE.storage.records import kept
 from supersonic.deploy import artifacts, optimise
@@ -79,6 +81,7 @@ class Case:
             search = client.method if method == "client" else opentuner.method(encodings.flags(subject, evaluator))
             opened = subject.opened
             deadline = began + 60 * MINUTES - opened.export_seconds - opened.evaluation_seconds
+            deadline = deadline if method == "client" else math.inf
             problem = optimise.explore(evaluator, subject, client.action_set, search, Budget(evals, deadline), 0)
             reached = max((ratio for spent, ratio in problem.curve if method != "client" or spent <= EARLY), default=1)
             best = (place.candidate for gain, place in problem.measured.values() if gain.ratio == reached)
@@ -122,7 +125,7 @@ def _flags(folder: Path, written: Any) -> str:
 
 def main(out: Path, evals: int = 30, programs: str = "") -> None:
     ratios = "plain PGO+LTO", "ours", "ours over plain", "kept out: plain", "kept out: ours"
-    peers = f"client at {EARLY}", f"OpenTuner at {evals}", OVER_PEER
+    peers = f"client at {EARLY}", f"OpenTuner at {evals}", "ours over OpenTuner"
     table = Table("program", "ms", *ratios, *peers, "evaluations", "seconds")
     for name in programs.split(",") if programs else TABLE:
         case = Case(name, out.absolute() / name)
