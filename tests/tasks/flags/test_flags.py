@@ -58,7 +58,7 @@ def test_actions_set_a_level_switch_bundle_and_reset(folder):
     (actions,) = task.describe().action_sets
 
     def plan(*names):
-        candidate = task.open(subject).starts[0]
+        candidate = task.open(subject).starts[-1]
         for name in names:
             assert task.mask(subject, candidate, actions)[actions.actions.index(name)]
             candidate = task.apply(subject, candidate, name)

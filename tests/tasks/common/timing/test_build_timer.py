@@ -11,7 +11,7 @@ from supersonic_tasks.common.timing.executable import Run
 class Clockwork:
     """A program whose times are drawn, not measured."""
 
-    files = ()
+    files, held_out = (), ""
 
     milliseconds: float
     noise: float
