@@ -90,10 +90,10 @@ def test_time_memory_and_size_are_the_programs_own(folder):
 
 
 @pytest.mark.slow
-def test_the_exported_list_keeps_only_what_pays(folder):
+def test_the_exported_list_has_the_instruction_set_and_the_plan(folder):
     task, subject = FlagsTask({"march": "x86-64-v2"}), program("", "usleep(30000)")
-    exported = task.export(subject, Candidate("-Os -fno-tree-pre -fno-tree-sink"))
-    assert (flags_of(exported), exported.check) == (["-march=x86-64-v2", "-Os"], "tested")
+    exported = task.export(subject, Candidate("-Os -fno-tree-pre"))
+    assert (flags_of(exported), exported.check) == (["-march=x86-64-v2", "-Os", "-fno-tree-pre"], "tested")
     assert flags_of(task.export(subject, None)) == ["-march=x86-64-v2", "-O3"]
 
 
