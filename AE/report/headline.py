@@ -10,6 +10,7 @@ from AE.storage.records import Output, Record
 EARLY = 4
 """The client is compared with `prior` after this many evaluations, and at the end."""
 PEERS = ("OpenTuner", "Nevergrad", "MetaSchedule")
+OVER_PEER = "ours over OpenTuner"
 HEADINGS = (
     *("Task", "Gain over the best that you had", "Minutes for a program"),
     *(f"Client over `prior`, at {EARLY} evaluations", "At the end", "Client over the best peer"),
@@ -22,6 +23,7 @@ class Row:
 
     title: str
     study: str
+    """Without one, the benchmark has the column `OVER_PEER`, and there is no comparison with `prior`."""
     gains: Mapping[str, str]
     """For each thing that users have, the column of the benchmark with the gain over it."""
     benchmark: str = ""
@@ -36,7 +38,7 @@ ROWS = (
         "linked",
     ),
     Row("`llvm`, speed", "llvm-speed", {"`clang -O3`": ""}),
-    Row("`flags`, speed", "flags", {"`gcc -O3`": ""}),
+    Row("`flags`, speed", "", {"`gcc -O3`": "ours", "PGO with LTO": "ours over plain"}, "speed"),
     Row("`stoke`", "stoke", {"gcc and clang at `-O3`": "gain"}, "stoke-kernels"),
     Row("`halide`", "halide", {"the authors' schedules": "from theirs"}, "halide-applications"),
     Row("`tvm`", "tvm", {"ONNX Runtime": "ratio"}, "networks"),
@@ -47,10 +49,10 @@ def table(study: Callable[[str], Sequence[Record]], output: Callable[[str], Outp
     """Return the table as Markdown, given the readers of the two kinds of record."""
     rows = [HEADINGS, ("---",) * len(HEADINGS)]
     for each in ROWS:
-        curves = Curves(study(each.study))
-        gains, seconds = _of_benchmark(each, output(each.benchmark)) if each.benchmark else _of_study(curves)
+        gains, seconds = _of_benchmark(each, output(each.benchmark)) if each.benchmark else _of_study(study(each.study))
         said = ", ".join(f"{gain} over {name}" for name, gain in zip(each.gains, gains, strict=True))
-        rows.append((each.title, said, f"{statistics.median(seconds) / 60:.1f}", *_leads(curves)))
+        leads = _leads(Curves(study(each.study))) if each.study else _lead_in(output(each.benchmark))
+        rows.append((each.title, said, f"{statistics.median(seconds) / 60:.1f}", *leads))
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -59,7 +61,8 @@ def _of_benchmark(row: Row, output: Output) -> tuple[list[str], list[float]]:
     return [geomean[column] for column in row.gains.values()], [float(each["seconds"]) for each in programs]
 
 
-def _of_study(curves: Curves) -> tuple[list[str], list[float]]:
+def _of_study(records: Sequence[Record]) -> tuple[list[str], list[float]]:
+    curves = Curves(records)
     gain = Estimate.of(curves.exported("client")).geomean[0]
     return [f"{gain:.3f}"], [each.seconds for each in curves.runs("client")]
 
@@ -69,6 +72,10 @@ def _leads(curves: Curves) -> tuple[str, str, str]:
     early = curves.at("client", "evaluations", [EARLY]) - curves.at("prior", "evaluations", [EARLY])
     peer = max((each for each in curves.methods if each in PEERS), key=lambda each: curves.exported(each).mean())
     return _lead(early), _lead(ours - curves.exported("prior")), f"{_lead(ours - curves.exported(peer))} ({peer})"
+
+
+def _lead_in(output: Output) -> tuple[str, str, str]:
+    return "", "", f"{output.rows()[-1][OVER_PEER]} (OpenTuner)"
 
 
 def _lead(logs: Logs) -> str:

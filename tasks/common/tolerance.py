@@ -25,6 +25,8 @@ class Tolerance:
     """Whether the pipeline computes in floating point. If not, its output must be equal."""
     jumps: bool
     """Whether it compares or truncates floats, so that a rare point may be far off."""
+    relative: float = 0.0
+    """The allowed error, if it is not that of `RELATIVE`."""
 
     def difference(self, ours: NDArray[Any], expected: NDArray[Any]) -> str:
         """Describe how an output differs from the expected one, or return "" if it is within tolerance."""
@@ -39,7 +41,7 @@ class Tolerance:
             with np.errstate(invalid="ignore", over="ignore"):
                 size = np.abs(other)
                 typical = np.mean(size) if np.isfinite(np.mean(size)) else np.nan_to_num(size, posinf=0).mean()
-                allowed = RELATIVE[ours.itemsize if ours.dtype.kind == "f" else 4] * (size + typical)
+                allowed = (self.relative or RELATIVE[ours.itemsize if ours.dtype.kind == "f" else 4]) * (size + typical)
                 near = np.abs(one - other) <= (allowed if ours.dtype.kind == "f" else np.maximum(allowed, LEVELS))
             wrong = unequal & ~(near & np.isfinite(other)) & ~(np.isnan(one) & np.isnan(other))
         count = int(np.count_nonzero(wrong))

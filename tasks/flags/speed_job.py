@@ -29,6 +29,8 @@ PLAIN_NAMES = {(LTO, PROFILE): "PGO+LTO", (PROFILE,): "PGO", (LTO,): "LTO"}
 """What the compiler has to offer with no search, the best first."""
 EVALUATION_RUNS = 12
 """About how many runs an evaluation takes."""
+EXPORT_BUILDS = 5
+"""About how many builds an export is worth: ours and the plain one, each with its profile, and their inspection."""
 
 
 class SpeedJob(Job):
@@ -103,7 +105,7 @@ class SpeedJob(Job):
         observation = Observation(seen.text, (*seen.features, *self._hot_code.features))
         opened = Opened(self.digest, self._baseline_name, self.baseline, starts, observation)
         evaluation = self._build_seconds / 2 + EVALUATION_RUNS * self.baseline.value / 1000
-        export = 2 * self._build_seconds + EXPORT_RUNS * self._timer.run_seconds
+        export = EXPORT_BUILDS * self._build_seconds + EXPORT_RUNS * self._timer.run_seconds
         return replace(opened, evaluation_seconds=evaluation, export_seconds=export)
 
     def choices(self, plan: str) -> Sequence[Choice]:

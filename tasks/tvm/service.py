@@ -1,7 +1,9 @@
 """The `tvm` task minimises the latency of an operator or a network on this CPU."""
 
+import contextlib
 import hashlib
 import json
+import math
 import os
 import platform
 from collections.abc import Mapping, Sequence
@@ -39,7 +41,7 @@ from supersonic_tasks.tvm.programs.network import Network
 from supersonic_tasks.tvm.programs.script import Script
 from supersonic_tasks.tvm.worker.pool import WorkerPool, time_taken
 
-VERSIONS = {"apache-tvm": "0.27.0.post1", "apache-tvm-ffi": "0.1.14.post1", "onnx": "", "onnxruntime": ""}
+VERSIONS = {"apache-tvm": "0.27.0.post1", "apache-tvm-ffi": "0.1.14.post1", "onnx": "", "onnxruntime": "", "sympy": ""}
 """The packages of the tvm extra, each with the exact version that is needed, or "" for any."""
 ACTIONS = (*edits.ACTIONS, *kernel_space.ACTIONS)
 FEATURES = (*space.FEATURES, *kernel_space.FEATURES)
@@ -57,12 +59,16 @@ class TvmTask(CachingTask[Model]):
 
     options = (
         Option(
-            "shape", "An input's shape or a named axis's size: input=1x3x224x224. Repeat it for each.", repeats=True
+            "shape",
+            "An input's shape, or a named axis's size or range: input=1x3x224x224, length=1..128. Repeat it for each.",
+            repeats=True,
         ),
         Option("inputs", "An .npz file with an array for each input of the model, to check and time it on."),
         Option(
             "kernels", "For ONNX: `own`, or `stock` for TVM's layouts and a database that covers everything.", "own"
         ),
+        Option("tolerance", "The error that a model's outputs may have. Default: what rounding does to the model."),
+        Option("target", "LLVM's name of an older processor to compile for, such as x86-64-v3. Default: this one."),
         Option("threads", "For tuning and for the reported latency. Default: one for each core."),
         Option("compile-seconds", "The time that a candidate gets to compile.", "10"),
     )
@@ -78,12 +84,24 @@ class TvmTask(CachingTask[Model]):
             raise BadInput(f"--threads {threads} is more than the {cores} cores here, and TVM runs one on each")
         own_kernels = choose("--kernels", self.settings["kernels"], ("own", "stock")) == "own"
         read_inputs(self.settings["inputs"])
-        self._recipe = Recipe(threads, parse_shapes(self.settings["shape"]), own_kernels)
+        shapes, target = parse_shapes(self.settings["shape"]), self.settings["target"]
+        if not own_kernels and any(".." in str(each) for each in shapes.values()):
+            raise BadInput("--shape has a range, and with --kernels stock only fixed shapes can be tuned")
+        self._recipe = Recipe(
+            threads, shapes, own_kernels, tolerance=_tolerance(self.settings["tolerance"]), target=target
+        )
         files = (file for each in _HASHED_MODULES for file in sorted(Path(__file__).parent.glob(f"{each}.py")))
         sources = b"".join(each.read_bytes() for each in files)
         self._toolchain = f"tvm-{VERSIONS['apache-tvm']}-{threads}-{seconds}-{hashlib.sha256(sources).hexdigest()[:8]}"
+        self._toolchain += f"-{target}" * bool(target)
         context = repr((self._toolchain, platform.node(), sorted(Processor.here().features)))
         self._pool = WorkerPool(Host.here(threads), seconds, context)
+        if target:
+            try:
+                features = self._pool.ask("features", cpu=target)["features"]
+            except Failed as failure:
+                raise BadInput(f"--target {target} {failure}") from None
+            self._pool = WorkerPool(Host.here(threads, features), seconds, context, target)
 
     def describe(self) -> Description:
         return Description(
@@ -109,7 +127,7 @@ class TvmTask(CachingTask[Model]):
                 model.digest, model.baseline_name, time_taken(baseline), (Candidate("{}"),), observation, parts
             )
         try:
-            opened = operator.opened()
+            opened = operator.opened(bool(program.part))
         except Failed as failure:
             raise BadInput(f"{operator.name} of {program.name} does not build or run even untuned: {failure}") from None
         if program.part:
@@ -135,7 +153,8 @@ class TvmTask(CachingTask[Model]):
         return operator.observe(candidate.plan) if operator else None
 
     def measure(self, program: Program, candidate: Candidate) -> Measurement:
-        _, operator = self._find(program)
+        model, operator = self._find(program)
+        model.before_search()
         try:
             return operator.measure(candidate.plan) if operator else self.export(program, candidate).measurement
         except Failed as failure:
@@ -187,6 +206,13 @@ def _operator_of(model: Model, program: Program) -> Operator | None:
     if program.part not in model.operators:
         raise BadInput(f"{program.name} has changed since it was opened")
     return model.operators[program.part]
+
+
+def _tolerance(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if not text or 0 < float(text) < math.inf:
+            return float(text or 0)
+    raise BadInput(f"--tolerance {text}: write a number above zero, such as 0.001")
 
 
 def _require(package: str, version: str) -> None:

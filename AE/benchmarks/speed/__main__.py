@@ -2,12 +2,11 @@
 
 Every figure is timed here, on builds that are made in another folder with the exported flags. The plain build with PGO
 and LTO is made without SuperSonic. OpenTuner gets the actions of the client's first start, and keeps its LTO and its
-profile throughout. Only the client has a limit of time. Finished searches are kept.
+profile throughout. Both have the same evaluations and minutes. Finished searches are kept.
 
 It needs Debian 12 with its packages cmake and tcl.
 """
 
-import math
 import shutil
 import statistics
 import time
@@ -23,6 +22,7 @@ from AE.harness import command, debian
 from AE.harness.deploys import cold_store
 from AE.harness.timing import seconds_of
 from AE.peers import encodings, opentuner
+from AE.report.headline import OVER_PEER
 from AE.report.markdown import Table
 from AE.storage.records import kept
 from supersonic.deploy import artifacts, optimise
@@ -81,7 +81,6 @@ class Case:
             search = client.method if method == "client" else opentuner.method(encodings.flags(subject, evaluator))
             opened = subject.opened
             deadline = began + 60 * MINUTES - opened.export_seconds - opened.evaluation_seconds
-            deadline = deadline if method == "client" else math.inf
             problem = optimise.explore(evaluator, subject, client.action_set, search, Budget(evals, deadline), 0)
             reached = max((ratio for spent, ratio in problem.curve if method != "client" or spent <= EARLY), default=1)
             best = (place.candidate for gain, place in problem.measured.values() if gain.ratio == reached)
@@ -125,8 +124,8 @@ def _flags(folder: Path, written: Any) -> str:
 
 def main(out: Path, evals: int = 30, programs: str = "") -> None:
     ratios = "plain PGO+LTO", "ours", "ours over plain", "kept out: plain", "kept out: ours"
-    peers = f"client at {EARLY}", f"OpenTuner at {evals}", "ours over OpenTuner"
-    table = Table("program", "ms", *ratios, *peers, "evaluations", "seconds")
+    peers = f"client at {EARLY}", "OpenTuner", OVER_PEER
+    table = Table("program", "ms", *ratios, *peers, "evaluations, ours and its", "seconds")
     for name in programs.split(",") if programs else TABLE:
         case = Case(name, out.absolute() / name)
         ours, peer = (
@@ -135,7 +134,13 @@ def main(out: Path, evals: int = 30, programs: str = "") -> None:
         flags = {"ours": ours["flags"], "early": ours["unchecked"], "peer": peer["unchecked"]}
         seen, other = kept(case.folder / "timed.json", case.timed, flags)
         gains = seen["plain"], seen["ours"], seen["ours"] / seen["plain"], other["plain"], other["ours"]
-        rest = seen["early"], seen["peer"], seen["ours"] / seen["peer"], ours["evaluations"], round(ours["seconds"])
+        rest = (
+            seen["early"],
+            seen["peer"],
+            seen["ours"] / seen["peer"],
+            f"{ours['evaluations']}, {peer['evaluations']}",
+            round(ours["seconds"]),
+        )
         table.add(name, f"{seen['ms']:.0f}, {other['ms']:.0f}", *gains, *rest)
     table.add_geomeans()
     print(table)

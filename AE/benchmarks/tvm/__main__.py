@@ -4,40 +4,27 @@ Every deploy has a cold store. Whatever is finished in OUT is kept, so a command
 """
 
 import os
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from AE.benchmarks.tvm import exported_networks, latencies
+from AE.benchmarks.tvm import latencies
+from AE.benchmarks.tvm.networks import THREADS, by_client, methods, networks, ranges
 from AE.harness import command
-from AE.harness.deploys import cold_store, deployed
-from AE.harness.search import search, timed_gains
+from AE.harness.deploys import cold_store
+from AE.harness.search import search
 from AE.peers import metaschedule
-from AE.report import leads
 from AE.report.markdown import Table
 from AE.storage.records import kept
 from supersonic.environment.evaluator import Evaluator
 from supersonic.protocol import Program
 from supersonic.protocol.connection import TaskSpec
-from supersonic.storage.provenance import cores
 from supersonic_tasks.common.machine.processor import Processor
-from supersonic_tasks.tvm.benchmarks.catalogue import NETWORKS, OPERATORS
+from supersonic_tasks.tvm.benchmarks.catalogue import OPERATORS
 
-THREADS = cores()
-RUNS = ("client", 1), ("prior", 1), ("random", 1), ("client", 16), ("prior", 16), ("random", 16), ("random", 64)
-KERNELS_OF_EACH = 2
 PEER, PEER_BATCH = "MetaSchedule", 8
-
-
-def _by_client(program: str | Path, folder: Path, **options: Any) -> dict[str, Any]:
-    with cold_store():
-        (result,) = deployed("tvm", program, folder, **options)["programs"]
-    if "error" in result:
-        raise SystemExit(result["error"])
-    return result
 
 
 def _by_peer(name: str, folder: Path, evals: int) -> dict[str, Any]:
@@ -49,44 +36,12 @@ def _by_peer(name: str, folder: Path, evals: int) -> dict[str, Any]:
     return {"artifacts": files, "seconds": found.times[-1], "evaluations": found.problem.evaluations}
 
 
-def networks(
-    out: Path, evals: int = 50, threads: int = THREADS, programs: str = ",".join((*NETWORKS, *exported_networks.NAMES))
-) -> None:
-    """Beside ONNX Runtime. The times are those of each deploy's own result, from ordinary processes."""
-
-    def measured(name: str) -> dict[str, Any]:
-        exported = name in exported_networks.NAMES
-        program, shape = exported_networks.provided(name, out / "models") if exported else (name, "")
-        with tempfile.TemporaryDirectory() as scratch:
-            return _by_client(program, Path(scratch, "out"), evals=evals, threads=threads, shape=shape)
-
-    table = Table("network", "ONNX Runtime, ms", "ours", "ratio", "seconds", digits=2)
-    for name in programs.split(","):
-        result = kept(out / f"{name}-{threads}-{evals}.json", measured, name)
-        theirs, ours = result["baseline"]["value"], result["figures"]["library ms"]
-        table.add(f"`{name}`", f"{theirs:.3g}", f"{ours:.3g}", theirs / ours, round(result["seconds"]))
-    table.add_geomeans()
-    print(table)
-
-
-def kernels(out: Path, programs: str = ",".join(NETWORKS)) -> None:
-    """The client beside `prior` and `random`, on the kernels with the most arithmetic in each network."""
-
-    def gains(name: str) -> list[list[float]]:
-        parts = evaluator.open(Program(name)).parts()[:KERNELS_OF_EACH]
-        return [timed_gains(evaluator, evaluator.open(part), RUNS, 0) for part in parts]
-
-    with Evaluator(TaskSpec("tvm"), logged=False) as evaluator:
-        found = [each for name in programs.split(",") for each in kept(out / f"{name}-gains.json", gains, name)]
-    print(leads.table(RUNS, found, "over the start"))
-
-
 def operators(out: Path, evals: int = 32, programs: str = ",".join(OPERATORS)) -> None:
     """Beside MetaSchedule, ONNX Runtime and OpenBLAS."""
     os.environ["TVM_NUM_THREADS"] = str(THREADS)
     if "avx512vl" in Processor.here().features:  # OpenBLAS gives a processor that it does not know AVX2 kernels.
         os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
-    tuners: dict[str, Callable[..., Any]] = {"client": _by_client, PEER: _by_peer}
+    tuners: dict[str, Callable[..., Any]] = {"client": by_client, PEER: _by_peer}
     tuned, times = {}, {}
     for name in programs.split(","):
         libraries = {}
@@ -108,4 +63,4 @@ def operators(out: Path, evals: int = 32, programs: str = ",".join(OPERATORS)) -
 
 
 if __name__ == "__main__":
-    command.run(networks, kernels, operators)
+    command.run(networks, ranges, methods, operators)

@@ -8,7 +8,7 @@ from supersonic.protocol import Program
 OPERATORS = ("matmul-512", "dense", "batch-matmul", "conv-3x3", "conv-1x1", "depthwise")
 NETWORKS = ("resnet18", "mobilenet", "squeezenet", "vgg11", "encoder")
 PUBLISHED = ("bvlc_alexnet", "densenet121", "inception_v1", "inception_v2", "zfnet512")
-GENERATED_NETWORKS, VALIDATION_NETWORKS = 20, 4
+GENERATED_NETWORKS, VALIDATION_NETWORKS = 32, 4
 GENERATED, VALIDATION = 120, 12
 _MODULES = ("networks", "operators", "training")
 AS_SCRIPTS = "generated-"

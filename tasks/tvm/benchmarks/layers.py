@@ -21,7 +21,9 @@ class Value:
 class Graph:
     """An ONNX graph under construction. Each method adds to it and returns the new value, until `model` ends it."""
 
-    def __init__(self) -> None:
+    def __init__(self, quantised: bool = False) -> None:
+        """With `quantised`, convolutions and dense layers multiply bytes, in the form with quantising nodes."""
+        self._quantised = quantised
         self._model = onnx.ModelProto(ir_version=IR_VERSION, opset_import=[helper.make_opsetid("", OPSET)])
         self._graph, self._rng = self._model.graph, np.random.default_rng(0)
         self._graph.name = "benchmark"
@@ -44,12 +46,26 @@ class Graph:
         self._graph.node.append(helper.make_node(kind, [each.name for each in inputs], [name], **attributes))
         return Value(name, tuple(shape or inputs[0].shape))
 
+    def in_bytes(self, x: Value, weights: Value) -> tuple[Value, Value]:
+        """Return the operands of a layer, which go through their levels if the graph is quantised."""
+        if not self._quantised:
+            return x, weights
+        array = numpy_helper.to_array(next(each for each in self._graph.initializer if each.name == weights.name))
+        scale, levels = np.abs(array).max() / 127, [self.constant(each) for each in (np.float32(0.06), np.uint8(128))]
+        codes = self.constant(np.rint(array / scale).astype(np.int8)), self.constant(scale), self.constant(np.int8(0))
+        return self.node("DequantizeLinear", self.node("QuantizeLinear", x, *levels), *levels), self.node(
+            "DequantizeLinear", *codes
+        )
+
     def conv(self, x: Value, width: int, size: int, stride: int = 1, groups: int = 1, relu: bool = True) -> Value:
         """Add a convolution with a bias, which is what folding a batch normalisation for inference leaves."""
         depth = x.shape[1] // groups
-        weights = self.weights(width, depth, size, size, fan_in=depth * size**2), self.weights(width)
+        operands = (
+            *self.in_bytes(x, self.weights(width, depth, size, size, fan_in=depth * size**2)),
+            self.weights(width),
+        )
         shape = x.shape[0], width, *((each - 1) // stride + 1 for each in x.shape[2:])
-        y = self.node("Conv", x, *weights, shape=shape, pads=[size // 2] * 4, strides=[stride] * 2, group=groups)
+        y = self.node("Conv", *operands, shape=shape, pads=[size // 2] * 4, strides=[stride] * 2, group=groups)
         return self.node("Relu", y) if relu else y
 
     def pool(self, x: Value, size: int, pad: int = 0) -> Value:
@@ -66,7 +82,8 @@ class Graph:
         return self.node("MatMul", a, b, shape=(*a.shape[:-1], b.shape[-1]))
 
     def dense(self, x: Value, width: int, relu: bool = False) -> Value:
-        y = self.node("Add", self.matmul(x, self.weights(x.shape[-1], width, fan_in=x.shape[-1])), self.weights(width))
+        product = self.matmul(*self.in_bytes(x, self.weights(x.shape[-1], width, fan_in=x.shape[-1])))
+        y = self.node("Add", product, self.weights(width))
         return self.node("Relu", y) if relu else y
 
     def normalise(self, x: Value) -> Value:

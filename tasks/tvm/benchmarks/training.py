@@ -9,7 +9,7 @@ import onnx
 from supersonic_tasks.tvm.benchmarks.layers import Graph, Value
 from supersonic_tasks.tvm.onnx import graphs
 
-WIDTHS = (40, 72, 80, 104, 160, 224, 320, 448, 640)
+WIDTHS = (20, 40, 72, 80, 104, 160, 224, 320, 448, 640)
 """No test network has a layer of one of these widths."""
 SIDE = 192
 """The published architectures get images of this size. The test networks' are 224."""
@@ -30,12 +30,12 @@ def published(name: str) -> onnx.ModelProto:
 
 def generated(seed: int) -> onnx.ModelProto:
     """Return the seed's network. Any change to the order of the random draws changes it."""
-    rng, g = random.Random(seed), Graph()
+    rng, g = random.Random(seed), Graph(quantised=seed % 3 == 2)
     return g.model(_transformer(g, rng) if seed % 4 == 3 else _convolutional(g, rng))
 
 
 def _convolutional(g: Graph, rng: random.Random) -> Value:
-    side, level = rng.choice((112, 160, 208, 224)), rng.randrange(2)
+    side, level = rng.choice((112, 160, 208, 224)), rng.randrange(3)
     x = g.conv(g.input(1, 3, side, side), WIDTHS[level], rng.choice((3, 5, 7)), 2)
     while x.shape[2] > 8:
         level = min(level + rng.choice((1, 2)), len(WIDTHS) - 1)
@@ -53,7 +53,7 @@ def _block(g: Graph, rng: random.Random, x: Value, level: int, stride: int) -> V
 
 
 def _transformer(g: Graph, rng: random.Random) -> Value:
-    tokens, width, heads = rng.choice((16, 50, 96, 197)), rng.choice(WIDTHS[5:]), rng.choice((4, 8))
+    tokens, width, heads = rng.choice((1, 6, 16, 50, 96, 197)), rng.choice(WIDTHS[6:]), rng.choice((4, 8))
     x = g.normalise(g.input(1, tokens, width))
     y = g.attention(x, heads, 0.1)
     return g.node("Add", g.dense(g.node("Erf", g.dense(y, 4 * width)), width), x)

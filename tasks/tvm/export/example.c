@@ -36,7 +36,10 @@ int main(int count, char **arguments) {
     for (int at = 0; !failed && (output = network_output(&network, at)); at++) {
         printf("output %d has the shape", at);
         for (int axis = 0; axis < output->ndim; axis++) printf(" %lld", (long long)output->shape[axis]);
-        if (output->dtype.code == kDLFloat && output->dtype.bits == 32) printf(", and begins with %g", *(float *)output->data);
+        int is_empty = 0;
+        for (int axis = 0; axis < output->ndim; axis++) is_empty |= !output->shape[axis];
+        if (!is_empty && output->dtype.code == kDLFloat && output->dtype.bits == 32)
+            printf(", and begins with %g", *(float *)output->data);
         printf("\n");
     }
     network_close(&network);

@@ -13,9 +13,10 @@ from tvm import relax
 from tvm.relax.backend.cpu_generic import pipeline
 from tvm.support import cc
 
+from supersonic_tasks.tvm.kernels.code import OWN
 from supersonic_tasks.tvm.kernels.operations import Operation
 from supersonic_tasks.tvm.kernels.schedule import Schedule
-from supersonic_tasks.tvm.lowering import extremes, kernel_calls
+from supersonic_tasks.tvm.lowering import entry, extremes, kernel_calls
 from supersonic_tasks.tvm.measure.harness import is_graph
 
 _EAX, _EBX, _ECX, _EDX = range(4)
@@ -51,13 +52,20 @@ _CPUID_BITS = {
 _COMPILED = "tuned_"
 
 
-def build(module: Any, target: Any, own_kernels: bool = False, *last_passes: Any) -> Any:
+def build(module: Any, target: Any, *last_passes: Any, is_model: bool = False) -> Any:
     """TVM's storage rewriting would move the sums of our own kernels from registers to the heap, so they go without."""
-    with tvm.transform.PassContext(config={"tirx.disable_storage_rewrite": own_kernels}):
+    has_kernels = any(OWN in (each.attrs or {}) for each in module.functions.values())
+    with tvm.transform.PassContext(config={"tirx.disable_storage_rewrite": has_kernels}):
         if not is_graph(module):
             return tvm.tirx.build(tvm.transform.Sequential(last_passes)(module), target=target)
-        passes = *pipeline.dataflow_lower_passes(target), *pipeline.finalize_passes(target), *last_passes
-        return relax.build(module, target, relax_pipeline=tvm.transform.Sequential(passes))
+        checks = [tvm.transform.module_pass(entry.with_checked_inputs, opt_level=0)] * is_model
+        passes = *pipeline.dataflow_lower_passes(target), *checks, *pipeline.finalize_passes(target), *last_passes
+        return relax.build(
+            module,
+            target,
+            relax_pipeline=tvm.transform.Sequential(passes),
+            tir_pipeline=entry.unaligned_pipeline() if is_model else "default",
+        )
 
 
 def link(library: Any, file: str, *sources: str) -> None:
@@ -71,7 +79,7 @@ def link(library: Any, file: str, *sources: str) -> None:
     library.export_library(file, addons=list(sources), cc=compiler, options=options)
 
 
-def export(module: Any, target: Any, own_kernels: bool, file: str) -> None:
+def export(module: Any, target: Any, is_model: bool, file: str) -> None:
     """Write a library as the user gets it: with runtime.c, which checks the processor before each function runs."""
     names: list[str] = []
 
@@ -81,7 +89,7 @@ def export(module: Any, target: Any, own_kernels: bool, file: str) -> None:
         names.append(str(function.attrs["global_symbol"]))
         return function.with_attr("global_symbol", _COMPILED + names[-1])
 
-    library = build(module, target, own_kernels, tvm.tirx.transform.prim_func_pass(renamed, opt_level=0))
+    library = build(module, target, tvm.tirx.transform.prim_func_pass(renamed, opt_level=0), is_model=is_model)
     entries = {name: name for name in names} | ({"main": names[0]} if len(names) == 1 else {})  # TVM's default entry.
     lines = (f'CHECKED({at}, "{name}", "{_COMPILED}{entries[name]}")' for at, name in enumerate(entries))
     template = Template(resources.files(__package__).joinpath("runtime.c").read_text())
@@ -91,15 +99,20 @@ def export(module: Any, target: Any, own_kernels: bool, file: str) -> None:
         link(library, file, str(source))
 
 
-def export_model(module: Any, target: Any, schedule_of: Callable[[Operation], Schedule] | None, file: str) -> None:
-    """Export a module that came from ONNX. If it calls our kernels, `schedule_of` gives their schedules."""
-    module = kernel_calls.scheduled(module, schedule_of) if schedule_of else module
-    export(extremes.keeping_nan(module), target, bool(schedule_of), file)
+def export_model(module: Any, target: Any, schedule_of: Callable[[Operation], Schedule], file: str) -> None:
+    """Export a module that came from ONNX."""
+    export(extremes.keeping_nan(kernel_calls.scheduled(module, schedule_of)), target, True, file)
+
+
+def features_of(target: Any) -> set[str]:
+    """Return the instruction sets that code for a target may use."""
+    features = tvm.target.codegen.llvm_get_cpu_features(target)
+    return {name for bits in _CPUID_BITS.values() for name in bits if name in features}
 
 
 def _needs(target: Any) -> Iterator[str]:
     """Yield the C statement that checks each feature of a target."""
-    features = tvm.target.codegen.llvm_get_cpu_features(target)
+    features = features_of(target)
     for (leaf, subleaf, word, state), bits in _CPUID_BITS.items():
         for name in (each for each in bits if each in features):
             yield f'need("{name}", {leaf}u, {subleaf}, {word}, {bits[name]}, {state});'

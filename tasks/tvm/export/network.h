@@ -12,8 +12,6 @@
 
 typedef struct {
     TVMFFIAny library, machine, main, result;
-    void *copies; /* Of the last inputs, in `size` bytes. */
-    size_t size;
     char error[512];
 } Network;
 
@@ -95,40 +93,33 @@ static inline DLTensor network_tensor(void *data, DLDataTypeCode type, int bits,
     return tensor;
 }
 
-static inline size_t network_bytes_(const DLTensor *tensor) {
-    size_t bytes = tensor->dtype.bits / 8;
-    for (int axis = 0; axis < tensor->ndim; axis++) bytes *= (size_t)tensor->shape[axis];
-    return bytes;
+static inline void network_forget_(DLManagedTensor *lent) { free(lent); }
+
+/* Make a tensor of TVM's that reads the caller's memory. */
+static inline int network_lend_(const DLTensor *input, TVMFFIAny *tensor) {
+    DLManagedTensor *lent = (DLManagedTensor *)calloc(1, sizeof *lent);
+    if (!lent) return -1;
+    lent->dl_tensor = *input;
+    lent->dl_tensor.data = (char *)input->data + input->byte_offset;
+    lent->dl_tensor.byte_offset = 0;
+    lent->deleter = network_forget_;
+    if (TVMFFITensorFromDLPack(lent, 0, 0, (TVMFFIObjectHandle *)&tensor->v_obj)) return -1;
+    tensor->type_index = kTVMFFITensor;
+    return 0;
 }
 
-/* TVM's code assumes that every tensor starts at a multiple of 64 bytes, and nothing checks that. */
-static inline size_t network_aligned_(size_t bytes) { return (bytes + 63) / 64 * 64; }
-
-/* Run the network on its inputs, in the model's order. They are copied, so they need no alignment. */
+/* Run the network on its inputs, in the model's order. They need no alignment, and may be outputs of the last run. */
 static inline int network_run(Network *network, const DLTensor *inputs, int count) {
-    size_t used = network_aligned_((size_t)count * (sizeof(TVMFFIAny) + sizeof(DLTensor))), size = used + 64;
-    for (int at = 0; at < count; at++) size += network_aligned_(network_bytes_(&inputs[at]));
-    network_release_(&network->result);
-    if (size > network->size) {
-        free(network->copies);
-        network->copies = aligned_alloc(64, size);
-        network->size = network->copies ? size : 0;
-    }
-    if (!network->copies) {
-        snprintf(network->error, sizeof network->error, "out of memory");
-        return -1;
-    }
-    TVMFFIAny *arguments = (TVMFFIAny *)network->copies;
-    DLTensor *copies = (DLTensor *)(arguments + count);
-    for (int at = 0; at < count; at++) {
-        const char *data = (const char *)inputs[at].data + inputs[at].byte_offset;
-        copies[at] = inputs[at];
-        copies[at].data = memcpy((char *)network->copies + used, data, network_bytes_(&inputs[at]));
-        copies[at].byte_offset = 0;
-        used += network_aligned_(network_bytes_(&inputs[at]));
-        arguments[at] = network_pointer_(kTVMFFIDLTensorPtr, &copies[at]);
-    }
-    return network_call_(network, network->main.v_obj, arguments, count, &network->result);
+    TVMFFIAny last = network->result, *arguments = (TVMFFIAny *)calloc((size_t)count + 1, sizeof *arguments);
+    int status = arguments ? 0 : -1;
+    for (int at = 0; !status && at < count; at++) status = network_lend_(&inputs[at], &arguments[at]);
+    memset(&network->result, 0, sizeof network->result);
+    if (status) snprintf(network->error, sizeof network->error, "out of memory");
+    else status = network_call_(network, network->main.v_obj, arguments, count, &network->result);
+    for (int at = 0; arguments && at < count; at++) network_release_(&arguments[at]);
+    network_release_(&last);
+    free(arguments);
+    return status;
 }
 
 /* Return an output of the last run, which lasts until the next, or NULL if there is none of that number. */
@@ -147,8 +138,6 @@ static inline void network_close(Network *network) {
     network_release_(&network->main);
     network_release_(&network->machine);
     network_release_(&network->library);
-    free(network->copies);
-    network->copies = NULL;
 }
 
 #endif

@@ -1,4 +1,4 @@
-"""Builds the tuned library of an ONNX model. It needs TVM, ONNX, ONNX Runtime and a C compiler, and no SuperSonic.
+"""Builds the tuned library of an ONNX model. It needs TVM, ONNX, ONNX Runtime, SymPy and a C compiler.
 
 The model may have other weights than the one that was tuned, but not other layers. It is repaired and checked as that
 one was.
@@ -24,6 +24,7 @@ from supersonic_tasks.tvm.lowering import modules
 from supersonic_tasks.tvm.measure import outputs, runtimes
 from supersonic_tasks.tvm.measure.errors import CallFailed, Unusable, gist
 from supersonic_tasks.tvm.measure.isolation import isolated
+from supersonic_tasks.tvm.measure.outputs import Error
 from supersonic_tasks.tvm.onnx import graphs
 
 
@@ -33,14 +34,14 @@ def build(source: str, chosen: Recipe, database: str, file: str) -> None:
             raise Unusable(f"has an operator that was not tuned, {name}: deploy it again")
         return Schedule.parse(chosen.schedules[name])
 
-    target = modules.host(chosen.threads)
+    target = modules.host(chosen.threads, chosen.target)
     module = modules.load(source, chosen.shapes, target, chosen.own_kernels)
     with target:
         module = relax.transform.MetaScheduleApplyDatabase(database)(module)
     if source.endswith(".py"):
         libraries.export(module, target, False, file)
     else:
-        libraries.export_model(module, target, schedule_of if chosen.own_kernels else None, file)
+        libraries.export_model(module, target, schedule_of, file)
 
 
 def _checked_library(source: str, inputs: str, chosen: Recipe, database: str, folder: Path) -> str:
@@ -51,8 +52,10 @@ def _checked_library(source: str, inputs: str, chosen: Recipe, database: str, fo
             raise Unusable(f"needs its {graphs.label(node)} repaired: give the --inputs that it was deployed with")
     build(repaired, chosen, database, file)
     cases, run = checks.expect(source, chosen, inputs, str(folder))["cases"], runtimes.library(file)
+    tolerance = Error(chosen.tolerance) if chosen.tolerance else Error(**checks.tolerance(source, chosen, cases))
     for case in map(Path, cases):
-        if difference := outputs.from_onnx_runtime(run(outputs.stored(case / outputs.INPUTS)), case, chosen.floats):
+        found, expected = run(outputs.stored(case / outputs.INPUTS)), outputs.stored(case / outputs.EXPECTED)
+        if difference := outputs.from_onnx_runtime(found, expected, chosen.floats, tolerance):
             raise Unusable(f"is refused: its library differs from ONNX Runtime, so deploy it again: {difference}")
     return file
 

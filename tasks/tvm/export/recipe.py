@@ -23,6 +23,10 @@ class Recipe:
     """The digests of the nodes that were repaired."""
     floats: bool = True
     """Whether the program computes in floating point, so that its outputs need not be exact."""
+    tolerance: float = 0.0
+    """The user's. With none, it follows from what rounding does to the model."""
+    target: str = ""
+    """LLVM's name of the processor to compile for, if it is not the one that compiles."""
 
 
 def name_of(operation: Operation) -> str:

@@ -104,6 +104,49 @@ static int fail_at(TVMFFIAny name, const char *kind, const char *cause) {
     return fail(kind, message);
 }
 
+/* Check what TVM does not. The arguments are an input, the least and the greatest size of each axis, and its name. */
+DEFINE(check_input, "supersonic.check_input") {
+    const DLTensor *x = tensor_of(arguments[0]);
+    const int64_t *ends = (const int64_t *)tensor_of(arguments[1])->data;
+    for (int axis = 0; axis < x->ndim; axis++) {
+        long long size = x->shape[axis], low = ends[2 * axis], high = ends[2 * axis + 1];
+        int64_t stride = product(x->shape + axis + 1, x->ndim - axis - 1);
+        char cause[128];
+        if (size < low || size > high) {
+            snprintf(cause, sizeof cause, "the size %lld of axis %d is outside its range %lld..%lld", size, axis, low, high);
+            return fail_at(arguments[2], "ValueError", cause);
+        }
+        if (x->strides && size > 1 && x->strides[axis] != stride && product(x->shape, x->ndim))
+            return fail_at(arguments[2], "ValueError", "its values are not contiguous");
+    }
+    return 0;
+}
+
+/* Return the first argument, or a copy if it has the memory of another. */
+DEFINE(owned, "supersonic.owned") {
+    const DLTensor *x = tensor_of(arguments[0]);
+    for (int at = 1; at < count; at++) {
+        if (tensor_of(arguments[at])->data != x->data) continue;
+        memcpy(new_tensor(result, x->dtype, x->ndim, x->shape), x->data, product(x->shape, x->ndim) * x->dtype.bits / 8);
+        return 0;
+    }
+    return TVMFFIAnyViewToOwnedAny(arguments, result);
+}
+
+/* Copy a tensor, or fail if the copy has another shape. The arguments are the tensor, the node's name, and the copy. */
+DEFINE(checked_shape, "supersonic.checked_shape") {
+    const DLTensor *x = tensor_of(arguments[0]), *copy = tensor_of(arguments[2]);
+    for (int axis = 0; axis < x->ndim; axis++) {
+        long long size = x->shape[axis], wanted = copy->shape[axis];
+        char cause[128];
+        if (size == wanted) continue;
+        snprintf(cause, sizeof cause, "an operand has the size %lld where %lld is needed", size, wanted);
+        return fail_at(arguments[1], "ValueError", cause);
+    }
+    pass_on(arguments, count);
+    return 0;
+}
+
 /* Copy divisors, or fail if one is zero. The arguments are the divisors, the node's name, and the copy. */
 DEFINE(checked_divisors, "supersonic.checked_divisors") {
     for (int64_t at = pass_on(arguments, count); at--;)
@@ -150,6 +193,63 @@ DEFINE(nonzero, "relax.run.nonzero") {
             places[axis * shape[1]] = rest % x->shape[axis];
         places++;
     }
+    return 0;
+}
+
+/* Give a box's two lower and two upper edges. */
+static void edges_of(const float *box, int centred, float *edges) {
+    for (int at = 0; at < 2; at++) {
+        float one = centred ? box[at] - box[at + 2] / 2 : box[at], other = centred ? box[at] + box[at + 2] / 2 : box[at + 2];
+        int in_order = centred || one < other;
+        edges[at] = in_order ? one : other;
+        edges[at + 2] = in_order ? other : one;
+    }
+}
+
+/* Return the area that two boxes share, over the area that they cover. */
+static float overlap(const float *a, const float *b) {
+    float shared = 1;
+    for (int at = 0; at < 2; at++) {
+        float length = (a[at + 2] < b[at + 2] ? a[at + 2] : b[at + 2]) - (a[at] > b[at] ? a[at] : b[at]);
+        if (!(length > 0)) return 0;
+        shared *= length;
+    }
+    return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared);
+}
+
+static int by_score(const void *one, const void *other, void *scores) {
+    int64_t a = *(const int64_t *)one, b = *(const int64_t *)other;
+    float first = ((float *)scores)[a], second = ((float *)scores)[b];
+    return first > second ? -1 : first < second ? 1 : (a > b) - (a < b);
+}
+
+/* ONNX's NonMaxSuppression. The arguments are its five inputs, and whether boxes are given by their centres. */
+DEFINE(suppression, "supersonic.suppression") {
+    const DLTensor *boxes = tensor_of(arguments[0]), *scores = tensor_of(arguments[1]);
+    int64_t classes = scores->shape[1], total = scores->shape[2], most = element(tensor_of(arguments[2]), 0);
+    float most_overlap = element(tensor_of(arguments[3]), 0), least_score = element(tensor_of(arguments[4]), 0);
+    most = most < 0 ? 0 : most < total ? most : total;
+    int64_t shape[] = {0, 3}, room = 3 * total + 3 * most * scores->shape[0] * classes;
+    TVMFFIAny scratch;
+    int64_t *order = new_integers(&scratch, 1, &room), *chosen = order + 3 * total;
+    float *kept = (float *)(order + total);
+    for (int64_t row = 0; row < scores->shape[0] * classes; row++) {
+        float *own = (float *)scores->data + row * total, *corners = (float *)boxes->data + row / classes * total * 4;
+        int64_t candidates = 0, taken = 0;
+        for (int64_t at = 0; at < total; at++)
+            if (own[at] > least_score) order[candidates++] = at;
+        qsort_r(order, candidates, sizeof *order, by_score, own);
+        for (int64_t at = 0; at < candidates && taken < most; at++) {
+            int64_t other = 0, triple[] = {row / classes, row % classes, order[at]};
+            edges_of(corners + 4 * order[at], arguments[5].v_int64, kept + 4 * taken);
+            while (other < taken && !(overlap(kept + 4 * other, kept + 4 * taken) > most_overlap)) other++;
+            if (other < taken) continue;
+            memcpy(chosen + 3 * shape[0]++, triple, sizeof triple);
+            taken++;
+        }
+    }
+    memcpy(new_integers(result, 2, shape), chosen, 3 * shape[0] * sizeof *chosen);
+    TVMFFIObjectDecRef(scratch.v_obj);
     return 0;
 }
 

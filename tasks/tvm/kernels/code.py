@@ -1,24 +1,30 @@
 """Writes a TIR function statement by statement, with explicit vectors."""
 
 import contextlib
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import tvm
 from tvm import s_tir, tirx
 
-from supersonic_tasks.tvm.kernels.operations import Sizes
-from supersonic_tasks.tvm.kernels.schedule import covering
+from supersonic_tasks.tvm.kernels.operations import FLOAT, Sizes
+from supersonic_tasks.tvm.kernels.schedule import covering, divides
 
-FLOAT = "float32"
+BYTE, WORD = "uint8", "int32"
 LINE = 16
 """The values in a cache line."""
 OWN = "supersonic.kernel"
 """The attribute that marks a function as one of our kernels."""
+_NARROW = (BYTE, "int8", "int16")
 _OPAQUE = 8
 """The `op_pattern` of a function that TVM must not fuse with others."""
+
+
+def vector_of(kind: str, lanes: int) -> str:
+    return f"{kind}x{lanes}" if lanes > 1 else kind
 
 
 def splat(value: Any, lanes: int) -> Any:
@@ -39,25 +45,51 @@ def extreme(kind: Any, a: Any, b: Any) -> Any:
     return tirx.Select(tirx.isnan(a), a, kind(a, b))
 
 
+def as_word(size: Any) -> Any:
+    """Kernels index with 32 bits."""
+    return size if isinstance(size, int) else tirx.Cast(WORD, size)
+
+
 def moved_back(start: Any, tile: int, size: int) -> Any:
     """Return where a tile starts, if the last one is moved back so that it ends with the size."""
-    if isinstance(start, int):
+    if isinstance(start, int) and isinstance(size, int):
         return min(start, size - tile)
     return tirx.min(start, size - tile)
 
 
 def unravel(index: Any, shape: Sizes) -> list[Any]:
     """Return the coordinates of a flat index."""
-    return [index // math.prod(shape[axis + 1 :]) % size if size > 1 else 0 for axis, size in enumerate(shape)]
+    found = []
+    for size in reversed(shape[1:]):
+        if isinstance(size, int):
+            found.append(index % size if size > 1 else 0)
+            index //= size
+        else:  # Nothing is negative, which TVM cannot see.
+            found.append(tirx.truncmod(index, size))
+            index = tirx.truncdiv(index, size)
+    return [index, *reversed(found)][: len(shape)]
+
+
+def folded(code: "Code", vectors: Sequence[Any], join: Callable[[Any, Any], Any], lanes: int) -> Any:
+    """Join some vectors, and then the lanes of the result, into one value."""
+    value = code.let(functools.reduce(join, vectors))
+    while lanes := lanes // 2:
+        value = code.let(join(*(tirx.Shuffle([value], list(range(start, start + lanes))) for start in (0, lanes))))
+    return value
 
 
 def offset(coordinates: Sequence[Any], strides: Sequence[int]) -> Any:
     return sum(each * stride for each, stride in zip(coordinates, strides, strict=True))
 
 
+def converted(value: Any, kind: str, lanes: int) -> Any:
+    """Convert between floats and narrow integers, by way of the signed words that processors have instructions for."""
+    return tirx.Cast(vector_of(kind, lanes), tirx.Cast(vector_of(WORD, lanes), value))
+
+
 @dataclass(frozen=True)
 class Memory:
-    """A flat buffer, from `start` on."""
+    """A flat buffer, from `start` on. Narrow integers are loaded as floats, and stored from whole floats."""
 
     code: "Code"
     buffer: Any
@@ -66,20 +98,31 @@ class Memory:
     def after(self, count: Any) -> Self:
         return replace(self, start=self.start + count)
 
-    def load(self, at: Any, lanes: int = 1, stride: int = 1) -> Any:
-        if not stride:
-            return splat(self.load(at), lanes)
+    def read(self, at: Any, lanes: int = 1, stride: Any = 1) -> Any:
+        """Load values as they are."""
+        if isinstance(stride, int) and not stride:
+            return splat(self.read(at), lanes)
         return tirx.BufferLoad(self.buffer, [self._index(at, lanes, stride)])
 
+    def load(self, at: Any, lanes: int = 1, stride: Any = 1) -> Any:
+        value = self.read(at, lanes, stride)
+        return converted(value, FLOAT, lanes) if self.kind in _NARROW else value
+
     def store(self, at: Any, value: Any, lanes: int = 1) -> None:
+        if self.kind in _NARROW and "float" in str(value.ty.dtype):
+            value = converted(value, self.kind, lanes)
         self.code.add(tirx.BufferStore(self.buffer, value, [self._index(at, lanes, 1)]))
+
+    @property
+    def kind(self) -> str:
+        return str(self.buffer.dtype)
 
     def prefetch(self, at: Any) -> None:
         """Ask for a line to be read into the second cache. An address past the buffer's end does no harm."""
-        address = tirx.address_of(self.load(at))
+        address = tirx.address_of(self.read(at))
         self.code.add(tirx.Evaluate(tirx.call_intrin("void", "tirx.prefetch", address, 0, 2, 1)))
 
-    def _index(self, at: Any, lanes: int, stride: int) -> Any:
+    def _index(self, at: Any, lanes: int, stride: Any) -> Any:
         first = tirx.const(0, "int32") + self.start + at
         return tirx.Ramp(first, stride, lanes) if lanes > 1 else first
 
@@ -87,15 +130,22 @@ class Memory:
 class Code:
     """The function under construction. Each statement goes into the innermost open loop or condition."""
 
-    def __init__(self, shapes: Sequence[Sizes]) -> None:
-        """The parameters have these shapes, and `arguments` are flat views of them."""
+    def __init__(self) -> None:
         self._bodies: list[list[Any]] = [[]]
-        self._parameters = [tirx.decl_buffer(shape, FLOAT, f"p{number}") for number, shape in enumerate(shapes)]
-        self.arguments = []
-        for number, (parameter, shape) in enumerate(zip(self._parameters, shapes, strict=True)):
-            flat = tirx.decl_buffer((math.prod(shape),), FLOAT, f"flat{number}")
-            self.add(tirx.DeclBuffer(flat, data=parameter.data))
-            self.arguments.append(Memory(self, flat))
+        self._parameters: list[Any] = []
+
+    def number(self, name: str) -> Any:
+        """Add a parameter that is a size."""
+        self._parameters.append(tirx.Var(name, "int64"))
+        return self._parameters[-1]
+
+    def tensor(self, shape: Sequence[Any], kind: str) -> Memory:
+        """Add a parameter that is a tensor, and return a flat view of it."""
+        parameter = tirx.decl_buffer(shape, kind, f"p{len(self._parameters)}")
+        flat = tirx.decl_buffer((as_word(math.prod(shape)),), kind, f"flat{len(self._parameters)}")
+        self._parameters.append(parameter)
+        self.add(tirx.DeclBuffer(flat, data=parameter.data))
+        return Memory(self, flat)
 
     def function(self) -> Any:
         attributes = {"tirx.noalias": True, "tirx.is_scheduled": True, "op_pattern": _OPAQUE, "s_tir": True, OWN: True}
@@ -113,14 +163,13 @@ class Code:
         self.add(tirx.Bind(name, value))
         return name
 
-    def scratch(self, size: int) -> Memory:
+    def scratch(self, size: Any, kind: str = FLOAT) -> Memory:
         """Allocate memory until the open loop's body ends. Inside a parallel loop, each thread has its own."""
-        return self._allocated(tirx.decl_buffer((size,), FLOAT, "scratch"), {})
+        return self._allocated(tirx.decl_buffer((size,), kind, "scratch"), {})
 
-    def registers(self, count: int, lanes: int) -> Memory:
+    def registers(self, count: int, lanes: int, kind: str = FLOAT) -> Memory:
         """Allocate vectors on the stack. LLVM keeps them in registers if every index is a constant."""
-        kind = f"{FLOAT}x{lanes}" if lanes > 1 else FLOAT
-        buffer = tirx.decl_buffer((count,), kind, "registers", scope="local")
+        buffer = tirx.decl_buffer((count,), vector_of(kind, lanes), "registers", scope="local")
         return self._allocated(buffer, {"disable_lower_builtin": tirx.const(1, "int32")})  # Else it goes to the heap.
 
     @contextlib.contextmanager
@@ -144,7 +193,7 @@ class Code:
     def vectors(self, size: int, lanes: int, parallel: bool = False) -> Iterator[Any]:
         """Open a loop over the starts of the vectors that cover a size."""
         with self.loop(covering(size, lanes), parallel) as index:
-            yield moved_back(index * lanes, lanes, size) if size % lanes else index * lanes
+            yield index * lanes if divides(lanes, size) else moved_back(index * lanes, lanes, size)
 
     @contextlib.contextmanager
     def when(self, condition: Any) -> Iterator[None]:

@@ -1,11 +1,22 @@
 """Works out what a kernel's schedule asks of the processor: its arithmetic, its registers and its caches."""
 
 import math
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields, replace
 
 from supersonic_tasks.common.machine.host import Host
-from supersonic_tasks.tvm.kernels.operations import Convolution, Operation, Product, Window
-from supersonic_tasks.tvm.kernels.schedule import PATCHES, Schedule, covering
+from supersonic_tasks.tvm.kernels.operations import (
+    FLOAT,
+    SHIFTED,
+    Calibration,
+    Convolution,
+    Operation,
+    Product,
+    Recurrence,
+    Reduction,
+    Window,
+    types_of,
+)
+from supersonic_tasks.tvm.kernels.schedule import PAIRS, PATCHES, UNPACKED, VNNI, Schedule, covering
 
 MEMORY_BYTES_PER_CYCLE = 4
 CACHE_BYTES_PER_CYCLE = 8
@@ -24,12 +35,20 @@ class Matrices:
     """The rows lie in a grid, and a tile cannot cross from one of its lines to the next."""
     depth: int
     run: int
-    """The innermost loop of the sum, which is the one that can be cut into parts."""
+    """The innermost loop of the sum, which is the one that can be cut into parts. Both count words."""
     columns: int
+    row_sums: bool = False
+    """Whether each row of a tile has one more sum, for weights that were shifted."""
 
     @classmethod
     def of(cls, operation: Convolution | Product, schedule: Schedule) -> "Matrices":
         """With Winograd's algorithm, they are those of one block."""
+        shape, group = cls._of_numbers(operation, schedule), schedule.group
+        run, row_sums = covering(shape.run, group), operation.integers == SHIFTED and schedule.dot == VNNI
+        return replace(shape, depth=shape.depth // shape.run * run, run=run, row_sums=row_sums) if group > 1 else shape
+
+    @classmethod
+    def _of_numbers(cls, operation: Convolution | Product, schedule: Schedule) -> "Matrices":
         if isinstance(operation, Product):
             depth = operation.depth
             return cls(math.prod(operation.batch), 1, operation.height, depth, depth, operation.columns)
@@ -50,7 +69,9 @@ class Matrices:
     def steps(self, schedule: Schedule) -> float:
         """Return the cycles for one term of every sum: two multiplies and two loads a cycle, with a latency of four."""
         rows, vectors = schedule.height * schedule.width, schedule.vectors
-        cycles = max(rows * vectors / 2, (rows + vectors) / 2, (rows * vectors + rows + vectors + 3) / 4, 4)
+        sums = rows * (vectors + self.row_sums)
+        issued = sums * (2 if schedule.dot == PAIRS else 1) + rows + vectors + 3
+        cycles = max(sums / 2, (rows + vectors) / 2, issued / 4, 4)
         return self.tiles(schedule) * self.panels(schedule) * (cycles + (rows + vectors) / 16)
 
 
@@ -97,12 +118,19 @@ NAMES = tuple(each.name.replace("_", " ") for each in fields(Demands))
 
 def demands(operation: Operation, schedule: Schedule, host: Host, cold: bool) -> Demands:
     """`cold` says that the weights come from memory at every call, as they do in a large network."""
+    if isinstance(operation, Recurrence):
+        step = _of_product(operation.product, schedule, host, cold=False)
+        return replace(step, cycles=operation.length * (step.cycles + 4 * operation.batch * operation.columns))
     if isinstance(operation, Convolution | Product):
         return _of_product(operation, schedule, host, cold)
     vectors = operation.rows * covering(operation.columns, schedule.lanes)
-    sums, waits = schedule.width * schedule.vectors, 4 if isinstance(operation, Window) else 1
+    if isinstance(operation, Calibration):
+        vectors = covering(operation.size, schedule.lanes)
+    if isinstance(operation, Reduction) and operation.is_last:
+        vectors = covering(operation.rows, schedule.lanes)
+    sums, waits = schedule.width * schedule.vectors, 4 if isinstance(operation, Window | Reduction) else 1
     arithmetic = vectors * (operation.depth * max(0.5 + 0.5 / sums, waits / sums) + len(operation.steps) / 2)
-    moved = 4 * (sum(operation.sources) + operation.rows * operation.columns)
+    moved = _bytes(operation)
     copying, threads = moved / (CACHE_BYTES_PER_CYCLE if moved > host.l2 else 32), _threads(schedule, host)
     cycles = (arithmetic + copying) / threads + FORK_CYCLES * (threads > 1)
     return Demands(
@@ -127,8 +155,11 @@ def _of_product(operation: Convolution | Product, schedule: Schedule, host: Host
     length, tiles = schedule.depth or shape.depth, shape.tiles(schedule)
     parts, reuse = shape.depth // length, tiles / blocks
     visits = repeats * shape.count * tiles * panels
-    ends = visits * (parts * (2 * rows * schedule.vectors + 20) + 10 * shape.depth / min(length, shape.run))
+    ends = visits * rows * schedule.vectors * len(operation.steps) / 4
+    ends += visits * (parts * (2 * rows * schedule.vectors + 20) + 10 * shape.depth / min(length, shape.run))
     arithmetic = repeats * shape.count * shape.depth * shape.steps(schedule) + ends
+    if schedule.algorithm == UNPACKED and isinstance(operation, Product) and not operation.has_adjacent_columns:
+        arithmetic = operation.rows * operation.columns * (operation.depth / schedule.lanes + 5)
     weights, part = 4 * shape.count * shape.depth * panels * panel, 4 * length * panel
     block = 4 * reuse * rows * shape.depth / (1 if schedule.algorithm == PATCHES or winograd else _overlap(operation))
     if winograd:
@@ -164,9 +195,14 @@ def _of_product(operation: Convolution | Product, schedule: Schedule, host: Host
         4 * rows * length / host.l1,
         block / host.l2,
         weights / host.l2,
-        4 * (sum(operation.sources) + operation.rows * operation.columns) / host.l2,
-        1 if winograd else covering(rows * math.gcd(_row_stride(operation, schedule), 1024), 1024),
+        _bytes(operation) / host.l2,
+        1 if winograd else covering(rows * math.gcd(_row_stride(operation, schedule) // schedule.group, 1024), 1024),
     )
+
+
+def _bytes(operation: Operation) -> int:
+    source, *_, output = (4 if each == FLOAT else 1 for each in types_of(operation))
+    return source * sum(operation.sources) + output * operation.rows * operation.columns
 
 
 def _threads(schedule: Schedule, host: Host) -> int:
@@ -191,13 +227,13 @@ def _row_stride(operation: Convolution | Product, schedule: Schedule) -> int:
 def _copying(operation: Convolution | Product, schedule: Schedule, shape: Matrices) -> float:
     """Return the cycles that are spent on copies and transforms of the operands."""
     if isinstance(operation, Product):
-        gathered = operation.right and operation.right[-1] != 1
-        return shape.count * shape.depth * shape.columns / (1 if gathered else 8) * bool(operation.right)
-    vectors = covering(operation.channels, schedule.lanes) * operation.groups
+        if not operation.right or schedule.algorithm == UNPACKED:
+            return 0
+        return shape.count * shape.depth * shape.columns / (8 if operation.has_adjacent_columns else 1)
+    vectors = covering(operation.channels, schedule.lanes * schedule.group) * operation.groups
     if schedule.winograd:
         vectors += covering(operation.filters, schedule.lanes)
         return 6 * schedule.blocks * shape.width * shape.count * vectors
     if schedule.algorithm == PATCHES:
         return 4 * operation.rows * operation.y.taps * operation.x.taps * (vectors + 1)
-    copied = operation.y.padded or operation.x.padded or operation.planar
-    return 4 * operation.images * operation.y.reach * operation.x.reach * (vectors + 1) * copied
+    return 4 * operation.images * operation.y.reach * operation.x.reach * (vectors + 1) * operation.is_copied(schedule)

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from tvm import tirx
 
-from supersonic_tasks.tvm.kernels.code import FLOAT, Code, Memory, extreme, splat
-from supersonic_tasks.tvm.kernels.operations import COLUMN, SCALAR, WHOLE, Step
+from supersonic_tasks.tvm.kernels.code import WORD, Code, Memory, extreme, offset, splat, vector_of
+from supersonic_tasks.tvm.kernels.operations import COLUMN, FLOAT, SCALAR, SINGLE, SPREAD, WHOLE, Step, strides_of
 
 _EXP_RANGE = -86.6, 88.72
 """Below this range the exponential is taken as 0, and above it overflows."""
@@ -22,6 +22,7 @@ _LN2_HIGH = 0.693359375
 """The leading bits of ln 2, whose product with an exponent is exact."""
 _SATURATING = {"erf": (math.erf, 4.0, 7, 4), "tanh": (math.tanh, 9.0, 5, 4)}
 """For each function: from where on it rounds to 1, and how many coefficients a fraction needs above and below."""
+_MOST_SHORT_STEPS = 14
 _PLAIN = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -31,6 +32,7 @@ _PLAIN = {
     "minimum": functools.partial(extreme, tirx.Min),
     "sqrt": tirx.sqrt,
     "abs": tirx.abs,
+    "rint": tirx.nearbyint,
 }
 
 
@@ -44,8 +46,10 @@ class Output:
 
     @property
     def is_long(self) -> bool:
-        """Whether a step takes many instructions."""
-        return any(each.name == "exp" or each.name in _SATURATING for each in self.steps)
+        """Whether the steps take many instructions."""
+        return len(self.steps) > _MOST_SHORT_STEPS or any(
+            each.name == "exp" or each.name in _SATURATING for each in self.steps
+        )
 
     def store(self, at: Any, column: Any, value: Any, lanes: int) -> None:
         """Store a vector at an offset in the output, where its first lane is in this column."""
@@ -55,21 +59,28 @@ class Output:
             inputs = [values[each] for each in step.inputs]
             if step.name == SCALAR:
                 values.append(splat(step.value, lanes))
+            elif step.name == SINGLE:
+                values.append(code.let(next(operands).load(0, lanes, 0)))
             elif step.name in (COLUMN, WHOLE):
                 values.append(code.let(next(operands).load(column if step.name == COLUMN else at, lanes)))
+            elif step.name == SPREAD:
+                place = [tirx.truncmod(tirx.truncdiv(tirx.const(0, WORD) + at, a), b) for a, b in step.axes]
+                along = isinstance(step.axes[-1][0], int) and step.axes[-1][0] == 1
+                index = offset(place, strides_of(tuple(size for _, size in step.axes)))
+                values.append(code.let(next(operands).load(index, lanes, int(along))))
             elif step.name in _PLAIN:
                 values.append(code.let(_PLAIN[step.name](*inputs)))
             elif step.name == "exp":
                 values.append(exp(code, inputs[0], lanes))
             else:
-                values.append(_saturating(code, step.name, inputs[0], lanes))
+                values.append(saturating(code, step.name, inputs[0], lanes))
         self.memory.store(at, values[-1], lanes)
 
 
 def exp(code: Code, x: Any, lanes: int) -> Any:
     """Return 2 to the nearest whole power, times a Taylor series of what is left."""
     constant = functools.partial(splat, lanes=lanes)
-    width, (low, high) = f"x{lanes}" if lanes > 1 else "", map(constant, _EXP_RANGE)
+    low, high = map(constant, _EXP_RANGE)
     x = code.let(x)
     clamped = code.let(tirx.Min(high, tirx.Max(low, x)))
     power = code.let(tirx.nearbyint(clamped * constant(1 / math.log(2))))
@@ -77,12 +88,12 @@ def exp(code: Code, x: Any, lanes: int) -> Any:
     rest = code.let(rest + power * constant(_LN2_HIGH - math.log(2)))
     # The series is doubled and the power halved, since 2 to the 128 is no float.
     series = _polynomial(code, [2 / math.factorial(n) for n in range(7)], rest, lanes)
-    bits = tirx.Cast(f"int32{width}", power + constant(126)) * splat(tirx.const(1 << 23, "int32"), lanes)
-    value = series * tirx.reinterpret(f"{FLOAT}{width}", bits)
+    bits = tirx.Cast(vector_of(WORD, lanes), power + constant(126)) * splat(tirx.const(1 << 23, "int32"), lanes)
+    value = series * tirx.reinterpret(vector_of(FLOAT, lanes), bits)
     return code.let(tirx.Select(x < low, constant(0), tirx.Select(x > high, constant(math.inf), value)))
 
 
-def _saturating(code: Code, name: str, x: Any, lanes: int) -> Any:
+def saturating(code: Code, name: str, x: Any, lanes: int) -> Any:
     limit, (above, below) = _SATURATING[name][1], _fraction(*_SATURATING[name])
     x = code.let(tirx.Min(splat(1, lanes), tirx.Max(splat(-1, lanes), x * splat(1 / limit, lanes))))
     square = code.let(x * x)

@@ -5,7 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-DIRECT, PATCHES, WINOGRAD = "direct", "patches", "winograd"
+DIRECT, PATCHES, WINOGRAD, UNPACKED = "direct", "patches", "winograd", "unpacked"
+VNNI, PAIRS = "vnni", "pairs"
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,8 @@ class Schedule:
     """Tiles need not divide what they cover: the last is moved back, and computes some results again."""
 
     algorithm: str = DIRECT
-    """`DIRECT`; `PATCHES`, which copies each output's inputs into a row; or `winogradN`, for N by N outputs."""
+    """`DIRECT`; `PATCHES`, which copies each output's inputs into a row; `winogradN`, for N by N outputs; or
+    `UNPACKED`, which reads a product's right operand where it lies."""
     lanes: int = 1
     """The values in a vector."""
     vectors: int = 1
@@ -23,10 +25,17 @@ class Schedule:
     blocks: int = 1
     """The rows are cut into this many blocks, and each meets all the weights before the next begins."""
     depth: int = 0
-    """A sum is cut into parts of this length, so that their weights stay in the nearest cache. 0 leaves it whole."""
+    """A sum is cut into parts of this many words, so that their weights stay in the first cache. 0 leaves it whole."""
     prefetch: bool = False
     """Whether the next weights are fetched while these are used."""
     parallel: bool = True
+    dot: str = ""
+    """How integers are multiplied: as bytes by `VNNI`, as `PAIRS` of 16 bits, or else as floats."""
+
+    @property
+    def group(self) -> int:
+        """How many terms of a sum one instruction adds to a lane. Together they fill a word of 32 bits."""
+        return {VNNI: 4, PAIRS: 2}.get(self.dot, 1)
 
     @property
     def winograd(self) -> int:
@@ -38,24 +47,30 @@ class Schedule:
         algorithm, *words = text.split()
         values = dict(each.split("=") for each in words)
         height, width, vectors, lanes = map(int, values["tile"].split("x"))
-        flags = (values[each] == "yes" for each in ("prefetch", "parallel"))
-        return cls(algorithm, lanes, vectors, height, width, int(values["blocks"]), int(values["depth"]), *flags)
+        prefetch, parallel = (values[each] == "yes" for each in ("prefetch", "parallel"))
+        blocks, depth, dot = int(values["blocks"]), int(values["depth"]), values.get("dot", "")
+        return cls(algorithm, lanes, vectors, height, width, blocks, depth, prefetch, parallel, dot)
 
     def __str__(self) -> str:
         prefetch, parallel = ("yes" if each else "no" for each in (self.prefetch, self.parallel))
         tile = f"{self.height}x{self.width}x{self.vectors}x{self.lanes}"
-        cuts = f"blocks={self.blocks} depth={self.depth}"
+        cuts = f"blocks={self.blocks} depth={self.depth}" + f" dot={self.dot}" * bool(self.dot)
         return f"{self.algorithm} tile={tile} {cuts} prefetch={prefetch} parallel={parallel}"
 
 
 def covering(size: int, tile: int) -> int:
     """Return how many tiles cover a size."""
-    return -(-size // tile)
+    return (size + tile - 1) // tile
 
 
 def widest(size: int, lanes: int) -> int:
     """Return the widest vector, of at most `lanes` values, that fits in a size."""
     return min(lanes, 1 << (size.bit_length() - 1))
+
+
+def divides(tile: int, size: int) -> bool:
+    """Return whether tiles are known to cover a size exactly. It may be one that is known only at run time."""
+    return tile == 1 or (isinstance(size, int) and not size % tile)
 
 
 @functools.cache

@@ -1,8 +1,7 @@
 """Reads and replaces the bindings of a Relax dataflow block."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ import tvm
 from numpy.typing import NDArray
 from tvm import relax
 
-from supersonic_tasks.tvm.kernels.operations import Sizes
+from supersonic_tasks.tvm.kernels import sizes
+from supersonic_tasks.tvm.kernels.code import BYTE
+from supersonic_tasks.tvm.kernels.operations import FLOAT, Sizes
 
 RESHAPES = ("reshape", "squeeze", "expand_dims", "flatten")
-_MOST_VALUES = 1 << 28
-"""Kernels index with 32 bits, and their copies of a tensor may be several times its size."""
 
 
 class Block:
@@ -23,6 +22,7 @@ class Block:
     def __init__(self, bindings: Sequence[Any]) -> None:
         self.bindings = list(bindings)
         self.values = {each.var: each.value for each in bindings if isinstance(each, relax.VarBinding)}
+        self.places = {each.var: at for at, each in enumerate(bindings)}
         self._users = defaultdict[Any, set[Any]](set)
         for each in self.bindings:
             for used in relax.analysis.free_vars(each.value):
@@ -40,12 +40,6 @@ class Block:
         """Return the arguments of the call that gives a variable, or none unless it is to one of these operators."""
         return list(self.values[var].args) if self.name(var) in names else []
 
-    def unshaped(self, var: Any) -> Any:
-        """Look through reshapes, which move nothing, for the tensor that holds a variable's values."""
-        while (earlier := self.arguments(var, *RESHAPES)) and shape_of(earlier[0]):
-            var = earlier[0]
-        return var
-
 
 def operator_of(value: Any) -> str:
     called = isinstance(value, relax.Call) and isinstance(value.op, tvm.ir.Op)
@@ -53,37 +47,66 @@ def operator_of(value: Any) -> str:
 
 
 def sizes_of(value: Any) -> Sizes | None:
-    """Return a tensor's shape, or `None` if it is no tensor of fixed shape."""
+    """Return a tensor's shape, or `None` if it is no tensor of a known shape."""
     try:
-        return tuple(each.value for each in value.ty.shape.values)
-    except AttributeError:
+        return tuple(map(sizes.from_tir, value.ty.shape))
+    except (AttributeError, KeyError, TypeError):
         return None
 
 
+def type_of(value: Any) -> str:
+    return str(value.ty.dtype)
+
+
 def shape_of(value: Any) -> Sizes:
-    """Return the shape of a tensor that kernels can handle: float32, and neither empty nor huge. Else return ()."""
+    """Return the shape of a tensor that kernels can handle: float32 or bytes, never empty or huge. Else return ()."""
     shape = sizes_of(value)
-    return shape if shape and 0 < math.prod(shape) <= _MOST_VALUES and str(value.ty.dtype) == "float32" else ()
+    return shape if shape and sizes.fit_kernels(shape) and type_of(value) in (FLOAT, BYTE) else ()
+
+
+def is_single(value: Any) -> bool:
+    """Return whether a tensor has one value that kernels can read, with or without axes."""
+    shape = sizes_of(value)
+    return shape is not None and set(shape) <= {1} and type_of(value) in (FLOAT, BYTE)
 
 
 def array_of(value: Any) -> NDArray[Any] | None:
     """Return a float32 constant's values without copying them, or `None` for anything else."""
     constant = isinstance(value, tvm.ir.GenericConst) and isinstance(value.value, tvm.runtime.Tensor)
-    return np.from_dlpack(value.value) if constant and str(value.ty.dtype) == "float32" else None
+    return np.from_dlpack(value.value) if constant and type_of(value) == FLOAT else None
 
 
 def integers(values: Any) -> Sizes:
     return tuple(map(int, values))
 
 
+def every_binding(body: Any) -> Iterator[Any]:
+    """Yield the bindings of a function's body, with those of its branches."""
+    for binding in (each for block in body.blocks for each in block.bindings):
+        yield binding
+        if isinstance(binding.value, relax.If):
+            yield from every_binding(binding.value.true_branch)
+            yield from every_binding(binding.value.false_branch)
+
+
 def with_bindings(function: Any, rewrite: Callable[[Block], Iterable[Any]]) -> Any:
-    """Return a function with new bindings in each of its dataflow blocks."""
-    blocks = [
-        relax.DataflowBlock([*rewrite(Block(each.bindings))]) if isinstance(each, relax.DataflowBlock) else each
-        for each in function.body.blocks
-    ]
-    body = relax.SeqExpr(blocks, function.body.body)
-    return relax.Function(function.params, body, function.ret_ty, function.is_pure, function.attrs)
+    """Return a function with new bindings in each of its dataflow blocks, those of its branches too."""
+
+    def in_branches(binding: Any) -> Any:
+        if not isinstance(value := binding.value, relax.If):
+            return binding
+        return relax.VarBinding(binding.var, relax.If(value.cond, new(value.true_branch), new(value.false_branch)))
+
+    def new(body: Any) -> Any:
+        blocks = [
+            relax.DataflowBlock([*rewrite(Block(each.bindings))])
+            if isinstance(each, relax.DataflowBlock)
+            else relax.BindingBlock(list(map(in_branches, each.bindings)))
+            for each in body.blocks
+        ]
+        return relax.SeqExpr(blocks, body.body)
+
+    return relax.Function(function.params, new(function.body), function.ret_ty, function.is_pure, function.attrs)
 
 
 def tidied(module: Any) -> Any:

@@ -12,18 +12,19 @@ from tvm import relax
 from tvm.relax.backend.cpu_generic import pipeline
 
 from supersonic_tasks.tvm.benchmarks import catalogue
+from supersonic_tasks.tvm.importing import importer
 from supersonic_tasks.tvm.lowering.rewriter import with_kernels
 from supersonic_tasks.tvm.measure.errors import CallFailed, Unusable, gist
 from supersonic_tasks.tvm.measure.harness import is_graph
-from supersonic_tasks.tvm.onnx import importer, reader
+from supersonic_tasks.tvm.onnx import reader
 from supersonic_tasks.tvm.onnx.options import Shapes
 
 BENCHMARK = "benchmark:"
 
 
-def host(threads: int) -> Any:
-    """Return the TVM target for this machine's CPU."""
-    cpu = tvm.target.codegen.llvm_get_system_cpu()
+def host(threads: int, cpu: str = "") -> Any:
+    """Return the TVM target for a processor, under LLVM's name for it, or else for this machine's."""
+    cpu = cpu or tvm.target.codegen.llvm_get_system_cpu()
     without = {"mattr": ["-sse4a"]} if cpu.startswith("znver") else {}  # It gains nothing, and Intel's lack it.
     return tvm.target.Target({"kind": "llvm", "mcpu": cpu, "num-cores": threads, **without})
 
@@ -34,7 +35,7 @@ def load(source: str, shapes: Shapes, target: Any, own_kernels: bool = False) ->
         module = _script(Path(source))
     else:
         try:
-            module = importer.converted(onnx_model(source, shapes))
+            module = importer.converted(onnx_model(source, shapes), own_kernels)
         except CallFailed as error:
             raise Unusable(f"cannot be imported by TVM: {error}") from None
     return fused(module, target, own_kernels) if is_graph(module) else module
@@ -53,7 +54,9 @@ def fused(module: Any, target: Any, own_kernels: bool = False) -> Any:
         relax.transform.DecomposeOpsForInference(),
         relax.transform.CanonicalizeBindings(),
         *pipeline.library_dispatch_passes(target),
-        relax.get_pipeline("zero"),
+        # A reshape that is left as it is becomes a view, even of an output.
+        relax.transform.LegalizeOps(skip_ops=["relax.reshape"] * own_kernels),
+        *pipeline.legalize_passes(target)[1:],
     ]
     with target:
         return tvm.transform.Sequential(passes)(with_kernels(module) if own_kernels else module)

@@ -1,7 +1,7 @@
 """Recognises the calls that one of our kernels can compute. Each function returns `None` for any other call."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,100 +9,132 @@ import numpy as np
 from numpy.typing import NDArray
 from tvm import relax
 
+from supersonic_tasks.tvm.kernels import dots, sizes
+from supersonic_tasks.tvm.kernels.code import BYTE
 from supersonic_tasks.tvm.kernels.operations import (
+    FLOAT,
     Convolution,
-    Copy,
+    Join,
     Normalisation,
     Operation,
     Product,
+    Reduction,
     Sizes,
     Slide,
     Window,
     strides_of,
 )
-from supersonic_tasks.tvm.lowering.block import Block, array_of, integers, shape_of
+from supersonic_tasks.tvm.lowering.block import (
+    RESHAPES,
+    Block,
+    array_of,
+    integers,
+    is_single,
+    shape_of,
+    sizes_of,
+    type_of,
+)
+from supersonic_tasks.tvm.lowering.views import View
 
 MAX_TAPS = 256
 """The widest window. Its taps are written out one by one."""
+CHANNELS = 1
+"""The axis of an image that kernels have innermost."""
 Channels = list[tuple[Any, int]]
 """For each channel of an image, the image and the channel that it comes from."""
+ViewOf = Callable[[Any], View]
+_LAYOUTS = {"NCW", "OIW", "NCHW", "OIHW"}
 
 
 @dataclass(frozen=True)
 class Match:
     operation: Operation
     sources: Sequence[Any]
-    images: bool = False
-    """Whether the sources and the result are images, which the kernel has with their channels innermost."""
+    """Each is a variable, or a `View` that the operation's strides already describe."""
+    axis: int = -1
+    """The axis that the kernel has innermost, in the sources and in the result."""
     weights: NDArray[Any] | None = None
     """Their last axis is that of the columns."""
-    affine: Sequence[Any] = ()
+    affine: Sequence[Any] = (None, None)
     """A factor and a term for each column, which the call itself applies."""
 
 
-def convolution(block: Block, var: Any) -> Match | None:
+def convolution(block: Block, var: Any, _: ViewOf) -> Match | None:
     (image, kernel), attributes = block.values[var].args, block.values[var].attrs
-    layouts, weights = (attributes.data_layout, attributes.kernel_layout, attributes.out_layout), array_of(kernel)
-    if layouts != ("NCHW", "OIHW", "NCHW") or weights is None or not (shape_of(image) and shape_of(kernel)):
+    layouts, weights = {attributes.data_layout, attributes.kernel_layout, attributes.out_layout}, array_of(kernel)
+    if not (layouts <= _LAYOUTS and shape_of(image) and shape_of(kernel)) or weights is None:
         return None
-    (images, channels, *_), groups = shape_of(image), int(attributes.groups)
-    y, x = _slides(image, var, weights.shape[2:], attributes)
-    if groups == channels == len(weights) and x.taps <= MAX_TAPS:
-        return Match(Window("depthwise", images, y, x, channels), [image], True, weights[:, 0].transpose(1, 2, 0))
-    operation = Convolution(images, y, x, groups, channels // groups, len(weights) // groups, planar=False)
-    return Match(operation, [image], True, weights.transpose(2, 3, 1, 0))
+    images, groups, levels = shape_of(image)[0], int(attributes.groups), _levels(block, image)
+    (y, x), (filters, depth) = _slides(image, var, weights.shape[2:], attributes), weights.shape[:2]
+    weights = weights.reshape(filters, depth, y.taps, x.taps).transpose(2, 3, 1, 0)
+    if depth == 1 and groups == filters and x.taps <= MAX_TAPS:
+        window = Window("depthwise", images, y, x, filters, levels=bool(levels))
+        return Match(window, levels or [image], CHANNELS, weights[:, :, 0])
+    kind = dots.kind_of(weights) if levels else ""
+    operation = Convolution(images, y, x, groups, depth, filters // groups, planar=False, integers=kind)
+    return Match(operation, levels if kind else [image], CHANNELS, weights)
 
 
-def pool(block: Block, var: Any) -> Match | None:
+def pool(block: Block, var: Any, _: ViewOf) -> Match | None:
     (image,), attributes = block.values[var].args, block.values[var].attrs
-    if (attributes.layout, attributes.out_layout) != ("NCHW", "NCHW") or not shape_of(image):
+    if not ({attributes.layout, attributes.out_layout} <= _LAYOUTS and shape_of(image)):
         return None
     y, x = slides = _slides(image, var, integers(attributes.pool_size), attributes)
-    kind = "max" if block.name(var) == "nn.max_pool2d" else "padded_mean" if attributes.count_include_pad else "mean"
-    overhangs = any(
-        each.reach > each.before + each.size + after
-        for each, after in zip(slides, integers(attributes.padding)[2:], strict=True)
+    kind = "max" if "max" in block.name(var) else "padded_mean" if attributes.count_include_pad else "mean"
+    may_overhang = attributes.ceil_mode and (kind == "padded_mean" or sizes.symbols((y.size, x.size)))
+    if x.taps > MAX_TAPS or may_overhang or not all(map(_always_meets_image, slides)):
+        return None
+    return Match(Window(kind, shape_of(image)[0], y, x, shape_of(image)[1]), [image], CHANNELS)
+
+
+def reduction(block: Block, var: Any, view_of: ViewOf) -> Match | None:
+    """The axes must be neighbours. The pixels of an image are reduced in the layout that they have."""
+    (source,), kind = block.values[var].args, block.name(var)
+    if not (shape := shape_of(source)) or type_of(source) != FLOAT:
+        return None
+    axes = sorted(_axes(block, var) or range(len(shape)))
+    before, depth, after = (
+        math.prod(each) for each in (shape[: axes[0]], shape[axes[0] : axes[-1] + 1], shape[axes[-1] + 1 :])
     )
-    if x.taps > MAX_TAPS or (kind == "padded_mean" and overhangs) or not all(map(_always_meets_image, slides)):
+    if axes[-1] - axes[0] + 1 != len(axes):
         return None
-    return Match(Window(kind, shape_of(image)[0], y, x, shape_of(image)[1]), [image], True)
+    if axes[0] == CHANNELS + 1 and after == 1 and is_image(view_of(source)):
+        return Match(Reduction(kind, shape[0], depth, shape[CHANNELS], False), [source], CHANNELS)
+    return Match(Reduction(kind, before, depth, after, after == 1), [source])
 
 
-def global_mean(block: Block, var: Any) -> Match | None:
-    (image,), shape = block.values[var].args, shape_of(block.values[var].args[0])
-    if len(shape) != 4 or shape[3] > MAX_TAPS or shape_of(var) not in (shape[:2], (*shape[:2], 1, 1)):
-        return None
-    if block.name(var) == "mean" and _axes(block, var) != {2, 3}:
-        return None
-    y, x = (Slide(size, size, 1, 1, 0, 1) for size in shape[2:])
-    return Match(Window("mean", shape[0], y, x, shape[1]), [image], True)
-
-
-def product(block: Block, var: Any) -> Match | None:
+def product(block: Block, var: Any, view_of: ViewOf) -> Match | None:
     """Operands that are transposed are read where they lie."""
     (left, right), shape = block.values[var].args, shape_of(var)
-    if min(len(shape_of(left)), len(shape_of(right))) < 2:
+    if min(len(shape_of(left)), len(shape_of(right))) < 2 or type_of(var) != FLOAT:
         return None
-    (*batch, height, columns), depth = shape, shape_of(left)[-1]
-    (left, lefts), (stored, rights) = _view(block, left, shape), _view(block, right, shape)
-    weights, output = array_of(right), strides_of(shape)
+
+    def in_place(operand: Any) -> tuple[View, Sizes]:
+        view, own = view_of(operand), shape_of(operand)
+        view = view if view.strides and view.start == 0 else View.of(operand, own)
+        return view, (0,) * (len(shape) - len(own)) + (view.strides or ())
+
+    (*batch, height, columns), depth, weights = shape, shape_of(left)[-1], array_of(right)
+    (first, lefts), (second, rights) = in_place(left), in_place(right)
     if weights is None or weights.size != depth * columns:
-        return Match(Product(tuple(batch), height, depth, columns, lefts, rights, output), [left, stored])
-    sizes = *batch, height, depth
-    if all(sizes[at] == 1 or lefts[at] == each for at, each in enumerate(strides_of(sizes))):
-        batch, height, lefts, output = [], math.prod(shape[:-1]), (depth, 1), (columns, 1)
-    operation = Product(tuple(batch), height, depth, columns, lefts, (), output)
-    return Match(operation, [left], weights=weights.reshape(depth, columns))
+        return Match(Product(tuple(batch), height, depth, columns, lefts, rights, strides_of(shape)), [first, second])
+    weights, levels = weights.reshape(depth, columns), _levels(block, left)
+    kind = dots.kind_of(weights) if levels else ""
+    if kind or first.is_whole:
+        operation = Product((), math.prod(shape[:-1]), depth, columns, (depth, 1), (), (columns, 1), integers=kind)
+    else:
+        operation = Product(tuple(batch), height, depth, columns, lefts, (), strides_of(shape))
+    return Match(operation, levels if kind else [first], weights=weights)
 
 
-def softmax(block: Block, var: Any) -> Match | None:
-    shape = shape_of(var)
-    if block.values[var].attrs.axis % len(shape) != len(shape) - 1:
-        return None
-    return Match(Normalisation("softmax", math.prod(shape[:-1]), shape[-1]), block.values[var].args)
+def softmax(block: Block, var: Any, _: ViewOf) -> Match | None:
+    shape = list(shape_of(var))
+    axis = block.values[var].attrs.axis % len(shape) - len(shape)
+    columns = shape.pop(axis)
+    return Match(Normalisation("softmax", math.prod(shape), columns), block.values[var].args, axis)
 
 
-def layer_norm(block: Block, var: Any) -> Match | None:
+def layer_norm(block: Block, var: Any, _: ViewOf) -> Match | None:
     (source, *affine), attributes, shape = block.values[var].args, block.values[var].attrs, shape_of(var)
     last = {each % len(shape) for each in integers(attributes.axes)} == {len(shape) - 1}
     if not (last and attributes.center and attributes.scale and all(shape_of(each) == shape[-1:] for each in affine)):
@@ -111,7 +143,7 @@ def layer_norm(block: Block, var: Any) -> Match | None:
     return Match(operation, [source], affine=affine)
 
 
-def spelled_layer_norm(block: Block, var: Any) -> Match | None:
+def spelled_layer_norm(block: Block, var: Any, _: ViewOf) -> Match | None:
     """Match d / sqrt(mean(d * d) + epsilon), where d = x - mean(x), as older operator sets write it."""
 
     def row_mean_of(mean: Any) -> Any:
@@ -133,37 +165,61 @@ def spelled_layer_norm(block: Block, var: Any) -> Match | None:
     return Match(Normalisation("layer", math.prod(shape[:-1]), shape[-1], _scalar(epsilon) or 0.0), [source])
 
 
-def transposition(block: Block, var: Any) -> Match | None:
-    source, strides = _view(block, var, shape_of(var))
-    return Match(Copy(shape_of(var), strides), [source])
+def join(block: Block, var: Any, _: ViewOf) -> Match | None:
+    parts, axis = block.values[var].args[0], block.values[var].attrs.axis
+    shapes = [sizes_of(each) or () for each in parts.fields] if isinstance(parts, relax.Tuple) else [()]
+    if axis is None or not all(each and all(map(sizes.range_of, sizes.symbols(each))) for each in shapes):
+        return None
+    rows, widths = math.prod(shape_of(var)[:axis]), tuple(math.prod(each[axis:]) for each in shapes)
+    unit = math.prod(each for each in shape_of(var)[axis:][1:] if isinstance(each, int))
+    return Match(Join(rows, widths, unit), list(parts.fields))
+
+
+def view(block: Block, var: Any, view_of: ViewOf) -> View | None:
+    """Return where a variable's values lie, if its call only moves those of one tensor."""
+    name, shape = block.name(var), shape_of(var)
+    arguments = block.arguments(var, *RESHAPES, "permute_dims", "broadcast_to", "strided_slice")
+    if not (arguments and shape_of(arguments[0])):
+        return None
+    source = view_of(arguments[0])
+    if name == "permute_dims":
+        return source.permuted(order_of(block, var))
+    if name == "broadcast_to":
+        return source.broadcast(shape)
+    if name in RESHAPES:
+        return source.reshaped(shape)
+    found = _slice(block.values[var])
+    return found and source.sliced(found[0], found[1], shape[found[0]], found[2])
+
+
+def is_image(view: View) -> bool:
+    """Return whether a tensor lies with its channels innermost, and that is not also its own order."""
+    channels = view.axes[CHANNELS] if len(view.axes) in (3, 4) else ()
+    return bool(channels) and channels[-1][1] == 1 and any(view.axes[CHANNELS + 1 :])
 
 
 def channels(block: Block, var: Any, known: Mapping[Any, Channels]) -> Channels:
     """Return where an image's channels come from, if the call only joins, splits or shuffles them. Else return []."""
 
     def of(image: Any) -> Channels:
-        same_pixels = len(shape_of(image)) == 4 and shape_of(image)[2:] == shape[2:] and shape_of(image)[0] == shape[0]
-        return known.get(image) or [(image, at) for at in range(shape_of(image)[1])] if same_pixels else []
+        own = shape_of(image)
+        same_pixels = own[2:] == shape[2:] and own[0] == shape[0] and isinstance(own[1], int)
+        return known.get(image) or [(image, at) for at in range(own[1])] if same_pixels else []
 
     shape, value, name = shape_of(var), block.values[var], block.name(var)
     found: Channels = []
-    if len(shape) != 4:
+    if len(shape) not in (3, 4):
         return []
-    if name == "concat" and isinstance(value.args[0], relax.Tuple) and value.attrs.axis in (1, -3):
+    if name == "concat" and isinstance(value.args[0], relax.Tuple) and value.attrs.axis == CHANNELS:
         found = [each for image in value.args[0].fields for each in of(image)]
-    elif isinstance(value, relax.TupleGetItem) and (whole := block.arguments(value.tuple_value, "split")):
-        pieces = value.tuple_value.ty.fields
-        if block.values[value.tuple_value].attrs.axis in (1, -3):
-            start = sum(int(each.shape.values[1]) for each in pieces[: value.index])
-            found = of(whole[0])[start : start + shape[1]]
-    elif name == "strided_slice" and (bounds := _channel_slice(value)):
-        found = of(value.args[0])[bounds]
+    elif name == "strided_slice" and (bounds := _slice(value)) and bounds[0] == CHANNELS:
+        found = [] if sizes.symbols((bounds[1], shape[1])) else of(value.args[0])[bounds[1] :: bounds[2]][: shape[1]]
     elif name == "reshape" and (grouped := block.arguments(value.args[0], "permute_dims")):
         groups, source = shape_of(grouped[0]), block.arguments(grouped[0], "reshape")
-        swapped = order_of(block, value.args[0]) == (0, 2, 1, 3, 4)
+        swapped = groups and order_of(block, value.args[0]) == (0, 2, 1, 3, 4)
         if swapped and source and shape_of(source[0]) == shape and (groups[0], *groups[3:]) == (shape[0], *shape[2:]):
             before = of(source[0])
-            found = [before[at] for at in np.arange(shape[1]).reshape(groups[1:3]).T.ravel()]
+            found = before and [before[at] for at in np.arange(shape[1]).reshape(groups[1:3]).T.ravel()]
     return found if len(found) == shape[1] else []
 
 
@@ -173,29 +229,35 @@ def order_of(block: Block, var: Any) -> Sizes:
     return tuple(reversed(range(rank))) if axes is None else tuple(each % rank for each in integers(axes))
 
 
-def _view(block: Block, var: Any, result: Sizes) -> tuple[Any, Sizes]:
-    """Return the tensor that holds an operand, and the operand's strides in it, broadcast to the result's rank."""
-    shape, order = shape_of(var), tuple(range(len(shape_of(var))))
-    while earlier := block.arguments(var, "permute_dims"):
-        order, var = tuple(order_of(block, var)[each] for each in order), earlier[0]
-    strides = (strides_of(shape_of(var))[axis] * (size > 1) for axis, size in zip(order, shape, strict=True))
-    return var, (0,) * (len(result) - len(shape)) + tuple(strides)
+def _levels(block: Block, var: Any) -> list[Any]:
+    """Return the bytes and the zero point whose difference a variable is, or none. The zero point is a byte too."""
+    cast, zero = block.arguments(var, "subtract") or (None, None)
+    (codes,), (byte,) = (block.arguments(each, "astype") or [None] for each in (cast, zero))
+    is_byte = _scalar(zero) in range(256) or (is_single(byte) and type_of(byte) == BYTE)
+    return [codes, zero] if is_byte and shape_of(codes) == shape_of(var) and type_of(codes) == BYTE else []
 
 
 def _slides(image: Any, result: Any, taps: Sizes, attributes: Any) -> tuple[Slide, Slide]:
-    steps = integers(attributes.strides), integers(attributes.dilation), integers(attributes.padding)[:2]
-    y, x = map(Slide, shape_of(image)[2:], taps, *steps, shape_of(result)[2:])
+    """A signal is an image of one row."""
+    padding, count = integers(attributes.padding), len(taps)
+    after = (
+        0 if isinstance(size, int) else each for size, each in zip(shape_of(image)[2:], padding[count:], strict=True)
+    )
+    steps = integers(attributes.strides), integers(attributes.dilation), padding[:count]
+    *_, y, x = Slide(1, 1, 1, 1, 0, 1), *map(Slide, shape_of(image)[2:], taps, *steps, shape_of(result)[2:], after)
     return y, x
 
 
 def _always_meets_image(slide: Slide) -> bool:
+    if not isinstance(slide.size, int):
+        return slide.dilation == 1 and max(slide.before, slide.after) < slide.taps
     taps = range(slide.taps)
     return all(any(0 <= slide.source(each, tap) < slide.size for tap in taps) for each in range(slide.outputs))
 
 
-def _axes(block: Block, mean: Any) -> set[int]:
-    call = block.values[mean]
-    return {each % len(shape_of(call.args[0])) for each in integers(call.attrs.axis or ())}
+def _axes(block: Block, reduced: Any) -> set[int]:
+    call = block.values[reduced]
+    return {each % call.args[0].ty.ndim for each in integers(call.attrs.axis or ())}
 
 
 def _scalar(value: Any) -> float | None:
@@ -203,10 +265,9 @@ def _scalar(value: Any) -> float | None:
     return float(array.item()) if array is not None and array.size == 1 else None
 
 
-def _channel_slice(call: Any) -> slice | None:
-    try:
-        (axis,), *bounds = ([each.value for each in argument.fields] for argument in call.args[1:])
-    except (AttributeError, ValueError):
+def _slice(call: Any) -> tuple[int, Any, int] | None:
+    """Return the axis, the start and the step of a slice that is known to lie inside one axis."""
+    if not call.attrs.assume_inbound or len(call.args) < 5 or len(call.args[1].fields) > 1:
         return None
-    forwards = len(bounds) == 2 or bounds[2][0] > 0
-    return slice(*(each[0] for each in bounds)) if axis in (1, -3) and forwards else None
+    axis, start, _, step = (sizes.from_tir(each.fields[0]) for each in call.args[1:])
+    return (axis, start, step) if step > 0 and all(map(sizes.range_of, sizes.symbols([start]))) else None

@@ -1,10 +1,10 @@
 """Replaces calls by calls to our kernels, which are named for their operations and have no code yet.
 
-An image stays with its channels innermost from one kernel to the next. Every variable still gets its value in the
-model's own layout too, and what nothing uses is dropped at the end. So only the transpositions that are needed remain.
+An image stays with its channels innermost from one kernel to the next, and what is transposed, sliced or reshaped stays
+where it is. Every variable still gets its value in the model's own layout too, and what nothing uses is dropped at the
+end. So only the copies that are needed remain.
 """
 
-import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -13,39 +13,42 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
-from supersonic_tasks.tvm.kernels import operations
+from supersonic_tasks.tvm.kernels import calls, sizes
 from supersonic_tasks.tvm.kernels.operations import (
     COLUMN,
+    FLOAT,
+    SPREAD,
     WHOLE,
     Convolution,
     Copy,
+    Join,
     Operation,
     Product,
     Selection,
     Sizes,
     Window,
+    mapped,
     strides_of,
 )
 from supersonic_tasks.tvm.lowering import chains, patterns
-from supersonic_tasks.tvm.lowering.block import Block, array_of, operator_of, rewritten, shape_of
+from supersonic_tasks.tvm.lowering.block import Block, array_of, rewritten, shape_of, type_of
 from supersonic_tasks.tvm.lowering.chains import Chain
 from supersonic_tasks.tvm.lowering.constants import simplified
-from supersonic_tasks.tvm.lowering.patterns import Channels, Match
+from supersonic_tasks.tvm.lowering.patterns import CHANNELS, Channels, Match, ViewOf
+from supersonic_tasks.tvm.lowering.views import View
 
 MAX_PLANAR_CHANNELS = 4
 """A convolution reads so few channels straight from planes. More are transposed first."""
-_PREFIX = "kernel:"
-_MATCHERS: Mapping[str, Callable[[Block, Any], Match | None]] = {
-    "nn.conv2d": patterns.convolution,
-    "nn.max_pool2d": patterns.pool,
-    "nn.avg_pool2d": patterns.pool,
-    "nn.adaptive_avg_pool2d": patterns.global_mean,
-    "mean": patterns.global_mean,
+_CONVOLUTIONS = ("nn.conv1d", "nn.conv2d")
+_MATCHERS: Mapping[str, Callable[[Block, Any, ViewOf], Match | None]] = {
+    **dict.fromkeys(_CONVOLUTIONS, patterns.convolution),
+    **dict.fromkeys(("nn.max_pool1d", "nn.max_pool2d", "nn.avg_pool1d", "nn.avg_pool2d"), patterns.pool),
+    **dict.fromkeys(("sum", "mean", "max", "min"), patterns.reduction),
     "matmul": patterns.product,
     "nn.softmax": patterns.softmax,
     "nn.layer_norm": patterns.layer_norm,
     "divide": patterns.spelled_layer_norm,
-    "permute_dims": patterns.transposition,
+    "concat": patterns.join,
 }
 
 
@@ -53,47 +56,48 @@ def with_kernels(module: Any) -> Any:
     return rewritten(simplified(module), lambda block: _Rewriter(block).bindings())
 
 
-def operation_of(value: Any) -> Operation | None:
-    """Return the operation of a call that `with_kernels` made, or `None` for anything else."""
-    name = getattr(value.args[0], "global_symbol", "") if operator_of(value) == "call_dps_packed" else ""
-    return operations.from_json(json.loads(name.removeprefix(_PREFIX))) if name.startswith(_PREFIX) else None
-
-
 class _Rewriter:
     def __init__(self, block: Block) -> None:
         self._block, self._bindings = block, list[Any]()
-        self._innermost: dict[Any, Any] = {}
-        """For an image, the tensor that has it with its channels innermost."""
+        self._views: dict[Any, View] = {}
+        self._copies: dict[tuple[Any, int], Any] = {}
+        """For a variable and an axis, the tensor that has it with that axis innermost."""
         self._channels: dict[Any, Channels] = {}
-        self._taken: set[Any] = set()
         self._pending: dict[Any, tuple[Match, Chain]] = {}
         """The kernels that wait for their last variable's turn, since by then their operands are computed."""
+        self._taken: set[Any] = set()
 
     def bindings(self) -> list[Any]:
-        variables = [each.var for each in self._block.bindings]
-        for at, binding in enumerate(self._block.bindings):
+        for binding in self._block.bindings:
             var = binding.var
             if var not in self._taken and var in self._block.values and shape_of(var):
-                self._plan(var, variables[at:])
+                self._plan(var)
             if var in self._pending:
                 self._emit(var, *self._pending.pop(var))
+            elif var in self._views:
+                self._bind(var)
             else:
                 self._bindings.append(binding)
         return self._bindings
 
-    def _plan(self, var: Any, rest: Sequence[Any]) -> None:
-        """If a kernel can compute a variable, find what it can do of the `rest` of the block too."""
+    def _view(self, var: Any) -> View:
+        return self._views.get(var) or View.of(var, shape_of(var))
+
+    def _plan(self, var: Any) -> None:
+        """If a kernel can compute a variable, find what else of the block it can do."""
         block, matcher = self._block, _MATCHERS.get(self._block.name(var))
-        if match := (matcher and matcher(block, var)) or self._selection(var):
+        if match := self._selection(var) or (matcher and matcher(block, var, self._view)):
             match, chain = self._first_steps(var, match)
-            chain = chains.extended(block, chain, rest[1:], self._taken)
-            match, chain = self._transposed(match, chain)
+            if not isinstance(match.operation, Join):
+                match, chain = self._transposed(match, chains.extended(block, chain, self._taken))
             if self._is_lone_window(match, chain):
                 self._taken.update(chain.numbers)  # TVM fuses these with it.
                 return
-        elif found := self._elementwise(var, rest):
+        elif found := self._elementwise(var):
             match, chain = found
         else:
+            if view := patterns.view(block, var, self._view):
+                self._views[var] = view
             return
         self._taken.update(chain.numbers)
         self._pending[chain.last] = match, chain
@@ -101,31 +105,33 @@ class _Rewriter:
     def _is_lone_window(self, match: Match, chain: Chain) -> bool:
         """With no convolution before or after it, transposing there and back would cost more than the window itself."""
         image = match.sources[0]
-        if (
-            not isinstance(match.operation, Window)
-            or image in self._innermost
-            or _same_in_both_layouts(shape_of(image))
-        ):
+        if not isinstance(match.operation, Window) or self._view(image).moved(CHANNELS).is_whole:
             return False
-        return all(self._block.name(each) != "nn.conv2d" for each in self._block.users(chain.last))
+        if sizes.symbols(shape_of(image)) or type_of(image) != FLOAT or patterns.is_image(self._view(image)):
+            return False
+        return all(self._block.name(each) not in _CONVOLUTIONS for each in self._block.users(chain.last))
 
     def _first_steps(self, var: Any, match: Match) -> tuple[Match, Chain]:
-        axis = 1 if match.images else -1
-        if match.weights is not None:
-            chain, factors = chains.scaled(self._block, var, axis, self._taken)
-            return match if factors is None else replace(match, weights=match.weights * factors), chain
-        chain = Chain(var, axis, {var: 0})
-        for name, operand in zip(("multiply", "add"), match.affine, strict=False):
-            chain.numbers[var] = chain.add(name, chain.numbers[var], chain.read(COLUMN, operand))
-        return match, chain
+        chain = Chain(var, match.axis, sizes.plain(match.operation.columns), {var: 0})
+        if match.weights is None:
+            return match, chains.with_affine(chain, *match.affine)
+        factor, term = chains.scaled(self._block, chain, self._taken)
+        if factor is not None and not getattr(match.operation, "integers", ""):
+            match, factor = replace(match, weights=match.weights * factor), None
+        return match, chains.with_affine(chain, factor, term)
 
     def _transposed(self, match: Match, chain: Chain) -> tuple[Match, Chain]:
         """Have a product store its result where a following transposition would put it."""
         block, operation, (user, *others) = self._block, match.operation, [*self._block.users(chain.last), None]
-        if not isinstance(operation, Product) or len(others) != 1 or block.name(user) != "permute_dims":
+        if (
+            not (isinstance(operation, Product) and operation.right)
+            or len(others) != 1
+            or block.name(user) != "permute_dims"
+        ):
             return match, chain
         order, strides = patterns.order_of(block, user), strides_of(shape_of(user))
-        if len(order) != len(operation.output) or order[-1] != len(order) - 1 or WHOLE in dict(chain.operands):
+        is_unshaped = shape_of(chain.last) == (*operation.batch, operation.height, operation.columns)
+        if not is_unshaped or order[-1] != len(order) - 1 or chain.reads(WHOLE, SPREAD):
             return match, chain
         output = tuple(strides[order.index(axis)] for axis in range(len(order)))
         chain.numbers[user], chain.last = 0, user
@@ -134,70 +140,87 @@ class _Rewriter:
     def _selection(self, var: Any) -> Match | None:
         found = patterns.channels(self._block, var, self._channels)
         sources = list(dict.fromkeys(image for image, _ in found))
-        if not any(each in self._innermost for each in sources):
+        if not any(patterns.is_image(self._view(each)) for each in sources):
             return None
         self._channels[var], widths = found, tuple(shape_of(each)[1] for each in sources)
         starts = {each: sum(widths[:at]) for at, each in enumerate(sources)}
         picks = tuple(starts[image] + channel for image, channel in found)
-        return Match(Selection(math.prod(shape_of(var)) // len(picks), widths, picks), sources, True)
+        return Match(Selection(shape_of(var)[0] * math.prod(shape_of(var)[2:]), widths, picks), sources, CHANNELS)
 
-    def _elementwise(self, var: Any, rest: Sequence[Any]) -> tuple[Match, Chain] | None:
+    def _elementwise(self, var: Any) -> tuple[Match, Chain] | None:
         """Match elementwise operators that follow no kernel."""
-        shape = shape_of(var)
-        whole = [each for each in self._block.arguments(var, *chains.ELEMENTWISE) if shape_of(each) == shape]
-        if not (sources := [each for each in whole if array_of(each) is None]):
+        block, shape = self._block, shape_of(var)
+        whole = [each for each in block.arguments(var, *chains.ELEMENTWISE) if shape_of(each) == shape]
+        sources = [chains.source_of(block, each) for each in whole if array_of(each) is None]
+        if not (sources := sorted(sources, key=lambda each: block.name(each) == "broadcast_to")):
             return None
-        source, images = sources[0], any(each in self._innermost for each in sources)
-        chain = chains.extended(self._block, Chain(source, 1 if images else -1, {source: 0}), rest, self._taken, source)
+        source, axis = sources[0], CHANNELS if any(patterns.is_image(self._view(each)) for each in sources) else -1
+        chain = chains.extended(block, Chain(source, axis, shape[axis], {source: 0}), self._taken, var)
         if var not in chain.numbers:
             return None
-        columns = shape[chain.axis]
-        return Match(Copy((math.prod(shape) // columns, columns), (columns, 1)), [source], images), chain
+        view, by_columns = self._view(source).moved(axis), chain.reads(COLUMN, SPREAD)
+        if by_columns and len(view.axes[-1]) > 1:
+            view = View.of(self._laid_out(source, axis), shape, axis).moved(axis)
+        return Match(_copy(view, by_columns), [view], axis), chain
 
     def _emit(self, var: Any, match: Match, chain: Chain) -> None:
-        operation, shape = replace(match.operation, steps=tuple(chain.steps)), shape_of(var)
-        laid_out = self._with_channels_innermost if match.images else self._block.unshaped
-        if isinstance(operation, Convolution) and self._is_planar(match.sources[0]):
-            operation, arguments = replace(operation, planar=True), [self._block.unshaped(match.sources[0])]
-        else:
-            arguments = list(map(laid_out, match.sources))
-        if (weights := match.weights) is not None:
+        operation, shape, axis = replace(match.operation, steps=tuple(chain.steps)), shape_of(var), match.axis
+        sources = list(match.sources)
+        if isinstance(operation, Convolution) and self._is_planar(sources[0]):
+            operation, sources[0] = replace(operation, planar=True), self._view(sources[0])
+        arguments = [each.base if isinstance(each, View) else self._laid_out(each, axis) for each in sources]
+        operands = [self._laid_out(each, axis if kind == WHOLE else -1) for kind, each in chain.operands]
+        weights = []
+        if (array := match.weights) is not None:
             if isinstance(operation, Convolution):
-                weights = np.moveaxis(weights.reshape(*weights.shape[:3], operation.groups, -1), 3, 0)
-            arguments.append(relax.const(np.ascontiguousarray(weights)))
-        arguments += [laid_out(each) if kind == WHOLE else self._block.unshaped(each) for kind, each in chain.operands]
-        if match.images and not _same_in_both_layouts(shape):
-            images, channels, area = shape[0], shape[1], shape[2] * shape[3]
-            self._innermost[var] = self._named(_call(operation, arguments, (images, area, channels)))
-            operation = Copy((images, channels, area), (area * channels, 1, channels))
-            arguments = [self._innermost[var]]
-        self._bindings.append(relax.VarBinding(var, _call(operation, arguments, shape)))
+                array = np.moveaxis(array.reshape(*array.shape[:3], operation.groups, -1), 3, 0)
+            weights.append(relax.const(np.ascontiguousarray(array)))
+        call = _call(operation, arguments, var, weights, operands)
+        if View.of(var, shape, axis).is_whole:
+            self._bindings.append(relax.VarBinding(var, call))
+        else:
+            self._views[var] = View.of(self._named(call), shape, axis)
+            self._bind(var)
+
+    def _bind(self, var: Any) -> None:
+        """Give a variable that is a view its value."""
+        view = self._views[var]
+        value = relax.op.reshape(view.base, var.ty.shape) if view.is_whole else _call(_copy(view), [view.base], var)
+        self._bindings.append(relax.VarBinding(var, value))
 
     def _is_planar(self, image: Any) -> bool:
-        return image not in self._innermost and 1 < shape_of(image)[1] <= MAX_PLANAR_CHANNELS
+        return self._view(image).is_whole and 1 < shape_of(image)[CHANNELS] <= MAX_PLANAR_CHANNELS
 
-    def _with_channels_innermost(self, image: Any) -> Any:
-        shape = shape_of(image)
-        if _same_in_both_layouts(shape):
-            return self._block.unshaped(image)
-        if (array := array_of(image)) is not None:
-            return relax.const(np.ascontiguousarray(np.moveaxis(array, 1, -1)))
-        if image not in self._innermost:
-            images, channels, area = shape[0], shape[1], shape[2] * shape[3]
-            copy = Copy((images, area, channels), (area * channels, 1, area))
-            self._innermost[image] = self._named(_call(copy, [self._block.unshaped(image)], copy.shape))
-        return self._innermost[image]
+    def _laid_out(self, var: Any, axis: int) -> Any:
+        """Return a tensor that has a variable's values with an axis innermost, in any shape."""
+        if set(shape := shape_of(var)) <= {1}:
+            return var
+        if (view := self._view(var).moved(axis)).is_whole:
+            return view.base
+        if View.of(var, shape, axis).is_whole:
+            return var
+        if (array := array_of(var)) is not None:
+            return relax.const(np.ascontiguousarray(np.moveaxis(array, axis, -1)))
+        if (var, axis) not in self._copies:
+            self._copies[var, axis] = self._named(_call(_copy(view), [view.base], var))
+        return self._copies[var, axis]
 
     def _named(self, call: Any) -> Any:
-        var = relax.DataflowVar("innermost", call.ty_args[0])
+        var = relax.DataflowVar("moved", call.ty_args[0])
         self._bindings.append(relax.VarBinding(var, call))
         return var
 
 
-def _same_in_both_layouts(shape: Sizes) -> bool:
-    return shape[1] == 1 or math.prod(shape[2:]) == 1
+def _copy(view: View, by_columns: bool = False) -> Copy:
+    """Return the kernel that reads a view in order, in rows that are as long as can be, or else are its last axis."""
+    factors = (*replace(view, axes=view.axes[:-1]).flat, *(view.axes[-1] or [(1, 0)])) if by_columns else view.flat
+    shape: Sizes
+    shape, strides = zip(*(factors or [(1, 0)]), strict=True)
+    return Copy(shape, strides, start=view.start)
 
 
-def _call(operation: Operation, arguments: Sequence[Any], shape: Sizes) -> Any:
-    name = _PREFIX + json.dumps(operations.to_json(operation))
-    return relax.call_dps_packed(name, relax.Tuple(arguments), relax.TensorType(shape, "float32"))
+def _call(operation: Operation, sources: Sequence[Any], result: Any, weights: Any = (), operands: Any = ()) -> Any:
+    """The call's output has the type of `result`, whichever way its values lie."""
+    types = tuple(map(type_of, (*sources, *operands, result)))
+    operation = replace(mapped(operation, sizes.plain), types=() if set(types) == {FLOAT} else types)
+    return calls.call(operation, [*sources, *weights, *operands], result.ty)

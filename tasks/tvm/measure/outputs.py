@@ -1,6 +1,8 @@
 """Describes how a program's outputs differ from the expected ones."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from supersonic_tasks.common.tolerance import Tolerance
 
 INPUTS, EXPECTED = "inputs.npz", "expected.npz"
 """The files in the folder of one case of a model."""
+Arrays = Sequence[NDArray[Any]]
 _ROUNDING_EPSILONS = 8
 
 
@@ -18,13 +21,46 @@ def stored(archive: Path) -> list[NDArray[Any]]:
     return list(np.load(archive).values())
 
 
-def from_onnx_runtime(outputs: Sequence[NDArray[Any]], case: Path, floats: bool) -> str:
-    """Describe how a model's outputs are not those that ONNX Runtime gave in a case, or return "" if they are."""
-    expected = stored(case / EXPECTED)
+@dataclass(frozen=True)
+class Error:
+    """How far some floats are, or may be, from the expected ones."""
+
+    largest: float = 0.0
+    """That of the worst value, over its magnitude plus the mean magnitude of its output."""
+    mean: float = math.inf
+    """The mean error of the worst output, over its mean magnitude. It tells a few stray values from a wrong output."""
+
+    @classmethod
+    def worst(cls, errors: Iterable["Error"]) -> "Error":
+        return cls(*map(max, zip((0.0, 0.0), *map(astuple, errors), strict=True)))
+
+    def __str__(self) -> str:
+        return f"{self.largest:.2g}" + f" ({self.mean:.2g} on average)" * (self.mean < math.inf)
+
+
+def from_onnx_runtime(outputs: Arrays, expected: Arrays, floats: bool, allowed: Error) -> str:
+    """Describe how a model's outputs are not those that ONNX Runtime gave, or return "" if they are."""
     if len(outputs) != len(expected):
         return f"it gives {len(outputs)} outputs for {len(expected)}"
-    found = (difference(*each, Tolerance(floats, jumps=False), scale=1) for each in zip(outputs, expected, strict=True))
-    return next(filter(None, found), "")
+    tolerance = Tolerance(floats, jumps=False, relative=allowed.largest)
+    for each in filter(None, (difference(*each, tolerance, scale=1) for each in zip(outputs, expected, strict=True))):
+        return each
+    is_far = allowed.mean < math.inf and (found := error(outputs, expected)).mean > allowed.mean
+    return f"its error is {found}" if is_far else ""
+
+
+def error(outputs: Arrays, expected: Arrays) -> Error:
+    """Measure the finite floats among some outputs."""
+    errors = []
+    for ours, theirs in zip(outputs, expected, strict=True):
+        if theirs.dtype.kind == "f" and ours.shape == theirs.shape and theirs.size:
+            with np.errstate(all="ignore"):
+                size, apart = np.abs(theirs, dtype=np.result_type(theirs, np.float32)), np.abs(ours - theirs)
+                is_counted = np.isfinite(apart) & (apart > _ROUNDING_EPSILONS * np.finfo(theirs.dtype).eps)
+                typical, apart = np.mean(size, where=np.isfinite(size)), np.where(is_counted, apart, 0)
+                if typical > 0:
+                    errors.append(Error(float(np.nanmax(apart / (size + typical))), float(apart.mean() / typical)))
+    return Error.worst(errors)
 
 
 def difference(output: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance, scale: float = 0) -> str:

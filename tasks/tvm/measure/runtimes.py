@@ -28,7 +28,7 @@ def import_tvm() -> Any:
 def library(file: str) -> Run:
     tvm = import_tvm()
     infer = tvm.relax.VirtualMachine(tvm.runtime.load_module(file), tvm.cpu())["main"]
-    return lambda inputs: list(arrays(infer(*map(tvm.runtime.tensor, inputs))))
+    return lambda inputs: list(arrays(infer(*inputs)))
 
 
 def session(file: str, threads: int, optimiser: str) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pkgutil
 import signal
 import statistics
 import subprocess
@@ -48,9 +49,12 @@ class Timer:
 
 
 @contextlib.contextmanager
-def started(file: str, threads: int, cases: Sequence[Path], folder: str = "") -> Iterator[Timer]:
-    """Start a timer, and wait until it has run every case. Given a folder, it saves their outputs there as CASE.npz."""
-    command = [sys.executable, "-P", "-m", __name__, file, str(threads), folder, *map(str, cases)]
+def started(file: str, threads: int, cases: Sequence[Path], folder: str = "", opener: str = "") -> Iterator[Timer]:
+    """Start a timer, and wait until it has run every case. Given a folder, it saves their outputs there as CASE.npz.
+
+    `opener` names a function like `runtimes.model`, for another runtime.
+    """
+    command = [sys.executable, "-P", "-m", __name__, file, str(threads), folder, opener, *map(str, cases)]
     variables = {name: each for name, each in os.environ.items() if not name.startswith(("TVM_", "MALLOC_"))}
     variables["TVM_NUM_THREADS"] = str(threads)
     with (
@@ -73,9 +77,10 @@ def in_turn(timers: Sequence[Timer], blocks: int) -> list[Sequence[float]]:
         return list(zip(*([each.milliseconds() for each in timers] for _ in range(blocks)), strict=True))
 
 
-def _serve(file: str, threads: str, folder: str, *cases: str) -> None:
+def _serve(file: str, threads: str, folder: str, opener: str, *cases: str) -> None:
     """Run each case. Then time the first, once for each line that is read."""
-    run = runtimes.model(file, int(threads)) if file.endswith(".onnx") else runtimes.library(file)
+    model = pkgutil.resolve_name(opener) if opener else runtimes.model
+    run = model(file, int(threads)) if file.endswith(".onnx") else runtimes.library(file)
     inputs = [outputs.stored(Path(each, outputs.INPUTS)) for each in cases]
     for case, found in zip(cases, map(run, inputs), strict=True):
         if folder:

@@ -6,7 +6,8 @@ side by side in one graph, which is built once. A value that is computed from we
 connected to the node that reads it, since TVM's importer needs it as a constant.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,10 +23,15 @@ from supersonic_tasks.tvm.measure.runtimes import Run
 from supersonic_tasks.tvm.onnx import graphs
 from supersonic_tasks.tvm.onnx.graphs import Values
 
-Build = Callable[[onnx.ModelProto], Run]
-"""Compiles a model with TVM."""
 _OURS, _UNUSED = "/tvm", "/unused"
 """Suffixes that keep what TVM computes apart from ONNX Runtime's value of the same name."""
+
+
+@dataclass(frozen=True)
+class Compiler:
+    build: Callable[[onnx.ModelProto], Run]
+    doubts: Callable[[onnx.ModelProto], Mapping[str, str]]
+    """Imports a model. Gives the outputs of the nodes that must be compared, each with any cause of its failure."""
 
 
 @dataclass(frozen=True)
@@ -49,21 +55,29 @@ class Fault:
 class Comparison:
     """Compares TVM's result for each node of a model with ONNX Runtime's."""
 
-    def __init__(self, model: onnx.ModelProto, runs: Sequence[Values], given: Collection[str], build: Build) -> None:
+    def __init__(
+        self, model: onnx.ModelProto, runs: Sequence[Values], given: Collection[str], compiler: Compiler
+    ) -> None:
         """Each of `runs` has ONNX Runtime's values for one set of inputs.
 
         TVM takes the values that `given` names from there, and computes the others itself.
         """
-        self._model, self._runs, self._build = model, runs, build
+        self._model, self._runs, self._compiler = model, runs, compiler
         self._given = {name for name in given if name in runs[0]}
         outputs = {each.name for each in model.graph.output}
         self._nodes = graphs.needed(model.graph.node, outputs)
         read = {name for node in self._nodes for name in graphs.reads(node)}
         self._compared = (outputs | (read & graphs.varying(model))) & runs[0].keys()
 
-    def faults(self) -> Iterator[Fault]:
-        """Yield the nodes that TVM gets wrong, in the model's order."""
-        return self._faults([Step(each, [each]) for each in self._nodes if self._outputs(each)])
+    def faults(self, doubted: Collection[str]) -> Iterator[list[Fault]]:
+        """Yield the nodes with `doubted` outputs that cannot be imported, which is quick. Then yield the wrong ones."""
+        steps = [Step(each, [each]) for each in self._nodes if any(name in doubted for name in self._outputs(each))]
+        causes: Mapping[str, str] = {}
+        with contextlib.suppress(CallFailed):
+            causes = isolated(lambda: self._compiler.doubts(self._part(steps, self._runs[0])[0]))
+        failures = [causes.get(self._outputs(each.node)[0] + _OURS) for each in steps]
+        yield [Fault(step.node, cause, ran=False) for step, cause in zip(steps, failures, strict=True) if cause]
+        yield list(self._faults([step for step, cause in zip(steps, failures, strict=True) if not cause]))
 
     def accepts(self, step: Step) -> bool:
         """Return whether TVM gives ONNX Runtime's outputs with the step's nodes."""
@@ -87,17 +101,14 @@ class Comparison:
 
     def _differences(self, steps: Sequence[Step]) -> dict[int, str]:
         """Run the steps in TVM, and describe each difference, by the step's index."""
-        nodes = self._side_by_side(steps)
         outputs = [(number, name) for number, step in enumerate(steps) for name in self._outputs(step.node)]
-        read = sorted(self._given.intersection(name for node in nodes for name in graphs.reads(node)))
         built: dict[tuple[Any, ...], Any] = {}
         found: dict[int, str] = {}
         for values in self._runs:
-            given = {name: values[name] for name in read}
+            part, given = self._part(steps, values)
             shapes = tuple(each.shape for each in given.values())
             if shapes not in built:
-                part = graphs.excerpt(self._model, nodes, given, [name + _OURS for _, name in outputs])
-                built[shapes] = self._build(part)
+                built[shapes] = self._compiler.build(part)
             results = built[shapes](given.values())
             if len(results) != len(outputs):
                 raise ValueError(f"it gives {len(results)} outputs for {len(outputs)}")
@@ -106,6 +117,13 @@ class Comparison:
                 if wrong := _difference(ours, values[name], operands):
                     found.setdefault(number, wrong)
         return found
+
+    def _part(self, steps: Sequence[Step], values: Values) -> tuple[onnx.ModelProto, Values]:
+        """Return a model of the steps, and its inputs."""
+        nodes = self._side_by_side(steps)
+        read = sorted(self._given.intersection(name for node in nodes for name in graphs.reads(node)))
+        given, outputs = {name: values[name] for name in read}, [n for each in steps for n in self._outputs(each.node)]
+        return graphs.excerpt(self._model, nodes, given, [name + _OURS for name in outputs]), given
 
     def _side_by_side(self, steps: Sequence[Step]) -> list[onnx.NodeProto]:
         """Return the steps' nodes, renamed so that none reads another step's output, after the nodes that they need."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ from onnx import helper
 Values = Mapping[str, NDArray[Any]]
 """Tensors by their names in a graph."""
 
+OLDEST_RUNNABLE_SET = 7
+"""ONNX Runtime has no operators of earlier sets."""
 _SHAPE_READERS = ("Shape", "Size")
 _KEEPING_VALUES = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand")
-_RANDOM = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial")
+RANDOM = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial")
 _UNLISTED_WEIGHTS_VERSION = 4
 """The first ONNX IR version in which a weight need not be listed as an input."""
 _MOST_WEIGHTS_IN_ONE_FILE = 1 << 27
@@ -47,9 +49,15 @@ def unlist_weights(model: onnx.ModelProto) -> None:
     model.ir_version = max(model.ir_version, _UNLISTED_WEIGHTS_VERSION)
 
 
-def fix_shapes(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int]]) -> None:
+def fix_shapes(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int | str]]) -> None:
     for each in inputs(model):
         each.type.CopyFrom(helper.make_tensor_type_proto(each.type.tensor_type.elem_type, shapes[each.name]))
+
+
+def shapes(model: onnx.ModelProto) -> dict[str, list[int | str]]:
+    """Return each input's shape, as `fix_shapes` takes it."""
+    axes = {each.name: each.type.tensor_type.shape.dim for each in inputs(model)}
+    return {name: [each.dim_param or each.dim_value for each in own] for name, own in axes.items()}
 
 
 def reads(node: onnx.NodeProto) -> list[str]:
@@ -60,6 +68,25 @@ def reads(node: onnx.NodeProto) -> list[str]:
             names += reads(inner)
         names += [each.name for each in attribute.g.output]
     return names
+
+
+def nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """Yield the nodes, each before those of its subgraphs."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from nested(attribute.g.node)
+
+
+def constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    """Return the weights and the values of `Constant` nodes, in subgraphs too."""
+    found = {each.name: each for each in graph.initializer}
+    for node in nested(graph.node):
+        for attribute in node.attribute:
+            found |= {each.name: each for each in attribute.g.initializer}
+            if node.op_type == "Constant" and attribute.name == "value":
+                found[node.output[0]] = attribute.t
+    return found
 
 
 def needed(nodes: Sequence[onnx.NodeProto], names: Iterable[str], given: Collection[str] = ()) -> list[onnx.NodeProto]:
@@ -85,16 +112,19 @@ def varying(model: onnx.ModelProto, fixed_shapes: Collection[str] | None = None)
     for node in model.graph.node:
         if node.op_type in _SHAPE_READERS and (fixed_shapes is None or node.input[0] in fixed_shapes):
             continue
-        if node.op_type in _RANDOM or not found.isdisjoint(reads(node)):
+        if node.op_type in RANDOM or not found.isdisjoint(reads(node)):
             found.update(filter(None, node.output))
     return found
 
 
 def table_sizes(model: onnx.ModelProto) -> list[int]:
     """Return for each input the size of the smallest table of weights that it indexes, or 0 if it indexes none."""
-    tables, origin = {each.name: each.dims for each in model.graph.initializer}, {e.name: e.name for e in inputs(model)}
+    tables, origin = (
+        {name: each.dims for name, each in constants(model.graph).items()},
+        {e.name: e.name for e in inputs(model)},
+    )
     sizes: dict[str, list[int]] = {name: [] for name in origin}
-    for node in model.graph.node:
+    for node in nested(model.graph.node):
         if node.op_type in _KEEPING_VALUES and node.input[0] in origin:
             origin[node.output[0]] = origin[node.input[0]]
         elif node.op_type == "Gather" and node.input[0] in tables and node.input[1] in origin:

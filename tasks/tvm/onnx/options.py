@@ -10,20 +10,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.tvm.measure.errors import Unusable
 
-Shapes = Mapping[str, Sequence[int]]
+Shapes = Mapping[str, Sequence[int | str]]
+"""A size that is text is a range, such as `1..128`, or a sum of other axes and numbers, such as `past+1`."""
+RANGE = re.compile(r"(\d{1,9})\.\.(\d{1,9})")
+_SIZE = rf"(?:{RANGE.pattern}|[1-9][0-9]{{0,9}})"
+_ONE_SHAPE = re.compile(rf"(?P<name>[^=]+)=(?:(?P<sizes>{_SIZE}(?:x{_SIZE})*)|(?P<sum>[\w.]+(?:\+[\w.]+)+))(?:\s|$)")
 
 
-def parse_shapes(text: str) -> dict[str, list[int]]:
-    """Parse the shapes of inputs and the sizes of named axes, such as `input=1x3x224x224 batch=4`."""
-    shapes = {}
+def parse_shapes(text: str) -> dict[str, list[int | str]]:
+    """Parse the shapes of inputs and the sizes of named axes, such as `input=1x3x224x224 batch=1..4`."""
+    shapes: dict[str, list[int | str]] = {}
     while text := text.strip():
-        found = re.match(r"([^=]+)=([1-9][0-9]{0,9}(?:x[1-9][0-9]{0,9})*)(?:\s|$)", text)
-        if not found:
-            raise BadInput(f"--shape {text}: write a name and sizes above zero, as in --shape input=1x3x224x224")
-        name, sizes = found.groups()
-        shapes[name] = [int(size) for size in sizes.split("x")]
+        if not (found := _ONE_SHAPE.match(text)):
+            advice = "write a name and sizes above zero, as in --shape input=1x3x224x224 or --shape length=1..128"
+            raise BadInput(f"--shape {text}: {advice}")
+        for low, high in RANGE.findall(found["sizes"] or ""):
+            if int(high) < max(int(low), 1):
+                raise BadInput(
+                    f"--shape {found[0].strip()}: the range {low}..{high} must go upwards, and end above zero"
+                )
+        given = [found["sum"]] if found["sum"] else found["sizes"].split("x")
+        shapes[found["name"]] = [int(each) if each.isdigit() else each for each in given]
         text = text[found.end() :]
     return shapes
 
@@ -44,20 +52,3 @@ def read_inputs(path: str) -> dict[str, NDArray[Any]]:
     if others := [name for name, each in arrays.items() if not isinstance(each, np.ndarray)]:
         raise BadInput(f"--inputs {path} holds {others[0]}, which is no array")
     return {name: np.asarray(each, each.dtype.newbyteorder("="), order="C") for name, each in arrays.items()}
-
-
-def fitting_inputs(path: str, wanted: Mapping[str, tuple[Sequence[int], str]]) -> dict[str, NDArray[Any]] | None:
-    """Return the user's inputs in the model's order, if there are any. Raise `Unusable` if they do not fit it."""
-    if not path:
-        return None
-    given = read_inputs(path)
-    found = [f"it lacks '{name}'" for name in wanted if name not in given]
-    found += [f"the model has no input '{name}'" for name in given if name not in wanted]
-    for name, (shape, kind) in wanted.items():
-        if name in given and given[name].shape != tuple(shape):
-            found.append(f"'{name}' has the shape {given[name].shape} for {tuple(shape)}")
-        if name in given and given[name].dtype != kind:
-            found.append(f"'{name}' has the type {given[name].dtype} for {kind}")
-    if found:
-        raise Unusable(f"cannot take --inputs {path}: {'; '.join(found)}")
-    return {name: given[name] for name in wanted}

@@ -1,6 +1,7 @@
 """One of our kernels in a model, as a program to tune. Its baseline is its start.
 
-A plan is the start's time, which every candidate is scaled to, and then a schedule.
+A plan is the start's time, which every candidate is scaled to, and then a schedule. For a part of a network that time
+is an estimate, so that nothing is built or timed until a candidate is measured.
 """
 
 import hashlib
@@ -23,6 +24,7 @@ from supersonic_tasks.tvm.metaschedule import edits, space
 from supersonic_tasks.tvm.worker.pool import WorkerPool, time_taken
 
 BASELINE = "the direct kernel"
+CYCLES_PER_MILLISECOND = 4e6
 MAX_CYCLED_BYTES = 64 << 20
 _OTHER_FEATURES = (0.0,) * len(space.FEATURES)
 
@@ -41,8 +43,9 @@ class Kernel:
         self._start_time, self._best_ratio = 0.0, math.inf
         self._times: dict[Schedule, float] = {}
 
-    def opened(self) -> Opened:
-        milliseconds = self._prepared()
+    def opened(self, is_part: bool = False) -> Opened:
+        estimate = self.space.schedules[self.space.start].cycles / CYCLES_PER_MILLISECOND
+        milliseconds = estimate if is_part else self._prepared()
         plan, start = f"{milliseconds} {self.space.start}", time_taken(milliseconds)
         return Opened(self.digest, BASELINE, start, (Candidate(plan),), self.observe(plan), start=start)
 

@@ -1,7 +1,6 @@
 """The base of an opened program: its distinct operators, and the library that is built from their plans."""
 
 import hashlib
-import math
 import re
 import tempfile
 from abc import ABC, abstractmethod
@@ -45,6 +44,9 @@ class Model(ABC):
     def export(self, plans: Plans | None) -> Exported:
         """Build, check and time the program. `None` asks for the baseline's result."""
 
+    def before_search(self) -> None:  # noqa: B027
+        """Refuse the program now if it would be refused after the search."""
+
     def with_starts(self, chosen: Mapping[str, str | None]) -> Plans:
         """Return the plans to export. A workload that was not searched gets its start, if that beats untuned."""
         starts = {each.name: each.checked_start() for each in self.workloads if each.name not in chosen}
@@ -65,15 +67,15 @@ class Model(ABC):
         self._recipe = replace(self._recipe, floats=loaded["floats"])
         self._refusals = {each["name"]: each["refusal"] for each in loaded["operators"] if "refusal" in each}
         called = [(operations.from_json(each), count) for each, count in loaded["kernels"]]
-        cold = sum(4 * math.prod(each.weights) * count for each, count in called) > pool.host.l3 // 4
+        cold = loaded["weight bytes"] > pool.host.l3 // 4
         self.kernels = [Kernel(each, count, cold, folder, pool) for each, count in called]
         self.workloads = [Workload(each, pool) for each in loaded["operators"] if "refusal" not in each]
         found: list[Operator] = [*self.kernels, *self.workloads]
-        if not found:
+        if not found and self._source.endswith(".py"):
             cause = "".join(f": {name} {why}" for name, why in list(self._refusals.items())[:1])
             raise BadInput(f"{self.name} has no unscheduled operator to tune{cause}")
         self.operators = {each.name: each for each in sorted(found, key=lambda each: -each.work * each.count)}
-        self.single = found[0] if len(found) == found[0].count == 1 and not self._refusals else None
+        self.single = found[0] if len(found) == 1 == found[0].count and not self._refusals else None
         """The only operator, if the program is a single call of one."""
         identity = repr(sorted((each.digest, each.count) for each in found))
         self.digest = self.single.digest if self.single else hashlib.sha256(identity.encode()).hexdigest()

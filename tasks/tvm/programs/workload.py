@@ -39,7 +39,7 @@ class Workload:
         self._times: dict[str, float] = {}
         self._references: tuple[Reference, Reference] | None = None
 
-    def opened(self) -> Opened:
+    def opened(self, is_part: bool = False) -> Opened:
         untuned, anchor = self._prepared()
         starts = tuple(Candidate(each.text()) for each in self.space.starts(anchor.milliseconds))
         return Opened(self.digest, UNTUNED, time_taken(untuned.milliseconds), starts, self.observe(starts[0].plan))

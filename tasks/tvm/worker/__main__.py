@@ -1,6 +1,4 @@
-"""A worker process. Its argument is the number of threads."""
-
-import sys
+"""A worker process."""
 
 from supersonic_tasks.common.process import worker_loop
 from supersonic_tasks.tvm.measure.runtimes import import_tvm
@@ -11,4 +9,4 @@ if __name__ == "__main__":
     import_tvm()
     from supersonic_tasks.tvm.worker.jobs import Jobs
 
-    worker_loop.serve(Jobs(int(sys.argv[1])).answer, MEMORY_BYTES)
+    worker_loop.serve(Jobs().answer, MEMORY_BYTES)

@@ -6,6 +6,7 @@ It keeps no state between them. Whatever must outlast a job is written to the fo
 import contextlib
 import hashlib
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -24,10 +25,11 @@ from supersonic_tasks.common.process.worker_loop import Reply, deadline
 from supersonic_tasks.common.timing import paired
 from supersonic_tasks.common.tolerance import Tolerance
 from supersonic_tasks.tvm.export import checks, rebuild
-from supersonic_tasks.tvm.export.libraries import build, link
+from supersonic_tasks.tvm.export.libraries import build, features_of, link
 from supersonic_tasks.tvm.export.recipe import Recipe
-from supersonic_tasks.tvm.kernels import operations
+from supersonic_tasks.tvm.kernels import operations, sizes
 from supersonic_tasks.tvm.lowering import kernel_calls, modules
+from supersonic_tasks.tvm.lowering.block import sizes_of
 from supersonic_tasks.tvm.measure import harness
 from supersonic_tasks.tvm.measure.errors import Unusable, gist
 from supersonic_tasks.tvm.measure.harness import Case
@@ -36,9 +38,18 @@ from supersonic_tasks.tvm.metaschedule.sketches import DesignSpace
 from supersonic_tasks.tvm.worker import kernel_jobs
 
 MODULE = "module.json"
+LEAST_TUNED_WORK = 1 << 18
+"""Beside our kernels, an operator with fewer outputs and operations than this is left to LLVM."""
 _OTHERS: Mapping[str, Callable[..., Reply]] = {
     each.__name__: each
-    for each in (checks.repair, checks.expect, checks.trace, kernel_jobs.expect_kernel, kernel_jobs.measure_kernel)
+    for each in (
+        checks.repair,
+        checks.expect,
+        checks.tolerance,
+        checks.trace,
+        kernel_jobs.expect_kernel,
+        kernel_jobs.measure_kernel,
+    )
 }
 _TIMING = ("prepare", "reference", "measure", "time", "measure_kernel")
 """The jobs that take the machine's locks themselves, if they need any."""
@@ -57,31 +68,51 @@ def _callable(module: Any) -> Any:
     return tvm.IRModule({"main": module["main"].with_attr("global_symbol", "main")})
 
 
+def _is_worth_tuning(module: Any) -> bool:
+    """Return whether an operator is large, is more than a reshape, and has the fixed shape that MetaSchedule needs."""
+    shapes = [sizes_of(each) for each in module["main"].params]
+    if any(each is None or sizes.symbols(each) for each in shapes) or relax.analysis.has_reshape_pattern(
+        module["main"]
+    ):
+        return False
+    return max(math.prod(shapes[-1] or ()), tvm.s_tir.analysis.estimate_tir_flops(module)) >= LEAST_TUNED_WORK
+
+
 class Jobs:
     """The jobs that the service can ask of a worker: its methods, and the functions in `_OTHERS`."""
 
-    def __init__(self, threads: int) -> None:
-        self._target = modules.host(threads)
+    def __init__(self) -> None:
+        self._target = kernel_jobs.target_here()
 
     def prepare(self) -> Reply:
         return {}
+
+    def features(self, cpu: str) -> Reply:
+        """Return the instruction sets of a processor whose code this machine can run."""
+        if cpu not in tvm.target.codegen.llvm_get_cpu_archlist(self._target):
+            raise Unusable("is no processor that LLVM knows, as it does x86-64-v3, haswell and cascadelake")
+        wanted = features_of(modules.host(1, cpu))
+        if lacking := ", ".join(sorted(wanted - features_of(modules.host(1)))):
+            raise Unusable(f"has {lacking}, which this machine lacks, so its library could not be checked here")
+        return {"features": sorted(wanted)}
 
     def load(self, source: str, recipe: Recipe, folder: str) -> Reply:
         """Import a program, list our kernels in it, and give each other operator with a design space a folder."""
         found: list[Reply] = []
         floats = False
         module = modules.load(source, recipe.shapes, self._target, recipe.own_kernels)
-        harness.write_signature(module, Path(folder))
-        kernels = kernel_calls.called(module) if recipe.own_kernels else {}
+        if source.endswith(".py"):
+            harness.write_signature(module, Path(folder))
+        kernels = {} if source.endswith(".py") else kernel_calls.called(module)
         for number, (name, alone, count) in enumerate(operators(module, self._target)):
             own = Path(folder, str(number))
             own.mkdir()
+            floats |= any("float" in str(getattr(each.ty, "dtype", "")) for each in alone["main"].params)
+            if recipe.own_kernels and not _is_worth_tuning(alone):
+                continue
             try:
                 types = list(map(np.dtype, harness.write_signature(_callable(alone), own)))
-                floats |= any(each.kind == "f" for each in types)
                 if (alone["main"].attrs or {}).get("tirx.is_scheduled"):
-                    continue
-                if kernels and relax.analysis.has_reshape_pattern(alone["main"]):  # It moves nothing.
                     continue
                 sketches = list(map(asdict, DesignSpace(alone, self._target).sketches()))
             except Exception as error:
@@ -103,8 +134,9 @@ class Jobs:
                     "text": "\n".join(each for each in lines if "] = " in each).replace("T.int64", "")[:3000],
                 }
             )
+        weights = kernel_calls.weight_bytes(module) if kernels else 0
         listed = [(operations.to_json(each), count) for each, count in kernels.items()]
-        return {"operators": found, "kernels": listed, "floats": floats or bool(kernels)}
+        return {"operators": found, "kernels": listed, "weight bytes": weights, "floats": floats or bool(kernels)}
 
     def reference(self, folder: str, signed: bool, source: str = "") -> Reply:
         """Build an operator or a whole script untuned, time it, and store its outputs as the expected ones."""

@@ -10,6 +10,8 @@ from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.common.process.workers import Workers
 
+TARGET = "TVM_SUPERSONIC_TARGET"
+"""The variable that names, in a worker, the processor to compile for. It is empty for this one."""
 RACE_SECONDS = 0.04
 """About how long one candidate is timed for."""
 RACE_ROUNDS = 5, 60
@@ -31,10 +33,10 @@ class Reference:
 class WorkerPool(Workers):
     """Workers that keep TVM loaded between jobs, with the settings that timings depend on."""
 
-    def __init__(self, host: Host, compile_seconds: int, context: str) -> None:
+    def __init__(self, host: Host, compile_seconds: int, context: str, target: str = "") -> None:
         """`context` identifies the toolchain and the machine, in the keys of stored timings."""
         threads = str(host.threads)
-        super().__init__(["supersonic_tasks.tvm.worker", threads], {"TVM_NUM_THREADS": threads}, "TVM_")
+        super().__init__(["supersonic_tasks.tvm.worker"], {"TVM_NUM_THREADS": threads, TARGET: target}, "TVM_")
         self.host, self.compile_seconds, self.context = host, compile_seconds, context
 
     def race(self, job: str, race: Mapping[str, Any], **arguments: Any) -> Any:

@@ -25,8 +25,8 @@ def test_every_benchmark_is_in_the_manual():
 
 
 def test_what_is_missing_is_named(tmp_path):
-    records.append(tmp_path, "flags", records.read(records.RECORDED, "flags")[0])
-    assert "Only 1 of the study's 24 runs" in pages.filled("<!-- study flags -->\n<!-- end -->", tmp_path)
+    records.append(tmp_path, "llvm-speed", records.read(records.RECORDED, "llvm-speed")[0])
+    assert "Only 1 of the study's 24 runs" in pages.filled("<!-- study llvm-speed -->\n<!-- end -->", tmp_path)
     with pytest.raises(BadInput, match=r"python -m AE\.outputs linked"):
         pages.filled("<!-- benchmark linked -->\n<!-- end -->", tmp_path)
 

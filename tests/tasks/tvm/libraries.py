@@ -1,7 +1,9 @@
 """Writes small models, and builds and runs them in the tests' own process."""
 
+import functools
 import os
 import tempfile
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -11,10 +13,12 @@ from onnx import helper, numpy_helper
 from supersonic.protocol import Program
 from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.tvm.export import libraries
+from supersonic_tasks.tvm.importing import importer
 from supersonic_tasks.tvm.kernels.kernel_space import KernelSpace
-from supersonic_tasks.tvm.lowering import modules
+from supersonic_tasks.tvm.lowering import kernel_calls, modules
 from supersonic_tasks.tvm.measure import runtimes
-from supersonic_tasks.tvm.onnx import importer
+from supersonic_tasks.tvm.onnx import reader
+from supersonic_tasks.tvm.onnx.options import parse_shapes
 
 
 def model_of(calls, inputs, weights=None, before="", version=21):
@@ -45,14 +49,32 @@ def loaded(file):
         with mock.patch.dict(os.environ, TVM_BIND_THREADS="0"):  # The other tests keep all the cores.
             return [each.copy() for each in infer(inputs.values())]
 
+    run.uncopied = infer
     return run
 
 
-def export(model, file, own_kernels=True, choose=lambda space: space.start):
-    target = modules.host(1)
-    module = modules.fused(importer.converted(model), target, own_kernels)
-    schedule_of = (lambda each: choose(KernelSpace(each, Host.here(1), cold=False))) if own_kernels else None
-    libraries.export_model(module, target, schedule_of, str(file))
+def with_shapes(model, text):
+    """Return a model as it is read with a `--shape`. An axis that is to have a range is named in `text` by its size."""
+    for axis in (each for given in model.graph.input for each in given.type.tensor_type.shape.dim):
+        if f"of{axis.dim_value}=" in text:
+            axis.dim_param = f"of{axis.dim_value}"
+    with tempfile.TemporaryDirectory() as folder:
+        return reader.read(Path(saved(model, Path(folder)).path), parse_shapes(text), {})
+
+
+def lowered(model, own_kernels=True, cpu=""):
+    return modules.fused(importer.converted(model, own_kernels), modules.host(1, cpu), own_kernels)
+
+
+def kernels_of(model):
+    return list(kernel_calls.called(lowered(model)).elements())
+
+
+def export(model, file, own_kernels=True, choose=lambda space: space.start, cpu=""):
+    target = modules.host(1, cpu)
+    host = Host.here(1, libraries.features_of(target) if cpu else None)
+    schedule_of = functools.cache(lambda each: choose(KernelSpace(each, host, cold=False)))
+    libraries.export_model(lowered(model, own_kernels, cpu), target, schedule_of, str(file))
 
 
 def compiled(model, *arguments, **options):

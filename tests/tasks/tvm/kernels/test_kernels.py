@@ -5,16 +5,24 @@ import random
 import pytest
 
 from supersonic_tasks.common.machine.host import Host
+from supersonic_tasks.common.machine.processor import Processor
 from supersonic_tasks.tvm.kernels import operations
 from supersonic_tasks.tvm.kernels.kernel_space import CHOICE_FEATURES, KernelSpace
 from supersonic_tasks.tvm.kernels.operations import (
+    CENTRED,
     COLUMN,
     SCALAR,
+    SHIFTED,
+    SPREAD,
     WHOLE,
+    Calibration,
     Convolution,
     Copy,
+    Join,
     Normalisation,
     Product,
+    Recurrence,
+    Reduction,
     Selection,
     Slide,
     Step,
@@ -25,8 +33,14 @@ from supersonic_tasks.tvm.programs.kernel import Kernel
 
 RESIDUAL = (Step(COLUMN), Step("add", (0, 1)), Step(WHOLE), Step("add", (2, 3)), Step(SCALAR), Step("maximum", (4, 5)))
 CURVES = (Step(SCALAR, (), 4.0), Step("multiply", (0, 1)), Step("erf", (2,)), Step("tanh", (2,)), Step("add", (3, 4)))
+REQUANTISED = (
+    *(Step(COLUMN), Step("multiply", (0, 1)), Step(SCALAR, (), 300.0), Step("multiply", (2, 3)), Step("rint", (4,))),
+    *(Step(SCALAR), Step("maximum", (5, 6)), Step(SCALAR, (), 255.0), Step("minimum", (7, 8))),
+)
+BYTES = "uint8", "uint8", "float32", "uint8"
+AVX2 = {"avx2"}.intersection(Processor.here().features)
 # Small caches, so that small operations are cut into blocks and parts too.
-HOSTS = [Host(2, 64, 32, 4 << 10, 32 << 10, 1 << 20), Host(2, 32, 16, 4 << 10, 32 << 10, 1 << 20)]
+HOSTS = [Host(2, 64, 32, 4 << 10, 32 << 10, 1 << 20), Host(2, 32, 16, 4 << 10, 32 << 10, 1 << 20, frozenset(AVX2))]
 
 
 def slide(size, taps, stride=1, dilation=1, before=0, after=0):
@@ -51,6 +65,16 @@ OPERATIONS = {
     "transposition": Copy(
         (2, 7, 18), (126, 1, 7), (Step(SCALAR, (), 60.0), Step("multiply", (0, 1)), Step("exp", (2,)))
     ),
+    "sum": Reduction("sum", 3, 150, 21, False, (Step(SPREAD, axes=((21, 3),)), Step("add", (0, 1)))),
+    "largest": Reduction("max", 5, 37, 1, True),
+    "join": Join(3, (0, 24, 8), 8),
+    "calibration": Calibration(1001),
+    "int8": Convolution(
+        1, slide(9, 3, 2, 1, 1, 1), slide(11, 3, after=1), 1, 7, 35, False, REQUANTISED, CENTRED, types=BYTES
+    ),
+    "shifted": Product((), 13, 70, 50, (70, 1), (), (50, 1), REQUANTISED, SHIFTED, types=BYTES),
+    "lstm": Recurrence("lstm", 5, 3, 21, True),
+    "gru": Recurrence("gru", 4, 2, 16, False),
     "shuffle": Selection(6, (10, 20), tuple(each * 7 % 30 for each in range(25)), RESIDUAL),
 }
 
@@ -80,7 +104,7 @@ def test_schedules_for_narrower_vectors_are_right(task, tmp_path, name):
 def test_no_tile_spills_and_each_choice_has_its_features(operation, host):
     space = KernelSpace(operation, host, cold=True)
     assert operations.from_json(operations.to_json(operation)) == operation
-    assert space.start.algorithm == "direct"
+    assert space.start.algorithm in ("direct", "unpacked")
     for schedule, features in space.choices(space.start):
         assert Schedule.parse(str(schedule)) == schedule
         assert len(features) == len(CHOICE_FEATURES)

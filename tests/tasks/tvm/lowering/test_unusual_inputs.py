@@ -1,6 +1,5 @@
 """Libraries agree with ONNX Runtime on NaN, the infinities, data far from zero, and bad indices and divisors."""
 
-import functools
 import random
 
 import numpy as np
@@ -103,7 +102,7 @@ def test_repairs():
         "y, mean, inverse = LayerNormalization(z, w10, w10)",
     ]
     original, model = (model_of(calls, ZEROS, WEIGHTS) for _ in range(2))
-    repaired = agreement.establish(model, None, functools.partial(checks.compiled, Recipe(1, own_kernels=True)))
+    repaired = agreement.establish(model, None, checks.compiler(Recipe(1, own_kernels=True)))
     assert {each.op_type for each in repaired} >= {"Resize", "Celu", "LayerNormalization"}
     ours, theirs = compiled(model), reference(original)
     for inputs in unusual():

@@ -11,6 +11,8 @@ import pytest
 
 from supersonic.protocol import BadInput, Program
 from supersonic_tasks.tvm.benchmarks import catalogue
+from supersonic_tasks.tvm.measure import outputs
+from supersonic_tasks.tvm.service import TvmTask
 from tests.conftest import ROOT
 from tests.tasks.tvm.libraries import assert_close, loaded, reference, saved
 
@@ -77,7 +79,7 @@ def test_only_the_nodes_that_differ_are_repaired(task, tmp_path):
         "padded": '[pool] padded = MaxPool<kernel_shape=[2,2], strides=[3,3], auto_pad="SAME_LOWER">(x)',
         "defined": "[celu] defined = Celu<alpha=2.0>(x)",
         "halves": "a = Abs(h) [sum] halves = ReduceSum(a)",
-        "folded": "z = Shape(x) n = Mul(z, ones) d = Det(w) [reshape] e = Reshape(x, n) [add] folded = Add(e, d)",
+        "folded": "z = Shape(x) n = Mul(z, ones) d = Det(w) e = Reshape(x, n) folded = Add(e, d)",
         "tiny": "f = Sub(x, far) tiny = Sigmoid(f)",
     }
     weights = "float[4] s = {1, 1, 1, 0.7}, float low = {100}, float far = {13}, int64[4] ones = {1, 1, 1, 1}"
@@ -85,7 +87,12 @@ def test_only_the_nodes_that_differ_are_repaired(task, tmp_path):
     signature = f"(float[1,2,4,4] x, float16[2,8192] h, float[4] s) => ({', '.join(cases)})"
     program = written(tmp_path, signature, " ".join(cases.values()), weights + ", float[2,2] w = {1, 2, 3, 4}")
     names = [each.split("'")[1] for each in mended(task.loaded(program))]
-    assert names == ["shrink", "pool", "celu", "sum", "reshape", "add"]
+    assert names == [
+        "celu",
+        "shrink",
+        "pool",
+        "sum",
+    ]
     assert task.loaded(program).baseline() > 0
 
 
@@ -104,7 +111,13 @@ def test_a_model_that_is_undefined_below_zero_needs_no_repair(task, tmp_path):
             "",
             "TVM computes its Dropout node 'drop' otherwise than ONNX Runtime: an output has the type float32 for bool",
         ),
-        (IMAGE, "y = Unheard(x)", "", "cannot be run by ONNX Runtime.*No Op registered for Unheard"),
+        (IMAGE, "[one] a = Unheard(x) [two] y = Det(a)", "", "compiled: Unheard node 'one', Det node 'two'$"),
+        (
+            "(float[4] x, int64[2] p) => (float[?] y)",
+            "[one] a = Pad(x, p) [two] y = Pad(a, p)",
+            "",
+            "fails on its Pad node 'one': Dynamic pads.*fails on its Pad node 'two'",
+        ),
         (
             IMAGE,
             "y = Gather(x, far)",
@@ -119,11 +132,31 @@ def test_a_refusal_names_its_cause(task, tmp_path, signature, nodes, weights, ca
         task.open(written(tmp_path, signature, nodes, weights))
 
 
-def test_a_difference_that_only_the_whole_model_shows_is_traced_to_a_node(task, tmp_path):
+def test_a_difference_that_only_the_whole_model_shows_is_traced_to_a_node(tmp_path):
     """Each node agrees to within rounding, which the product then magnifies."""
     nodes = "a = Sub(x, far) s = Sigmoid(a) [magnify] y = Mul(s, much)"
     with pytest.raises(BadInput, match="otherwise than ONNX Runtime, from its Mul node 'magnify' on"):
-        task.open(written(tmp_path, IMAGE, nodes, "float far = {15}, float much = {1e6}"))
+        TvmTask({"tolerance": "1e-4"}).export(
+            written(tmp_path, IMAGE, nodes, "float far = {15}, float much = {1e6}"), None
+        )
+
+
+@pytest.mark.slow
+def test_the_default_tolerance_follows_what_rounding_does_to_the_model(task, tmp_path):
+    """A variance that is a difference of large means has few right digits, in any runtime."""
+    nodes = "a = Add(x, far) s = Mul(a, a) m = ReduceMean(a, last) n = ReduceMean(s, last) q = Mul(m, m) y = Sub(n, q)"
+    program = written(tmp_path, "(float[64,4000] x) => (float[64,1] y)", nodes, "float far = {30}, int64[1] last = {1}")
+    exported = task.export(program, None)
+    assert 1e-4 < exported.figures["error"] < 0.1
+    assert f"its error is {exported.figures['error']:.2g}" in exported.measurement.message
+    with pytest.raises(BadInput, match="with a tolerance of 1e-05"):
+        TvmTask({"tolerance": "1e-5"}).export(program, None)
+
+
+def test_a_wide_tolerance_for_stray_values_does_not_pass_a_wrong_output():
+    expected, allowed = np.random.default_rng(0).normal(size=1000).astype("f"), outputs.Error(2, 0.05)
+    assert not outputs.from_onnx_runtime([expected + (np.arange(1000) == 7)], [expected], True, allowed)
+    assert "on average" in outputs.from_onnx_runtime([0 * expected], [expected], True, allowed)
 
 
 def test_onnx_runtime_has_no_telemetry_and_no_threads_and_stays_out_of_its_caller():

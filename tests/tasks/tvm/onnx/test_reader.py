@@ -6,7 +6,6 @@ import onnx
 import pytest
 
 from supersonic.protocol import BadInput, Program
-from supersonic_tasks.tvm.benchmarks.layers import Graph
 from supersonic_tasks.tvm.measure.errors import Unusable
 from supersonic_tasks.tvm.onnx import reader
 from supersonic_tasks.tvm.onnx.options import parse_shapes
@@ -37,12 +36,6 @@ def test_a_file_that_is_too_large_or_too_deeply_nested(task, tmp_path):
     assert "nested too deeply" in refusal(task, tmp_path / "model.onnx")
     os.truncate(tmp_path / "model.onnx", 3 << 30)
     assert "too large" in refusal(task, tmp_path / "model.onnx")
-
-
-def test_an_unsupported_operator_is_named(task, tmp_path):
-    g = Graph()
-    onnx.save(g.model(g.node("Det", g.input(4, 4))), tmp_path / "det.onnx")
-    assert refusal(task, tmp_path / "det.onnx").endswith("does not support: Det")
 
 
 def test_external_weights_that_are_missing_or_short(task, network, tmp_path):
@@ -84,9 +77,26 @@ def test_scripts_that_cannot_be_tuned(task, tmp_path, text, cause):
 
 def test_shapes_are_read():
     assert parse_shapes("my input:0=1x3x8 n=4") == {"my input:0": [1, 3, 8], "n": [4]}
-    for text in ("x", "x=0", "x=1x", "x=1,3"):
+    assert parse_shapes("x=1x0..8 total=past+1") == {"x": [1, "0..8"], "total": ["past+1"]}
+    with pytest.raises(BadInput, match=r"the range 128\.\.1 must go upwards"):
+        parse_shapes("length=128..1")
+    for text in ("x=1..", "x=0..0", "x", "x=0", "x=1x", "x=1,3"):
         with pytest.raises(BadInput, match="--shape"):
             parse_shapes(text)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"tolerance": "-1"}, "--tolerance -1: write a number above zero"),
+        ({"target": "pentium9"}, "--target pentium9 is no processor"),
+        ({"target": "bdver2"}, "--target bdver2 has .*xop.*which this machine lacks"),
+        ({"kernels": "stock", "shape": "n=1..4"}, "only fixed shapes"),
+    ],
+)
+def test_options_that_are_refused(settings, cause):
+    with pytest.raises(BadInput, match=cause):
+        TvmTask(settings)
 
 
 def test_the_extra_is_named_if_it_is_missing(monkeypatch):

@@ -14,6 +14,7 @@ import pytest
 import supersonic
 from supersonic.protocol import BadInput, Candidate, Program
 from supersonic_tasks.tvm.benchmarks.layers import Graph
+from supersonic_tasks.tvm.measure.outputs import Error
 from supersonic_tasks.tvm.onnx import agreement, reader
 from supersonic_tasks.tvm.programs import network as networks
 from supersonic_tasks.tvm.service import TvmTask
@@ -107,7 +108,7 @@ def attention():
 @pytest.mark.parametrize(
     ("build", "kinds"),
     [
-        (image_blocks, {"Convolution": 3, "Selection": 1, "Window": 4, "Copy": 2, "Product": 1}),
+        (image_blocks, {"Convolution": 3, "Selection": 1, "Window": 3, "Reduction": 1, "Copy": 2, "Product": 1}),
         (attention, {"Normalisation": 3, "Product": 5}),
     ],
 )
@@ -123,7 +124,7 @@ def test_a_graph_becomes_few_kernels_which_are_right_with_any_schedules(task, tm
 @pytest.mark.parametrize("followed", [False, True])
 def test_an_image_is_not_transposed_for_a_depthwise_convolution_alone(task, tmp_path, followed):
     g = Graph()
-    x = g.conv(g.input(1, 8, 12, 12), 8, 3, groups=8)
+    x = g.conv(g.input(1, 8, 64, 64), 8, 3, groups=8)
     model = task.loaded(saved(g.model(g.conv(x, 8, 1) if followed else x), tmp_path))
     assert (bool(model.kernels), bool(model.workloads)) == (followed, not followed)
 
@@ -174,7 +175,8 @@ def test_the_library_is_held_to_onnx_runtimes_output(task, tmp_path):
     """No build is known to differ only after the search, so the stored output is changed under the task."""
     program = saved(model_of(["Relu(x)"], {"x": np.zeros(4, "f")}), tmp_path)
     model = task.loaded(program)
-    model.baseline()
+    model.before_search()
+    model._tolerance = Error(1e-4)
     stored = model._cases[0] / "expected.npz"
     np.savez(stored, np.load(stored)["arr_0"] + 1)
     assert task.export(program, None).measurement.outcome == "wrong-output"
@@ -197,7 +199,7 @@ def test_inputs_that_cannot_be_read(tmp_path, content, cause):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("version", "nodes"), [(6, "y = Mul(x, x)"), (7, "y = Upsample<scales=[1.0,1.0,2.0,2.0]>(x)")])
+@pytest.mark.parametrize(("version", "nodes"), [(6, "y = Mul(x, x)"), (7, "y = Upsample<scales=[1.0,1.0,1.5,2.0]>(x)")])
 def test_an_old_operator_set_is_converted_or_mended(task, tmp_path, version, nodes):
     text = f'<ir_version: 3, opset_import: ["" : {version}]> g (float[1,2,4,4] x) => (float[?,?,?,?] y) {{ {nodes} }}'
     program = saved(onnx.parser.parse_model(text), tmp_path)

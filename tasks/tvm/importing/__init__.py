@@ -1,0 +1,1 @@
+"""Converts an ONNX graph to Relax, node by node."""
