@@ -189,13 +189,17 @@ class Field(Puzzle):
     options = (Option("plots", "how many", "40"), Option("split", "whether each plot is measured", "yes"))
     options += (Option("timed", "whether to pass for a timed task", "no"),)
     options += (Option("swamp", "whether a second start is a little cheaper, and no digging pays there", "no"),)
+    options += (Option("later", "the name of a further feature of each plot"),)
 
     def open(self, program):
         opened = super().open(program)
         return replace(opened, starts=(*opened.starts, *[Candidate("swamp")] * (self.settings["swamp"] == "yes")))
 
     def describe(self):
-        sets, features = (ActionSet("edits", ("dig",)),), ("softness", "dryness", "colour")
+        sets, features = (
+            (ActionSet("edits", ("dig",)),),
+            ("softness", "dryness", "colour", *self.settings["later"].split()),
+        )
         described = Description("field", "cost", sets, repr(self.settings), ("one",), (".txt",))
         return replace(described, choice_features=features, timed=self.settings["timed"] == "yes")
 
@@ -207,7 +211,8 @@ class Field(Puzzle):
 
     def choices(self, program, candidate, action_set):
         dug = set(candidate.plan.split())
-        return [Choice("dig", name, features) for name, features in self.plots(program).items() if name not in dug]
+        later = (7.0,) * bool(self.settings["later"])
+        return [Choice("dig", name, (*own, *later)) for name, own in self.plots(program).items() if name not in dug]
 
     def apply_at(self, program, candidate, action, site):
         dug = {*candidate.plan.split(), *([site] if site in self.plots(program) else [])}

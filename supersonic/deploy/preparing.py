@@ -72,7 +72,9 @@ def prepare(evaluator: Evaluator, asked: MethodChoice, components: Components, s
     if name in ("ranked", "prior"):
         method = methods.ranked(client.prior, client.start) if name == "ranked" else guided.by_prior(client)
         return PreparedMethod(name, method, action_set, about, client.training)
-    other_choices = client.choice_inputs and client.choice_features != description.choice_features
+    # A task may add features after those that it had.
+    chosen_by = description.choice_features[: len(client.choice_features)]
+    other_choices = client.choice_inputs and client.choice_features != chosen_by
     other_features = client.features != description.features[: len(client.features)]
     if other_choices or (client.combination.StatList == "Features" and other_features):
         raise BadInput(f"the client in {folder} was trained on other features than the task now has: train it again")

@@ -60,6 +60,8 @@ class Encoder:
 
     def _unscaled(self, choices: Sequence[Choice]) -> np.ndarray:
         features = np.array([each.features for each in choices], np.float64)
+        if self.choice_size:  # A task may have added features since the client was trained.
+            features = features[:, : self.choice_size - np.shape(self.arrays.get("basis", [[]]))[1]]
         if "basis" not in self.arrays:
             return features
         embeddings = np.array([self.state.of_site(each.text) for each in choices], np.float64)

@@ -13,7 +13,7 @@ import numpy as np
 from supersonic.environment.episode import Key, Place, Vector, options_at
 from supersonic.environment.problem import RealProblem, rivalry, touched
 from supersonic.protocol import Choice
-from supersonic.protocol.values import compatible
+from supersonic.protocol.values import WHOLE, compatible
 
 MAX_LOOKS = 32
 """A rollout of edits ends after this many looks, each of which may cost the task a compilation."""
@@ -61,6 +61,9 @@ class _Edits:
         self._problem, self._taken = problem, set[Key]()
         self._passed_over: dict[Choice, list[Choice]] = {}
         """For each choice that lost to a rival, those rivals."""
+        self._decided: dict[Key, list[Choice]] = {}
+        """The same for every choice that touches the whole, whatever its score was and however it looks now. Else a
+        rollout would wander among a hundred alternatives, since one of them always seems better than the last."""
         self._replaces: dict[tuple[str, str, bool], bool] = {}
 
     def looks(self, place: Place, rate: Rate) -> Iterator[Look]:
@@ -75,6 +78,9 @@ class _Edits:
             if not taken:
                 return
             self._taken.update(each.key for each in taken)
+            if winners := [each for each in taken if each.touches == WHOLE]:
+                for rival in (each for each in choices if each.touches == WHOLE):
+                    self._decided.setdefault(rival.key, []).extend(winners)
             place = problem.observe(problem.move(place, *(each.key for each in taken)))
 
     def _select(self, place: Place, wanted: Sequence[Choice], crowding: int) -> list[Choice]:
@@ -97,7 +103,7 @@ class _Edits:
 
         It does if taking that rival again leads back to this candidate. The task is asked once for a pair of actions.
         """
-        for rival in self._passed_over.get(choice, ()):
+        for rival in (*self._passed_over.get(choice, ()), *self._decided.get(choice.key, ())):
             pair = choice.action, rival.action, choice.site == rival.site
             if pair not in self._replaces:
                 self._replaces[pair] = self._problem.move(place, choice.key, rival.key).candidate == place.candidate

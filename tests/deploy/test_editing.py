@@ -81,6 +81,11 @@ def test_only_features_tell_the_good_sites_with_no_search(field_client, tmp_path
     assert share_of_the_optimum(tmp_path / "negated", tmp_path, evals=0) == 0
 
 
+def test_a_client_decides_as_before_when_its_task_adds_a_feature(field_client, tmp_path):
+    before = share_of_the_optimum(field_client, tmp_path, evals=0)
+    assert share_of_the_optimum(field_client, tmp_path, evals=0, later="depth") == before > 0
+
+
 def test_one_evaluation_judges_many_sites(field_client, tmp_path):
     assert share_of_the_optimum(field_client, tmp_path, evals=4, method="prior") == pytest.approx(1)
     assert share_of_the_optimum(field_client, tmp_path, evals=4, method="prior", split="no") < 0.5

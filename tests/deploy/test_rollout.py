@@ -15,8 +15,9 @@ from supersonic.environment.evaluator import Evaluator
 from supersonic.environment.problem import Budget, RealProblem
 from supersonic.learning.client import Client
 from supersonic.learning.components import Components
-from supersonic.protocol import Program
+from supersonic.protocol import Choice, Program
 from supersonic.protocol.connection import TaskSpec
+from supersonic.protocol.values import WHOLE
 from tests import locks, puzzles, training
 from tests.support import succeeded
 
@@ -51,6 +52,21 @@ def test_independent_choices_go_together_and_a_weaker_rival_does_not_replace_the
         path = rolled_out(evaluator, b"0", "edits", {"1": 1, "2": 3, "3": 2})
     assert [len(each.taken) for each in path] == [10, 0]
     assert path[-1].place.candidate.plan == "2" * 10
+
+
+def test_a_policy_decides_once_among_choices_for_the_whole():
+    """Here every other schedule looks better than the present one, as it may to a policy that errs a little."""
+
+    def at(plan):
+        choices = [Choice("set", each, (float(ord(plan)),), touches=WHOLE) for each in "bcd" if each != plan]
+        return SimpleNamespace(candidate=plan, choices=choices, legal=np.zeros(1, bool))
+
+    problem = SimpleNamespace(
+        walk=0, searches=False, looks=0, late=False, actions=("set",), observe=lambda place: place
+    )
+    problem.move = lambda place, *keys: at(keys[-1][1])
+    path = list(rollout.looks(problem, at("a"), lambda place, choices: np.ones(len(choices))))
+    assert [each.place.candidate for each in path] == ["a", "b"]
 
 
 def test_a_policy_learns_which_of_several_gains_is_the_largest(tmp_path):

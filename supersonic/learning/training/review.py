@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from supersonic.environment.encoder import ACTION, INPUTS, LISTED
-from supersonic.environment.episode import Vector
+from supersonic.environment.episode import Mask, Vector
 from supersonic.learning.client import Client
 from supersonic.learning.models.policy import CHUNK
 from supersonic.learning.models.prior import Prior
@@ -33,9 +33,19 @@ def recorded_scores(outcomes: Outcomes, network: Network) -> Vector:
 
 
 def held_back(practice: Practice, network: Network) -> Network:
-    """Lower the scores of the edits with few outcomes, until those that stay above 0 pay on the held-out programs."""
+    """Lower the scores of the edits with few outcomes, until those that stay above 0 pay on the held-out programs.
+
+    Plain actions are judged apart from listed choices, so that the gains of one kind cannot vouch for the other.
+    """
     outcomes = practice.outcomes
-    if not (rows := np.flatnonzero(outcomes.held_out)).size:
+    plain = np.bincount(outcomes.actions[~outcomes.listed], None, len(outcomes.scarce)) > 0
+    for kind in plain, ~plain:
+        network = _held_back(outcomes, network, outcomes.scarce & kind)
+    return network
+
+
+def _held_back(outcomes: Outcomes, network: Network, scarce: Mask) -> Network:
+    if not (rows := np.flatnonzero(outcomes.held_out & scarce[outcomes.actions])).size:
         return network
     scores, weights = recorded_scores(outcomes, network), outcomes.weights[rows]
     effects = weights * np.log([outcomes.gains[each].ratio for each in rows])
@@ -49,9 +59,9 @@ def held_back(practice: Practice, network: Network) -> Network:
     above = np.sort(scores[rows][scores[rows] > 0])
     # Each threshold lies midway between two scores, and the last is above any.
     between = (above[1:] + above[:-1])[:: len(above) // THRESHOLDS + 1] / 2
-    never = 2 * max(float(scores[outcomes.scarce[outcomes.actions]].max()), 0) + 1
+    never = 2 * max(float(scores[scarce[outcomes.actions]].max()), 0) + 1
     best = max([0.0, *between], key=sure_gain)
-    return network.raised(-(best if sure_gain(best) > 0 else never) * outcomes.scarce.astype(np.float32))
+    return network.raised(-(best if sure_gain(best) > 0 else never) * scarce.astype(np.float32))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from tvm.support import cc
 from supersonic_tasks.tvm.kernels.code import OWN
 from supersonic_tasks.tvm.kernels.operations import Operation
 from supersonic_tasks.tvm.kernels.schedule import Schedule
-from supersonic_tasks.tvm.lowering import entry, extremes, kernel_calls
+from supersonic_tasks.tvm.lowering import entry, extremes, kernel_calls, storage
 from supersonic_tasks.tvm.measure.harness import is_graph
 
 _EAX, _EBX, _ECX, _EDX = range(4)
@@ -59,7 +59,9 @@ def build(module: Any, target: Any, *last_passes: Any, is_model: bool = False) -
         if not is_graph(module):
             return tvm.tirx.build(tvm.transform.Sequential(last_passes)(module), target=target)
         checks = [tvm.transform.module_pass(entry.with_checked_inputs, opt_level=0)] * is_model
-        passes = *pipeline.dataflow_lower_passes(target), *checks, *pipeline.finalize_passes(target), *last_passes
+        plan, *finishing = pipeline.finalize_passes(target)
+        mend = tvm.transform.module_pass(storage.allocated_in_scope, opt_level=0)
+        passes = *pipeline.dataflow_lower_passes(target), *checks, plan, mend, *finishing, *last_passes
         return relax.build(
             module,
             target,

@@ -142,10 +142,8 @@ class Code:
     def tensor(self, shape: Sequence[Any], kind: str) -> Memory:
         """Add a parameter that is a tensor, and return a flat view of it."""
         parameter = tirx.decl_buffer(shape, kind, f"p{len(self._parameters)}")
-        flat = tirx.decl_buffer((as_word(math.prod(shape)),), kind, f"flat{len(self._parameters)}")
         self._parameters.append(parameter)
-        self.add(tirx.DeclBuffer(flat, data=parameter.data))
-        return Memory(self, flat)
+        return self._viewed(parameter, as_word(math.prod(shape)), f"flat{len(self._parameters)}")
 
     def function(self) -> Any:
         attributes = {"tirx.noalias": True, "tirx.is_scheduled": True, "op_pattern": _OPAQUE, "s_tir": True, OWN: True}
@@ -164,8 +162,13 @@ class Code:
         return name
 
     def scratch(self, size: Any, kind: str = FLOAT) -> Memory:
-        """Allocate memory until the open loop's body ends. Inside a parallel loop, each thread has its own."""
-        return self._allocated(tirx.decl_buffer((size,), kind, "scratch"), {})
+        """Allocate memory until the open loop's body ends. Inside a parallel loop, each thread has its own.
+
+        TVM shrinks a buffer to the indices that it thinks are used, and its bounds overflow if the size varies. It
+        leaves alone one that is used through a view.
+        """
+        whole = self._allocated(tirx.decl_buffer((size,), kind, "scratch"), {})
+        return whole if isinstance(size, int) else self._viewed(whole.buffer, size, "varying")
 
     def registers(self, count: int, lanes: int, kind: str = FLOAT) -> Memory:
         """Allocate vectors on the stack. LLVM keeps them in registers if every index is a constant."""
@@ -205,6 +208,11 @@ class Code:
     def _allocated(self, buffer: Any, annotations: dict[str, Any]) -> Memory:
         self.add(tirx.AllocBuffer(buffer, annotations))
         return Memory(self, buffer)
+
+    def _viewed(self, buffer: Any, size: Any, name: str) -> Memory:
+        flat = tirx.decl_buffer((size,), buffer.dtype, name)
+        self.add(tirx.DeclBuffer(flat, data=buffer.data))
+        return Memory(self, flat)
 
     def _closed(self) -> Any:
         body = self._bodies.pop()

@@ -43,6 +43,8 @@ CHANGES = ("other algorithm", "other tile", "other blocks", "other depth", "othe
 CHOICE_FEATURES = (*FEATURES, *(f"change in {each}" for each in cost_features.NAMES), *CHANGES)
 TILES = 5
 """How many register tiles are offered for each algorithm."""
+MAX_ESTIMATE = 1.6
+"""A schedule is offered if its estimate is within this factor of the best. The estimate is seldom further off."""
 MAX_TILE_ROWS = 16
 MIN_PART = 16
 MAX_PATCH_BYTES = 16 << 20
@@ -81,10 +83,11 @@ class KernelSpace:
         return (*asked.numbers(), *map(float, (*flags, self._cold)))
 
     def choices(self, current: Schedule) -> Iterator[tuple[Schedule, tuple[float, ...]]]:
-        """Yield every other schedule, with its `CHOICE_FEATURES`."""
+        """Yield every other schedule that may well be the fastest, with its `CHOICE_FEATURES`."""
         before = self.features(current)[: len(cost_features.NAMES)]
-        for each in self.schedules:
-            if each != current:
+        longest = MAX_ESTIMATE * min(each.cycles for each in self.schedules.values())
+        for each, asked in self.schedules.items():
+            if each != current and (asked.cycles <= longest or each == self.start):
                 own = self.features(each)
                 differences = (new - old for new, old in zip(own, before, strict=False))
                 changes = (float(new != old) for new, old in zip(_knobs(each), _knobs(current), strict=True))

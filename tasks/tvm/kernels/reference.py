@@ -48,6 +48,8 @@ def inputs_for(operation: Operation) -> list[Array]:
     extra = [drawn(size, 1, kind) for size, kind in zip(operands(operation), kinds[count:], strict=False)]
     # Operands keep away from zero, as they may be divisors.
     extra = [each + np.copysign(np.float32(0.25), each) if each.dtype == FLOAT else each for each in extra]
+    if integers and not isinstance(operation, Recurrence):  # A zero point is a level, even if a float holds it.
+        sources[1] = drawn(operation.sources[1], 0, kinds[0]).astype(kinds[1])
     if integers:
         shifts = drawn(operation.weights[-1], 0, "int8") * (integers == SHIFTED)
         weights = [drawn(operation.weights, 0, "int8").astype(FLOAT) + shifts]

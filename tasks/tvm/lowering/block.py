@@ -23,6 +23,7 @@ class Block:
         self.bindings = list(bindings)
         self.values = {each.var: each.value for each in bindings if isinstance(each, relax.VarBinding)}
         self.places = {each.var: at for at, each in enumerate(bindings)}
+        self.has_bytes = any(shape_of(each) and type_of(each) == BYTE for each in self.values)
         self._users = defaultdict[Any, set[Any]](set)
         for each in self.bindings:
             for used in relax.analysis.free_vars(each.value):

@@ -165,7 +165,7 @@ def _computed(block: Block, chain: Chain, var: Any) -> int | None:
     name, call = block.name(var), block.values[var]
     if name == "reshape":
         return chain.numbers[call.args[0]]
-    inputs = [_operand(block, chain, each) for each in call.args]
+    inputs = [_operand(block, chain, each, name) for each in call.args]
     if None in inputs or (name == "power" and not (isinstance(inputs[1], float) and inputs[1] in (2, 3))):
         return None
     if name == "astype":  # Loads and stores convert. Only a value that has been rounded and clipped becomes a byte.
@@ -174,7 +174,7 @@ def _computed(block: Block, chain: Chain, var: Any) -> int | None:
     return _expanded(chain, name, call, inputs) if type_of(var) == FLOAT else None
 
 
-def _operand(block: Block, chain: Chain, given: Any) -> Any:
+def _operand(block: Block, chain: Chain, given: Any, name: str) -> Any:
     if given in chain.numbers:
         return chain.numbers[given]
     if hasattr(given, "value") and isinstance(given.value, int | float):  # A limit of `clip`.
@@ -184,7 +184,8 @@ def _operand(block: Block, chain: Chain, given: Any) -> Any:
     while (narrow := block.arguments(given, "broadcast_to")) and chain.kind_of(narrow[0]):
         given = narrow[0]
     if (kind := chain.kind_of(given)) == SCALAR:
-        return float(given.value.numpy().item())
+        # Each quantised layer has its own scales. As operands, they let layers of one shape share a kernel.
+        return chain.read(SINGLE, given) if block.has_bytes and name in _AFFINE else float(given.value.numpy().item())
     return chain.read(kind, given) if kind else None
 
 

@@ -42,10 +42,10 @@ class Timer:
         if line := self._process.stdout.readline():
             self._process.send_signal(signal.SIGSTOP)
             return float(line)
-        ended = Finished(self._process.wait(), b"", self._errors.read_bytes()[-500:])
+        ended = Finished(self._process.wait(), b"", self._errors.read_bytes())
         if ended.status in (-signal.SIGKILL, -signal.SIGTERM):
             raise MachineFault("a timed process was ended from outside, perhaps for lack of memory")
-        raise Failed("crash", ended.message)
+        raise Failed("crash", signal.strsignal(-ended.status) or "" if ended.status < 0 else ended.cause)
 
 
 @contextlib.contextmanager

@@ -77,8 +77,9 @@ class Kernel:
         return time_taken(float(plan.split()[0]) * ratio)
 
     def fastest_below(self, winograd: int) -> Schedule:
-        """Return the best schedule measured so far that has no Winograd tile of this size or more."""
-        times = {self.space.start: 1.0} | self._times
+        """Return the best schedule with no Winograd tile of this size or more. If none was measured, estimate."""
+        times = {each: ratio for each, ratio in self._times.items() if each.winograd < winograd}
+        times = {self.space.start: 1.0} | times if times else {s: d.cycles for s, d in self.space.schedules.items()}
         return min((each for each in times if each.winograd < winograd), key=times.__getitem__)
 
     def _prepared(self) -> float:

@@ -85,6 +85,29 @@ def test_images_of_any_size_with_any_schedules():
         assert_close(ours(inputs), theirs(inputs))
 
 
+def test_sums_that_are_kept_in_parts_at_any_size():
+    g = Graph()
+    model = g.model(g.conv(g.conv(g.input(1, 3, 12, 33), 240, 1, 4), 240, 1))
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    model = with_shapes(model, "of33=32..640")
+    ours = compiled(model, choose=lambda space: max(space.schedules, key=lambda each: (each.depth > 0, each.blocks)))
+    for width in 32, 101, 640:
+        inputs = {"input0": drawn(1, 3, 12, width)}
+        assert_close(ours(inputs), reference(model)(inputs))
+
+
+def test_each_branch_has_its_own_memory():
+    chain = "{0}1 = MatMul(x, w) {0}2 = Softmax({0}1) {0}3 = MatMul({0}2, w) {0}4 = Softmax({0}3) {0} = {1}({0}4, w)"
+    one, other = chain.format("p", "MatMul"), chain.format("q", "Gemm<transB=1>")
+    before = f"y = If<then_branch = a () => (p) {{ {one} }}, else_branch = b () => (q) {{ {other} }}>(c) z = Softmax(y)"
+    inputs = {"x": drawn(5, 8), "c": np.array([True])}
+    model = with_shapes(model_of(["MatMul(z, w)"], inputs, {"w": drawn(8, 8)}, before), "of5=1..9")
+    ours = compiled(model)
+    for truth in False, True:
+        inputs["c"] = np.array([truth])
+        assert_close(ours(inputs), reference(model)(inputs))
+
+
 def test_the_bounds_of_a_size_that_repeats():
     n = sizes.symbol("n0_4_1000")
     assert sizes.bounds(n - n // 4 * 4 + 1) == (1, 4)

@@ -73,6 +73,9 @@ OPERATIONS = {
         1, slide(9, 3, 2, 1, 1, 1), slide(11, 3, after=1), 1, 7, 35, False, REQUANTISED, CENTRED, types=BYTES
     ),
     "shifted": Product((), 13, 70, 50, (70, 1), (), (50, 1), REQUANTISED, SHIFTED, types=BYTES),
+    "dynamic": Product(
+        (), 5, 24, 20, (24, 1), (), (20, 1), REQUANTISED[:2], CENTRED, types=("uint8", *["float32"] * 3)
+    ),
     "lstm": Recurrence("lstm", 5, 3, 21, True),
     "gru": Recurrence("gru", 4, 2, 16, False),
     "shuffle": Selection(6, (10, 20), tuple(each * 7 % 30 for each in range(25)), RESIDUAL),
@@ -88,7 +91,7 @@ def assert_right(task, folder, name, host, rounds):
         assert kernel.measure(f"1 {schedule}").ok
 
 
-@pytest.mark.parametrize("name", ["3x3", "attention", "depthwise"])
+@pytest.mark.parametrize("name", ["3x3", "attention", "depthwise", "dynamic"])
 def test_a_schedule_of_each_algorithm_is_right(task, tmp_path, name):
     assert_right(task, tmp_path, name, HOSTS[0], 1)
 
@@ -105,7 +108,13 @@ def test_no_tile_spills_and_each_choice_has_its_features(operation, host):
     space = KernelSpace(operation, host, cold=True)
     assert operations.from_json(operations.to_json(operation)) == operation
     assert space.start.algorithm in ("direct", "unpacked")
-    for schedule, features in space.choices(space.start):
+    assert all(len(features) == len(CHOICE_FEATURES) for _, features in space.choices(space.start))
+    for schedule in space.schedules:
         assert Schedule.parse(str(schedule)) == schedule
-        assert len(features) == len(CHOICE_FEATURES)
         assert schedule.height * schedule.width * schedule.vectors + schedule.vectors < host.registers
+
+
+def test_with_no_timings_a_large_winograd_tile_gives_way_to_a_smaller_one(task, tmp_path):
+    same = slide(56, 3, before=1, after=1)
+    kernel = Kernel(Convolution(1, same, same, 1, 128, 128, False), 1, False, tmp_path, task._pool)
+    assert [kernel.fastest_below(each).winograd for each in (6, 2)] == [4, 0]
