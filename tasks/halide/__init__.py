@@ -1,1 +1,1 @@
-"""The `halide` task, which schedules Halide pipelines. Only its loader and worker processes import Halide."""
+"""The `halide` task, which schedules Halide pipelines. Its service does not import Halide, which may crash."""

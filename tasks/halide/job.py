@@ -16,7 +16,7 @@ from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.common.process.workers import Workers
 from supersonic_tasks.common.timing import estimates
 from supersonic_tasks.halide.frontend import process
-from supersonic_tasks.halide.measure import baselines
+from supersonic_tasks.halide.measure import baselines, compilers
 from supersonic_tasks.halide.measure.baselines import Baseline
 from supersonic_tasks.halide.measure.bench import Bench
 from supersonic_tasks.halide.measure.exports import Exporter
@@ -59,12 +59,17 @@ class Job:
         process.load(program, folder, settings)
         self.ports = ports.load(folder)
         files = (folder / name for name in (ports.PIPELINE, ports.PORTS, ports.SCHEDULED))
-        self.digest = hashlib.sha256(b"".join(each.read_bytes() for each in files if each.exists())).hexdigest()
+        externs = compilers.prepare_linked(settings["link"], folder)
+        content = b"".join(each.read_bytes() for each in files if each.exists())
+        self.digest = hashlib.sha256(content + externs).hexdigest()
         self._functions = functions = definitions.read((folder / ports.PIPELINE).read_bytes())
         order = (folder / ports.ORDER).read_text().split("\n")
         functions.sort(key=lambda each: order.index(each.name))
         own = definitions.read(file.read_bytes()) if (file := folder / ports.SCHEDULED).exists() else []
-        funcs = analysis.analyse(functions, self.ports)
+        try:
+            funcs = analysis.analyse(functions, self.ports)
+        except BadInput as problem:
+            raise BadInput(f"{self.name} {problem}") from None
         self._space = Space(specialisations.with_conditions(funcs, functions, own), host)
         plain = printer.python(self._space.plain())
         self.bench = Bench(folder, workers, host.threads, plain, analysis.inexact(functions))

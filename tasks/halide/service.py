@@ -4,7 +4,6 @@ import hashlib
 import os
 import platform
 from collections.abc import Mapping, Sequence
-from importlib import metadata
 from pathlib import Path
 
 from supersonic.protocol import (
@@ -33,9 +32,9 @@ from supersonic_tasks.halide.frontend.process import SUFFIXES
 from supersonic_tasks.halide.job import Job
 from supersonic_tasks.halide.measure import baselines
 from supersonic_tasks.halide.pipeline import ports
+from supersonic_tasks.halide.pipeline.version import VERSION, require_extra
 from supersonic_tasks.halide.space import search_space
 
-VERSION = "21.0.0"
 USAGE = """Call schedule(pipeline), from schedule.py or schedule.h, on the unscheduled pipeline.
 Or link the static library, which is built for this processor and has Halide's runtime."""
 _HERE = Path(__file__).parent
@@ -53,6 +52,7 @@ class HalideTask(CachingTask[Job]):
         Option("generator", "The generator to use, if a file has several."),
         Option("parameter", "A generator's parameter: levels=8. Repeat it for each.", repeats=True),
         Option("cflags", "Flags for compiling a C++ generator, and any further source files."),
+        Option("link", "The sources, objects and libraries that define the pipeline's extern stages and calls."),
         Option("start-from", "The baselines that the search may start from: all, autoschedulers or none.", "all"),
         Option("threads", "For the baseline and the result alike. Default: one for each core."),
         Option("baseline-seconds", "The time that an autoscheduler gets.", "20"),
@@ -61,7 +61,7 @@ class HalideTask(CachingTask[Job]):
 
     def __init__(self, settings: Mapping[str, str] | None = None) -> None:
         super().__init__(settings)
-        _require_extra()
+        require_extra()
         self.settings["threads"] = self.settings["threads"] or str(len(os.sched_getaffinity(0)))
         threads = count(self.settings, "threads")
         baseline_seconds = count(self.settings, "baseline-seconds")
@@ -81,7 +81,7 @@ class HalideTask(CachingTask[Job]):
         return Description(
             name="halide",
             metric="ms",
-            action_sets=(ActionSet("edits", search_space.ACTIONS),),
+            action_sets=(ActionSet("edits", search_space.ACTIONS, looks=search_space.LOOKS),),
             toolchain=self._toolchain,
             features=search_space.FEATURES,
             choice_features=search_space.CHOICE_FEATURES,
@@ -140,21 +140,3 @@ class HalideTask(CachingTask[Job]):
     def job(self, program: Program) -> Job:
         """Return the program's opened pipeline."""
         return self.loaded(program)
-
-
-def _require_extra() -> None:
-    """Raise `BadInput` unless the packages of the halide extra are installed."""
-    remedy = "pip install '.[halide]' in SuperSonic's checkout"
-    version = _installed_version("halide")
-    if version != VERSION:
-        found = f"Halide {version}" if version else "no Halide"
-        raise BadInput(f"the halide task needs Halide {VERSION}, and this Python has {found}: {remedy}")
-    if not _installed_version("flatbuffers"):
-        raise BadInput(f"the halide task needs flatbuffers, and this Python has none: {remedy}")
-
-
-def _installed_version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None

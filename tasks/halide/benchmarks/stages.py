@@ -64,6 +64,42 @@ class RandomStages:
         self.rest = rest
         return self.func(self.at(f) * (filtered[x, y] + mean[x, y]))
 
+    def moments(self, f: Any) -> Any:
+        """Multiply two filtered images in pairs, sum each product over a neighbourhood, and combine the sums."""
+        grey, rest = self._grey(f), self.rest
+        self.rest = ()
+        one, other = self.stencil(grey), self.rng.choice([self.stencil, self.pointwise])(grey)
+        pairs = [(one, one), (one, other), (other, other), (one, grey)][: self.rng.randint(2, 4)]
+        smooth = self.rng.choice([self.stencil, self.stencil, self.separable])
+        first, *others = (smooth(self.func(a[x, y] * b[x, y])) for a, b in pairs)
+        combined = self.func(first[x, y] * others[0][x, y] + sum(each[x, y] for each in others))
+        self.rest = rest
+        return self.func(self.at(f) * combined[x, y]) if rest else combined
+
+    def repeated(self, f: Any) -> Any:
+        for _ in range(self.rng.randint(3, 7)):
+            f = self.stencil(f)
+        return f
+
+    def mosaic(self, f: Any) -> Any:
+        """Split the image into its four phases, filter each with a neighbour, and weave them together again."""
+        phases = [self.func(f[(2 * x + i, 2 * y + j, *self.rest)]) for j in (0, 1) for i in (0, 1)]
+        mixed = [self.func(self.at(each, -1) + self.at(each, 0, 1) + self.at(phases[0])) for each in phases]
+        a, b, d, e = (each[(x // 2, y // 2, *self.rest)] for each in mixed)
+        return self.func(hl.select(y % 2 == 0, hl.select(x % 2 == 0, a, b), hl.select(x % 2 == 0, d, e)))
+
+    def weighted(self, f: Any) -> Any:
+        """Add up the pixels of a window, each by how well the patch around it matches that around the middle."""
+        i, j, grey = hl.Var("i"), hl.Var("j"), self._grey(f)
+        r = hl.RDom([(-1, self.rng.choice([3, 5])), (-1, self.rng.choice([2, 3]))])
+        match = func(self._name(), (x, y, i, j), grey[x, y] * grey[x + i, y + j])
+        span = range(-1, self.rng.choice([2, 4]))
+        for dx, dy in [(0, 1), (1, 0)][: self.rng.randint(1, 2)]:
+            match = func(self._name(), (x, y, i, j), sum(match[x + dx * d, y + dy * d, i, j] for d in span))
+        total = self.func(hl.cast(self.kind, 0))
+        total[(x, y, *self.rest)] += match[x, y, r.x, r.y] * self.at(f, r.x, r.y)
+        return self.func(self.at(total) / 4 + self.at(f))
+
     def table(self, f: Any) -> Any:
         lookup = func(self._name(), (x,), hl.cast(self.kind, hl.sqrt(hl.f32(x)) * hl.f32(0.1)))
         return self.func(lookup[self._level(self.at(f), 256)] + self.at(f))
@@ -107,7 +143,13 @@ class RandomStages:
         bins, grey = self.rng.choice([64, 200]), self._grey(f)
         r, below = hl.RDom([(0, self.size[0]), (0, self.size[1])]), hl.RDom([(1, bins - 1)]).x
         counts = func(self._name(), (x,), 0)
-        counts[self._level(grey[r.x, r.y], bins)] += 1
+        if self.rng.random() < 0.5:
+            counts[self._level(grey[r.x, r.y], bins)] += 1
+        else:
+            along, down = (hl.RDom([(0, each)]).x for each in self.size)
+            of_row = func(self._name(), (x, y), 0)
+            of_row[self._level(grey[along, y], bins), y] += 1
+            counts[x] += of_row[x, down]
         running = func(self._name(), (x,), counts[x])
         running[below] += running[below - 1]
         share = hl.f32(running[self._level(grey[x, y], bins)]) / (self.size[0] * self.size[1])

@@ -8,19 +8,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import halide as hl
-
 from supersonic.protocol import BadInput
 from supersonic.protocol.errors import suggestion
 from supersonic_tasks.common.machine.home import provided
 from supersonic_tasks.common.process import execution
 from supersonic_tasks.common.process.execution import Limits
-from supersonic_tasks.halide.measure.compilers import compiler
+from supersonic_tasks.halide.measure.compilers import compile_cpp, compiler, halide_folder
 from supersonic_tasks.halide.pipeline import bindings, ports
 
-SUFFIXES = (".cpp", ".cc", ".cxx")
 _MAIN = Path(__file__).with_name("generator.cpp")
-_MESSAGE_LINES = 6
+HEADER = _MAIN.with_name("inputs.h")
 
 
 def chosen(wanted: str, names: Sequence[str]) -> str:
@@ -35,14 +32,17 @@ def chosen(wanted: str, names: Sequence[str]) -> str:
 def pipeline(source: Path, folder: Path, settings: Mapping[str, str], autoscheduler: str) -> tuple[Any, list[str]]:
     """Return the generator's pipeline, and the names of its inputs in order."""
     program, file = folder / "generator", folder / "generator.hlpipe"
-    library = Path(hl.install_dir(), "lib64")
-    linking = [str(_main()), f"-L{library}", f"-Wl,-rpath,{library}", "-lHalide", "-lpthread", "-ldl"]
     if not program.exists():
-        _compile([source, *shlex.split(settings["cflags"]), *linking, "-o", program])
+        compile_cpp([source, *shlex.split(settings["cflags"]), built(_MAIN, "-c"), *linking(), "-o", program])
     if not (names := _run([program]).split()):
         raise BadInput("registers no generator: it needs HALIDE_REGISTER_GENERATOR")
     parameters = map("=".join, ports.parameters(settings["parameter"]).items())
     _run([program, file, autoscheduler, chosen(settings["generator"], names), *parameters])
+    return restored(file)
+
+
+def restored(file: Path) -> tuple[Any, list[str]]:
+    """Return a pipeline that C++ code wrote with inputs.h, and the names of its inputs in order."""
     made, inputs = bindings.deserialised(file.read_bytes())
     described = json.loads(Path(f"{file}.json").read_text())
     for each in (each for each in described if each["name"] in inputs):
@@ -60,16 +60,15 @@ def _run(command: Sequence[Path | str]) -> str:
     return done.stdout.decode(errors="replace")
 
 
-def _main() -> Path:
-    built_with = repr((metadata.version("halide"), compiler("c++")))
-    key = hashlib.sha256(_MAIN.read_bytes() + built_with.encode()).hexdigest()[:16]
-    return provided(f"halide-generator/{key}", lambda new: _compile(["-c", _MAIN, "-o", new / "main.o"])) / "main.o"
+def linking() -> list[str]:
+    library = halide_folder() / "lib64"
+    return [f"-L{library}", f"-Wl,-rpath,{library}", "-lHalide", "-lpthread", "-ldl"]
 
 
-def _compile(arguments: Sequence[Path | str]) -> None:
-    includes = (f"-I{Path(hl.install_dir(), each)}" for each in ("include", "share/tools"))
-    done = execution.run([*compiler("c++"), "-std=c++17", "-w", "-fPIC", *includes, *arguments], Limits())
-    if done.status:
-        lines = done.stderr.decode(errors="replace").splitlines()
-        errors = [each for each in lines if "error" in each or "undefined" in each or "multiple definition" in each]
-        raise BadInput(f"does not compile: {' '.join((errors or lines)[:_MESSAGE_LINES]) or done.message}")
+def built(source: Path, *flags: str) -> Path:
+    """Return what one of our C++ sources compiles to. It is kept, as Halide's header takes seconds."""
+    built_with = repr((metadata.version("halide"), compiler("c++"), flags))
+    key = hashlib.sha256(source.read_bytes() + HEADER.read_bytes() + built_with.encode()).hexdigest()[:16]
+    name = f"{source.stem}.o" if "-c" in flags else f"{source.stem}.so"
+    arguments: list[Path | str] = [source, "-iquote", HEADER.parent, *flags]
+    return provided(f"halide-{source.stem}/{key}", lambda new: compile_cpp([*arguments, "-o", new / name])) / name

@@ -31,9 +31,8 @@ def main(source: str, folder: Path, settings: Mapping[str, str]) -> bool:
     if order is None and settings["parameter"]:
         raise BadInput("is no generator, so it takes no --parameter")
     pipeline, content, parameters = _serialised(built)
-    described = signature.complete(
-        signature.described(pipeline, content, parameters, order or [], ports.estimates(settings["estimate"]))
-    )
+    functions, given = definitions.read(content), ports.estimates(settings["estimate"])
+    described = signature.complete(signature.described(pipeline, functions, parameters, order or [], given))
     if _keep_schedule(folder, content):
         pipeline = hl.deserialize_pipeline(edits.without_schedule(content, content), parameters)
     _write(folder, pipeline, described)
@@ -49,9 +48,8 @@ def add_schedule(source: str, folder: Path, settings: Mapping[str, str]) -> None
     own, content, parameters = _serialised(built)
     _keep_schedule(folder, content)
     first = ports.load(folder)
-    described = [
-        signature.estimated_as(each, first) for each in signature.described(own, content, parameters, order or [], {})
-    ]
+    its_own = signature.described(own, definitions.read(content), parameters, order or [], {})
+    described = [signature.estimated_as(each, first) for each in its_own]
     described[:0] = [each for each in first if all(each.name != other.name for other in described)]
     tuned = hl.deserialize_pipeline(edits.without_schedule((folder / ports.PIPELINE).read_bytes(), content))
     buffers = (each.parameter() for func in tuned.outputs() for each in func.output_buffers())

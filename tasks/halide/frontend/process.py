@@ -9,9 +9,10 @@ from pathlib import Path
 from supersonic.protocol import BadInput, Program
 from supersonic_tasks.common.process import execution, locks
 from supersonic_tasks.common.process.execution import Limits
+from supersonic_tasks.halide.measure.compilers import CPP_SUFFIXES
 from supersonic_tasks.halide.pipeline import ports
 
-SUFFIXES = (".py", ".hlpipe", ".cpp", ".cc", ".cxx")
+SUFFIXES = (".py", ".hlpipe", *CPP_SUFFIXES)
 MAX_FILE_BYTES = 256 << 20
 
 

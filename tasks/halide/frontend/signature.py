@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from supersonic.protocol import BadInput
-from supersonic_tasks.halide.pipeline import definitions
+from supersonic_tasks.halide.pipeline.definitions import Function
 from supersonic_tasks.halide.pipeline.ports import Port
 
 Estimates = Mapping[str, Sequence[float]]
@@ -25,8 +25,6 @@ def _number(expression: Any) -> Any:
 
 
 def _type(kind: Any) -> str:
-    if kind.is_handle() or kind.is_bfloat():
-        raise BadInput(f"has an input or output of type {kind}, for which no test data can be made")
     return "bool" if kind.is_bool() else f"{kind.code().name.lower()}{kind.bits()}"
 
 
@@ -55,11 +53,11 @@ def _buffer(name: str, kind: str, parameter: Any, known: Sequence[Any], given: E
 
 
 def described(
-    pipeline: Any, content: bytes, parameters: Mapping[str, Any], order: list[str], given: Estimates
+    pipeline: Any, functions: Sequence[Function], parameters: Mapping[str, Any], order: list[str], given: Estimates
 ) -> list[Port]:
     """Return the pipeline's inputs and then its outputs. A scalar without an estimate is NaN."""
     found = []
-    estimated = {each.name: each.estimates for each in definitions.read(content)}
+    estimated = {each.name: each.estimates for each in functions}
     names = [each.name for each in pipeline.infer_arguments() if each.name in parameters]
     for name in sorted(names, key=lambda name: order.index(name) if name in order else len(order)):
         parameter = parameters[name]
@@ -78,7 +76,9 @@ def described(
 
 
 def complete(found: list[Port]) -> list[Port]:
-    """Return the ports. Raise `BadInput` if any lacks an estimate."""
+    """Return the ports. Raise `BadInput` if any lacks an estimate, or cannot be filled with test data."""
+    for port in (each for each in found if each.type.startswith(("handle", "bfloat"))):
+        raise BadInput(f"has an input or output of type {port.type}, for which no test data can be made")
     missing = [f"{each.name}=VALUE" for each in found if math.isnan(each.value)]
     sizeless = [each for each in found if not all(each.extents)]
     # The buffers of a tuple-valued output share one name, so drop the repeats.

@@ -11,6 +11,7 @@ import halide as hl
 
 from supersonic.protocol import BadInput
 from supersonic_tasks.halide.frontend import generators
+from supersonic_tasks.halide.measure.compilers import CPP_SUFFIXES
 from supersonic_tasks.halide.pipeline import bindings, definitions, ports
 
 Loaded = tuple[Any, list[str] | None]
@@ -41,7 +42,7 @@ def pipeline_in(source: str, folder: Path, settings: Mapping[str, str], autosche
         from supersonic_tasks.halide.benchmarks import catalogue
 
         return catalogue.build(source.removeprefix("benchmark:")), None
-    if source.endswith(generators.SUFFIXES):
+    if source.endswith(CPP_SUFFIXES):
         return generators.pipeline(Path(source), folder, settings, autoscheduler)
     if source.endswith(".hlpipe"):
         try:

@@ -37,6 +37,8 @@ class Baseline:
     options: Mapping[str, str] = field(default_factory=dict)
     milliseconds: float = 0.0
     remark: str = ""
+    seconds: float = 0.0
+    """How long the autoscheduler took."""
 
 
 def find(key: str, bench: Bench, seconds: int) -> list[Baseline]:
@@ -83,7 +85,7 @@ def _autoschedule(name: str, folder: Path, bench: Bench, seconds: int) -> Baseli
     for options in _ATTEMPTS[name]:
         try:
             given = options | {"parallelism": str(bench.threads)}
-            bench.ask("autoschedule", name=name, options=given, file=str(folder / file), seconds=seconds)
+            reply = bench.ask("autoschedule", name=name, options=given, file=str(folder / file), seconds=seconds)
             bench.build(folder / name, bench.sizes, 4 * seconds + 30, RUN_SECONDS, file=str(folder / file))
         except Failed as failure:
             if failure.outcome not in ("timeout", "memory"):
@@ -91,5 +93,5 @@ def _autoschedule(name: str, folder: Path, bench: Bench, seconds: int) -> Baseli
             limit = f"{seconds} s" if failure.outcome == "timeout" else f"{MEMORY_BYTES >> 30} GB"
             remark = f"{name} ran with a beam of 1, as 32 took over {limit}"
         else:
-            return Baseline(name, file, name, given, remark=remark)
+            return Baseline(name, file, name, given, remark=remark, seconds=reply["seconds"])
     return Baseline(name, remark=f"{name} gave no schedule within {limit}")

@@ -7,9 +7,10 @@ from typing import Any
 import halide as hl
 import numpy as np
 
-from supersonic_tasks.halide.measure import programs
+from supersonic_tasks.halide.measure import compilers, programs
 from supersonic_tasks.halide.pipeline import bindings, edits, ports
 from supersonic_tasks.halide.pipeline.ports import PIPELINE, Port
+from supersonic_tasks.halide.schedule import printer
 
 
 class Built:
@@ -17,7 +18,7 @@ class Built:
 
     def __init__(self, folder: Path, file: str = PIPELINE, schedule: str = "") -> None:
         """Deserialise a pipeline, and apply `schedule`, which is Python source that defines `schedule(pipeline)`."""
-        self.ports = ports.load(folder)
+        self.ports, self._externs = ports.load(folder), compilers.linked(folder)
         self.pipeline, inputs = bindings.deserialised((folder / file).read_bytes())
         for port in (each for each in self.ports if each.name in inputs):
             if port.kind == "scalar":
@@ -26,15 +27,13 @@ class Built:
                 dimensions = zip(port.fixed, port.mins, port.extents, strict=True)
                 bindings.constrain(inputs[port.name], [(*fixed, low, extent) for fixed, low, extent in dimensions])
         if schedule:
-            names: dict[str, Any] = {}
-            exec(schedule, names)
-            names["schedule"](self.pipeline)
+            printer.run(schedule, self.pipeline)
         self.arguments = [_argument(each) for each in self.ports if each.kind != "output"]
 
     def write_program(self, program: Path) -> None:
         code, target = program.with_suffix(".o"), hl.get_host_target().with_feature(hl.TargetFeature.NoRuntime)
         self.pipeline.compile_to_object(str(code), self.arguments, programs.FUNCTION, target)
-        programs.link(code, program)
+        programs.link(code, program, self._externs)
         code.unlink()
 
     def serialised(self) -> bytes:
@@ -47,15 +46,14 @@ class Built:
         header.write_text(f"#include <stdbool.h>\n{header.read_text()}")  # Halide leaves it out, and C needs it.
         target = target.with_feature(hl.TargetFeature.NoRuntime)
         self.pipeline.compile_to_object(str(code), self.arguments, f"{program.stem}_tuned", target)
-        programs.link(programs.archive(code, header), program, program.stem)
+        programs.link(programs.archive(code, header), program, self._externs, program.stem)
 
     def autoscheduled(self, name: str, options: Mapping[str, str]) -> bytes:
-        """Apply the named autoscheduler, and return the serialised result."""
+        """Apply the named autoscheduler, whose plugin is loaded, and return the serialised result."""
         sizes = {each.name: each for each in self.ports if each.kind == "output"}
         for func in self.pipeline.outputs():
             port = sizes[func.name()]
             func.set_estimates(list(zip(port.mins, port.extents, strict=True)))
-        hl.load_plugin(str(Path(hl.install_dir(), "lib64", f"libautoschedule_{name.lower()}.so")))
         self.pipeline.apply_autoscheduler(hl.get_host_target(), hl.AutoschedulerParams(name, dict(options)))
         return self.serialised()
 

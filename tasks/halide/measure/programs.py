@@ -27,12 +27,13 @@ _INCLUDE = Path(hl.install_dir(), "include")
 _REFUSED, _MACHINE_FAULT = 3, 4
 
 
-def link(code: Path, program: Path, function: str = FUNCTION) -> None:
-    """`code` is an object without Halide's runtime, or a static library with it."""
+def link(code: Path, program: Path, externs: Sequence[str], function: str = FUNCTION) -> None:
+    """`code` is an object without Halide's runtime, or a static library with it. `externs` define what it calls."""
     runner = native.program(_SOURCE, "-c", "-O2", "-fPIC", f"-I{_INCLUDE}")
     runtime = [_runtime()] if code.suffix == ".o" else [f"-Wl,-u,{function}_argv"]
     renamed = [f"-Wl,--defsym,{FUNCTION}_argv={function}_argv"] if function != FUNCTION else []
-    _run([*compiler("cc"), runner, *runtime, code, *renamed, "-lpthread", "-ldl", "-lm", "-o", program])
+    driver = compiler("c++" if externs else "cc")
+    _run([*driver, runner, *runtime, code, *externs, *renamed, "-lpthread", "-ldl", "-lm", "-o", program])
 
 
 def archive(code: Path, header: Path) -> Path:
@@ -118,5 +119,7 @@ def _runtime() -> Path:
 
 def _run(command: Sequence[Path | str]) -> None:
     done = execution.run(command, Limits())
+    if missing := re.search(rb"undefined (?:reference to .|symbol: )([^'\n]+)", done.stderr):
+        raise Failed("invalid", f"it calls '{missing[1].decode()}': give the code that defines that with --link")
     if done.status:
         raise MachineFault(f"a pipeline could not be linked: {done.message}")

@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -53,8 +54,10 @@ class Jobs:
 
     def autoschedule(self, folder: str, name: str, options: Mapping[str, str], file: str, seconds: float) -> Reply:
         with locks.working(), deadline(seconds):
+            hl.load_plugin(str(Path(hl.install_dir(), "lib64", f"libautoschedule_{name.lower()}.so")))
+            began = time.monotonic()
             Path(file).write_bytes(Built(Path(folder)).autoscheduled(name, options))
-        return {}
+            return {"seconds": time.monotonic() - began}
 
     def build(self, folder: str, program: str, seconds: float, library: bool = False, **source: str) -> Reply:
         """Compile a schedule into a program. `source` has the arguments of `Built`.

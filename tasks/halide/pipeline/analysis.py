@@ -4,8 +4,9 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from supersonic.protocol import BadInput
 from supersonic_tasks.halide.pipeline.definitions import Conditions, Definition, Expression, Function
 from supersonic_tasks.halide.pipeline.intervals import ANYTHING, Interval, evaluate, size, union
 from supersonic_tasks.halide.pipeline.ports import Port
@@ -33,12 +34,14 @@ class Read:
     """`slopes[p][c]` is how much span `p` grows for each further point along the consumer's dimension `c`."""
     gathers: int = 0
     """How many of the calls have coordinates that depend on data."""
+    step_spans: tuple[float, ...] = ()
+    """The spans of one step of the definition's reduction, if it has one."""
 
-    def footprint(self, box: Sequence[float]) -> tuple[float, ...]:
+    def footprint(self, box: Sequence[float], step: bool = False) -> tuple[float, ...]:
         """Return the extents of the producer that a box of the consumer with these extents needs."""
         return tuple(
             span + sum(slope * (extent - 1) for slope, extent in zip(slopes, box, strict=True))
-            for span, slopes in zip(self.spans, self.slopes, strict=True)
+            for span, slopes in zip(self.step_spans if step else self.spans, self.slopes, strict=True)
         )
 
 
@@ -58,6 +61,8 @@ class Stage:
     """The further operations of its boundary conditions, which loop partitioning takes out of most points."""
     conditions: tuple[Conditions, ...] = ()
     """The specialisations of the user's that every schedule must keep."""
+    constant: int = 0
+    """How many of its reduction variables, from the innermost, have an extent that no parameter changes."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,11 @@ class Func:
     text: str
     """The structure of its definitions: their operations, without variables, constants and the names of Funcs."""
     made: Copy | None = None
+    at_root: bool = False
+    """Whether it must be computed at root: the user says so, or it is an extern stage or passed to one."""
+    extern: bool = False
+    feeds_extern: bool = False
+    """Whether an extern stage decides how much of it is needed, so that `extents` are only a guess."""
 
 
 def analyse(functions: Sequence[Function], ports: Sequence[Port]) -> tuple[Func, ...]:
@@ -108,7 +118,7 @@ def analyse(functions: Sequence[Function], ports: Sequence[Port]) -> tuple[Func,
         everywhere = (ANYTHING,) * len(function.arguments)
         needs = [_needs(function, each, everywhere, scope, values) for each in function.definitions]
         reached = [(name, box) for each in needs for name, box in each.items() if name != function.name]
-        overcomputable[function.name] = all(
+        overcomputable[function.name] = not function.extern and all(
             overcomputable.get(name) or math.isfinite(_volume(box)) for name, box in reached
         )
         calls = [e.name for e in function.nodes() if e.kind == "func"]
@@ -116,7 +126,9 @@ def analyse(functions: Sequence[Function], ports: Sequence[Port]) -> tuple[Func,
         if len(function.definitions) == 1:
             ranges = (evaluate(each, scope, values) for each in function.definitions[0].values)
             values[function.name] = functools.reduce(union, ranges)
-    funcs = []
+    funcs, by_name = [], {each.name: each for each in functions}
+    passed = {name for each in functions for name in each.passed}
+    feeding = set(passed)
     # Required regions flow the other way, from the outputs back.
     for function in reversed(functions):
         box = boxes.get(function.name, ((0, 0),) * len(function.arguments))
@@ -126,6 +138,12 @@ def analyse(functions: Sequence[Function], ports: Sequence[Port]) -> tuple[Func,
         if inlined[function.name] > MAX_INLINED_CALLS:
             box = tuple(each if size(each) < MAX_ELEMENTS else (0, longest - 1) for each in box)
         stages = tuple(_stage(function, each, box, scope, values, boxes) for each in function.definitions)
+        if function.passed:
+            whole = (_passed(by_name[name], function, box, boxes) for name in function.passed)
+            stages = (replace(stages[0], reads=(*stages[0].reads, *whole)),)
+        if function.name in feeding:
+            feeding.update(read.producer for each in stages for read in each.reads)
+        at_root = function.at_root or bool(function.extern) or function.name in passed
         extents = tuple(int(min(size(each), MAX_ELEMENTS)) for each in box)
         output = function.name in outputs
         func = Func(
@@ -136,9 +154,12 @@ def analyse(functions: Sequence[Function], ports: Sequence[Port]) -> tuple[Func,
             bits=_bits(function),
             size=sum(max(bits // 8, 1) for _, bits in function.types),
             output=output,
-            storable=output or _volume(box) <= MAX_ELEMENTS,
+            storable=output or at_root or _volume(box) <= MAX_ELEMENTS,
             overcomputable=overcomputable[function.name],
             text=_text(function),
+            at_root=at_root,
+            extern=bool(function.extern),
+            feeds_extern=function.name in feeding,
         )
         funcs.append(func)
     return tuple(reversed(funcs))
@@ -164,6 +185,17 @@ def inexact(functions: Sequence[Function]) -> tuple[bool, bool]:
     return any(e.type[0] == "float" for e in nodes), bool(from_float or steps)
 
 
+def _passed(producer: Function, extern: Function, box: Box, boxes: dict[str, Box]) -> Read:
+    """Widen `boxes` by what an extern stage is taken to read: the producer's estimates, or else its own region."""
+    stated = [(low, low + extent - 1) for low, extent in producer.estimates if low is not None and extent]
+    needed = tuple(stated) if len(stated) == len(producer.arguments) else box
+    if len(needed) != len(producer.arguments):
+        cause = f"passes '{producer.name}' to the extern stage '{extern.name}', which has other dimensions"
+        raise BadInput(f"{cause}: call set_estimates on '{producer.name}'")
+    boxes[producer.name] = tuple(map(union, boxes.get(producer.name, needed), needed))
+    return Read(producer.name, 1, tuple(map(size, needed)), ((0.0,) * len(box),) * len(needed))
+
+
 def _volume(box: Box) -> float:
     return math.prod(map(size, box))
 
@@ -187,8 +219,12 @@ def _calls(expressions: Sequence[Expression], scope: Scope, values: Scope) -> li
 
 def _needs(function: Function, definition: Definition, box: Box, scope: Scope, values: Scope) -> dict[str, Box]:
     """Return the region of each Func and image that computing `box` reads."""
+    return _unions(_calls((*definition.values, *definition.place), _scope(function, definition, box, scope), values))
+
+
+def _unions(calls: Sequence[tuple[str, Box]]) -> dict[str, Box]:
     needed: dict[str, Box] = {}
-    for name, read in _calls((*definition.values, *definition.place), _scope(function, definition, box, scope), values):
+    for name, read in calls:
         needed[name] = tuple(map(union, needed.get(name, read), read))
     return needed
 
@@ -204,7 +240,9 @@ def _stage(
     lines = [(*point[:d], box[d], *point[d + 1 :]) for d in range(len(box))]
     whole, at_point, *along = (_needs(function, definition, each, scope, values) for each in (box, point, *lines))
     steps = [max(min(size(each), MAX_ELEMENTS) - 1, 1) for each in box]
-    reads, gathers = [], _gathers(function, definition, point, scope, values)
+    at_step = _at_step(function, definition, point, scope, values)
+    reads, gathers = [], Counter(name for name, read in at_step if any(size(each) > 1 for each in read))
+    stepped = _unions(at_step)
     for name in sorted(calls.keys() - {function.name}):
         boxes[name] = tuple(map(union, boxes.get(name, whole[name]), whole[name]))
         spans = tuple(min(size(each), MAX_ELEMENTS) for each in at_point[name])
@@ -212,21 +250,26 @@ def _stage(
         for d, span in enumerate(spans):
             growths = [max(0, min(size(line[name][d]), MAX_ELEMENTS) - span) for line in along]
             slopes.append(tuple(growth / count for growth, count in zip(growths, steps, strict=True)))
-        reads.append(Read(name, calls[name], spans, tuple(slopes), gathers[name]))
+        step_spans = tuple(min(size(each), MAX_ELEMENTS) for each in stepped.get(name, at_point[name]))
+        reads.append(Read(name, calls[name], spans, tuple(slopes), gathers[name], step_spans))
     inner = _scope(function, definition, box, scope)
     places = enumerate(zip(definition.place, function.arguments, strict=True))
     pure = tuple(d for d, (each, name) in places if (each.kind, each.name) == ("variable", name))
     domain = tuple(int(max(1, min(size(inner[name]), MAX_ELEMENTS))) for name, _, _ in definition.domain)
     every, inside = _operations(definition, at_edge=True), _operations(definition, at_edge=False)
     clamps = max(every - inside - 1, 0)
-    return Stage(pure, domain, every - clamps, tuple(reads), _factorable(function, definition, calls), clamps)
+    varying = (k for k, (_, low, extent) in enumerate(definition.domain) if low.variables() or extent.variables())
+    factorable, constant = _factorable(function, definition, calls), next(varying, len(domain))
+    return Stage(pure, domain, every - clamps, tuple(reads), factorable, clamps, constant=constant)
 
 
-def _gathers(function: Function, definition: Definition, point: Box, scope: Scope, values: Scope) -> Counter[str]:
-    """Count the calls to each Func whose coordinates are still not known when every variable is."""
+def _at_step(
+    function: Function, definition: Definition, point: Box, scope: Scope, values: Scope
+) -> list[tuple[str, Box]]:
+    """Return the calls of a definition's values when every variable is known. One that has a range is a gather."""
     inner = dict(_scope(function, definition, point, scope))
     inner |= {name: (inner[name][0], inner[name][0]) for name, _, _ in definition.domain}
-    return Counter(name for name, read in _calls(definition.values, inner, values) if any(size(e) > 1 for e in read))
+    return _calls(definition.values, inner, values)
 
 
 def _operations(definition: Definition, at_edge: bool) -> int:

@@ -2,8 +2,8 @@
 
 import functools
 import struct
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from supersonic.protocol import BadInput
@@ -13,11 +13,15 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 300
 """The deepest expression that Python's stack lets us read and analyse."""
+ROOT = "__root"
+"""The variable of the level that is outside every loop."""
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _OPAQUE = ("none", "string", "load", "ramp", "broadcast", "shuffle", "reduce", "undefined")
 _OPERANDS = {"cast": "a", "reinterpret": "a", "not": "a", "select": "abc"}
 _TYPE_CODES = ("int", "uint", "float", "handle", "float")
 _HOST = 1
+_EXTERN_LOOP = 4
+_PASSED_FUNC, _PASSED_VALUE = 1, 3
 _CALLEES = {0: "image", 4: "func"}
 
 
@@ -86,9 +90,20 @@ class Function:
     definitions: tuple[Definition, ...]
     estimates: tuple[tuple[float | None, ...], ...]
     """The estimated minimum and extent of each dimension, with `None` for one that is absent or not a constant."""
-    scheduled: bool
+    at_root: bool
+    """Whether its schedule says `compute_root`."""
+    arranged: bool
+    """Whether its schedule says more than that."""
     on_device: bool
     """Whether its schedule puts a loop on a GPU or another device."""
+    extern: str = ""
+    """The C function that computes it, if it is an extern stage. Its definition then only holds the values passed."""
+    passed: tuple[str, ...] = ()
+    """The Funcs that this function gets as buffers."""
+
+    @property
+    def scheduled(self) -> bool:
+        return self.at_root or self.arranged
 
     def nodes(self) -> list[Expression]:
         return [node for each in self.definitions for node in each.nodes()]
@@ -100,7 +115,8 @@ def read(content: bytes) -> list[Function]:
     from supersonic_tasks.halide.pipeline.tables import Table
 
     try:
-        functions = list(map(_function, Table.root(content).funcs))
+        tables = Table.root(content).funcs
+        functions = [_extern(each, tables) if each.extern else _function(each) for each in tables]
     except BadInput:
         raise
     except (struct.error, AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
@@ -145,8 +161,6 @@ def _type(table: "Table") -> tuple[str, int]:
 
 
 def _function(table: "Table") -> Function:
-    if table.extern:
-        raise BadInput(f"has the extern stage '{table.name}', which cannot be run here: make its result an input")
     definitions = [table.pure, *table.updates]
     stated = {each.variable: (_constant(each.min), _constant(each.extent)) for each in table.storage.estimates}
     return Function(
@@ -155,9 +169,19 @@ def _function(table: "Table") -> Function:
         types=tuple(map(_type, table.types)),
         definitions=tuple(map(_definition, definitions)),
         estimates=tuple(stated.get(each, (None, None)) for each in table.arguments),
-        scheduled=_is_placed(table) or any(map(_has_loop_directives, definitions)),
+        at_root=table.storage.compute.variable == ROOT,
+        arranged=_is_placed(table) or any(map(_has_loop_directives, definitions)),
         on_device=any(loop.device > _HOST for each in definitions for loop in each.nest.loops),
     )
+
+
+def _extern(table: "Table", tables: Sequence["Table"]) -> Function:
+    function = _function(table)
+    values = tuple(expression(each.value) for each in table.passed if each.holds == _PASSED_VALUE)
+    unknown = Expression("none", values, type=function.types[0])
+    passed = dict.fromkeys(tables[each.func].name for each in table.passed if each.holds == _PASSED_FUNC)
+    definition = replace(function.definitions[0], values=(unknown,))
+    return replace(function, definitions=(definition,), extern=table.extern, passed=tuple(passed))
 
 
 def _constant(table: "Table") -> float | None:
@@ -166,15 +190,17 @@ def _constant(table: "Table") -> float | None:
 
 
 def _is_placed(func: "Table") -> bool:
-    """Return whether a Func is stored, wrapped or reordered."""
+    """Return whether a Func is stored within another's loops, wrapped or reordered."""
     storage, loops = func.storage, func.pure.nest.loops[:-1]  # The last is Halide's dummy outermost loop.
     reordered = any([each.variable for each in order] != func.arguments for order in (storage.dimensions, loops))
-    return bool(storage.store.variable or storage.compute.variable or storage.wrappers or reordered)
+    within = any(each.variable not in ("", ROOT) for each in (storage.store, storage.compute))
+    return bool(within or storage.wrappers or reordered)
 
 
 def _has_loop_directives(definition: "Table") -> bool:
     nest = definition.nest
-    return bool(definition.specialisations or nest.splits or nest.prefetches or any(each.mark for each in nest.loops))
+    marked = any(each.mark not in (0, _EXTERN_LOOP) for each in nest.loops)
+    return bool(definition.specialisations or nest.splits or nest.prefetches or marked)
 
 
 def _definition(table: "Table") -> Definition:

@@ -62,6 +62,8 @@ def _unscheduled(func: Table, bounds: Container[tuple[str, str]]) -> Table:
         "ring": UNDEFINED,
         "eviction": UNDEFINED,
     }
+    if func.extern:  # Its function may rely on the tiles and the layout that it was given.
+        return func.changed(storage=Table("storage", storage | {"dimensions": func.storage.dimensions}))
     pure, *updates = (
         each.changed(specialisations=[], nest=_plain_nest(each.nest, func.arguments))
         for each in (func.pure, *func.updates)

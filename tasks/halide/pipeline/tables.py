@@ -30,9 +30,10 @@ _FIELDS = {
     "parameter": "defined:Bool buffer:Bool type:type dimensions:Int32 name:text alignment:Int32 constraints:[any]",
     "constraint": "min:expr extent:expr stride:expr estimated_min:expr estimated_extent:expr",
     "func": "name:text origin:text types:[type] required_types:any required_dimensions:Int32 arguments:[text]"
-    " storage:storage pure:definition updates:[definition] debug_file:text buffers:any extern_arguments:any extern:text"
+    " storage:storage pure:definition updates:[definition] debug_file:text buffers:any passed:[passed] extern:text"
     " mangling:Uint8 device:Uint8 proxy:expr trace_loads:Bool trace_stores:Bool trace_realizations:Bool trace_tags:any"
     " frozen:Bool",
+    "passed": "holds:Uint8 func:Int32 buffer:text value:expr",
     "storage": "store:level compute:level hoist:level dimensions:[dimension] bounds:[bound] estimates:[bound]"
     " wrappers:[wrapper] memory:Uint8 memoized:Bool asynchronous:Bool ring:expr eviction:expr",
     "level": "func:text stage:Int32 variable:text reduces:Bool locked:Bool",

@@ -19,7 +19,7 @@ Key = tuple[Handle, int]
 
 def variants(schedule: Schedule, functions: Sequence[Function], scope: Scope) -> list[Schedule]:
     """Return schedules to try in turn. The first trusts the analysis of which Funcs may be computed beyond need."""
-    if _steering([each for each in functions if not any(e.name == "likely" for e in each.nodes())], functions, scope):
+    if steering([each for each in functions if not any(e.name == "likely" for e in each.nodes())], functions, scope):
         # A window whose height depends on a parameter may outgrow its fold. Halide still folds where it can prove it.
         unfolded = (replace(e, calls=tuple(c for c in e.calls if c[0] != "fold_storage")) for e in schedule.chains)
         schedule = replace(schedule, chains=tuple(unfolded))
@@ -28,11 +28,16 @@ def variants(schedule: Schedule, functions: Sequence[Function], scope: Scope) ->
     cramped = {key for key in unguarded if key[0].func not in roomy}
     outputs = [each for each in schedule.funcs if each.output]
     names = {f"{e.name}.{field}.{d}" for e in outputs for d in range(len(e.extents)) for field in ("min", "extent")}
-    variables = {each: Expression("variable", name=each) for each in names} | _steering(functions, functions, scope)
+    variables = {each: Expression("variable", name=each) for each in names} | steering(functions, functions, scope)
     as_tuned = conjunction(_compared("eq", variables[name], scope[name][0]) for name in sorted(variables))
     room = {key: _room(schedule, key) for key in cramped}
     first = room if all(room.values()) else dict.fromkeys(cramped, as_tuned)
     return [_specialised(schedule, each) for each in (first, dict.fromkeys(unguarded, as_tuned))]
+
+
+def unchecked(schedule: Schedule, functions: Sequence[Function], scope: Scope) -> Schedule:
+    """Return the variant for when none can be tried."""
+    return variants(schedule, functions, scope)[0]
 
 
 def _specialised(schedule: Schedule, conditions: Mapping[Key, Expression | None]) -> Schedule:
@@ -83,7 +88,7 @@ def _room(schedule: Schedule, key: Key) -> Expression | None:
     )
 
 
-def _steering(readers: Iterable[Function], functions: Sequence[Function], scope: Scope) -> dict[str, Expression]:
+def steering(readers: Iterable[Function], functions: Sequence[Function], scope: Scope) -> dict[str, Expression]:
     """Return the parameters on which it depends where these Funcs read and write."""
     meanings = defaultdict[str, list[Expression]](list)
     for function in functions:

@@ -35,7 +35,7 @@ _PYTHON = '''def find_funcs(pipeline):
     return funcs
 '''
 _CPP = """// Returns the Funcs by name. Those that differ only in Halide's numbering share one, in that order.
-inline std::map<std::string, std::vector<Halide::Func>> find_funcs(const Halide::Pipeline &pipeline) {{
+auto find_funcs = [](const Halide::Pipeline &pipeline) {{
     // For each Func, its number of dimensions and of updates.
     std::map<std::string, std::vector<std::pair<int, int>>> shapes, tuned = {{
 {tuned}
@@ -44,10 +44,11 @@ inline std::map<std::string, std::vector<Halide::Func>> find_funcs(const Halide:
     for (const auto &each : pipeline.outputs()) outputs.push_back(each.function());
     std::map<std::pair<std::string, long>, Halide::Func> numbered;
     for (const auto &[name, function] : Halide::Internal::build_environment(outputs)) {{
-        std::smatch found;
-        std::regex_match(name, found, std::regex(R"~({pattern})~"));
-        std::string number = found.str(2) + found.str(4);
-        numbered.emplace(std::pair(found.str(1) + found.str(3), number.empty() ? -1 : std::stol(number)), function);
+        const size_t digits = name.find_last_not_of("0123456789") + 1;
+        std::pair<std::string, long> key{{name, -1}};
+        if (digits && digits < name.size() && (name[digits - 1] == '$' || name.substr(0, digits) == "f"))
+            key = {{name.substr(0, digits - (name[digits - 1] == '$')), std::stol(name.substr(digits))}};
+        numbered.emplace(key, function);
     }}
     std::map<std::string, std::vector<Halide::Func>> funcs;
     for (const auto &[key, func] : numbered) {{
@@ -60,7 +61,7 @@ inline std::map<std::string, std::vector<Halide::Func>> find_funcs(const Halide:
         if (shapes[name] != shape) changed += " " + name;
     if (!changed.empty()) throw std::runtime_error("{changed}" + changed);
     return funcs;
-}}
+}};
 """
 _PYTHON_PARAMETER = '''
 
@@ -75,15 +76,14 @@ def find_parameter(pipeline, name):
     # Only deserialising makes an Expr refer to the pipeline's own input.
     return hl.deserialize_pipeline(hl.serialize_pipeline(hl.Pipeline(holder)), inputs).outputs()[0].value()
 '''
-_CPP_PARAMETER = """
-// Returns a scalar input, or a number of an input buffer such as `photo.extent.0`.
-inline Halide::Expr find_parameter(const Halide::Pipeline &pipeline, const std::string &name) {
+_CPP_PARAMETER = """// Returns a scalar input, or a number of an input buffer such as `photo.extent.0`.
+auto find_parameter = [](const Halide::Pipeline &pipeline, const std::string &name) {
     std::vector<uint8_t> content;
     std::map<std::string, Halide::Parameter> inputs;
     Halide::serialize_pipeline(pipeline, content, inputs);
     const auto &found = inputs.at(name.substr(0, name.find('.')));
     return Halide::Internal::Variable::make(found.is_buffer() ? Halide::Int(32) : found.type(), name, found);
-}
+};
 """
 
 
@@ -106,7 +106,7 @@ def python_finder(funcs: Iterable[Func], inputs: bool) -> str:
 
 def cpp_finder(funcs: Iterable[Func], inputs: bool) -> str:
     lines = (f"        {{{name}, {shapes.replace('[', '{').replace(']', '}')}}}," for name, shapes in _shapes(funcs))
-    return _CPP.format(tuned="\n".join(lines), pattern=_PATTERN, changed=_CHANGED) + _CPP_PARAMETER * inputs
+    return _CPP.format(tuned="\n".join(lines), changed=_CHANGED) + _CPP_PARAMETER * inputs
 
 
 def _parts(name: str) -> tuple[str, int]:

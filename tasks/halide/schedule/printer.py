@@ -4,6 +4,7 @@ import json
 import keyword
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from supersonic_tasks.halide.pipeline.definitions import Expression
 from supersonic_tasks.halide.schedule import finders
@@ -165,13 +166,25 @@ def python(schedule: Schedule, remark: str = "") -> str:
     return f"{head}\n\ndef schedule(pipeline):\n{body}\n\n{finders.python_finder(schedule.funcs, names.finds_inputs)}"
 
 
+def run(source: str, pipeline: Any) -> None:
+    """Schedule a pipeline by the source that `python` returned."""
+    names: dict[str, Any] = {}
+    exec(source, names)
+    names["schedule"](pipeline)
+
+
 def cpp(schedule: Schedule, remark: str = "") -> str:
     """Return a C++ header that defines `schedule(pipeline)`, with `remark` as a comment at its top."""
+    head = f'{_comment("//", remark)}#include "Halide.h"\n'
+    return f"{head}\ninline void schedule(Halide::Pipeline pipeline) {{\n{cpp_statements(schedule)}}}\n"
+
+
+def cpp_statements(schedule: Schedule) -> str:
+    """Return the C++ statements that schedule the variable `pipeline`."""
     names = _Names(schedule, cpp=True, suffix="_")
-    body = _indented("using namespace Halide;", "auto funcs = find_funcs(pipeline);", *names.lines(schedule.chains))
-    helpers = finders.cpp_finder(schedule.funcs, names.finds_inputs)
-    head = f'{_comment("//", remark)}#include <regex>\n\n#include "Halide.h"\n\n{helpers}'
-    return f"{head}\ninline void schedule(Halide::Pipeline pipeline) {{\n{body}}}\n"
+    finding = finders.cpp_finder(schedule.funcs, names.finds_inputs).splitlines()
+    calls = names.lines(schedule.chains)
+    return _indented("using namespace Halide;", *finding, "", "auto funcs = find_funcs(pipeline);", *calls)
 
 
 def outline(schedule: Schedule) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from supersonic_tasks.halide.pipeline.analysis import Copy, Func
-from supersonic_tasks.halide.pipeline.definitions import Conditions, expression, read, specialisations
+from supersonic_tasks.halide.pipeline.definitions import ROOT, Conditions, expression, read, specialisations
 from supersonic_tasks.halide.pipeline.intervals import Interval, evaluate
 from supersonic_tasks.halide.pipeline.tables import FUSE, RENAME, SPLIT, Table
 from supersonic_tasks.halide.schedule.calls import Call, Chain, Handle, Level, Schedule, Variable
@@ -20,7 +20,7 @@ _TAILS = (
 )
 _MARKS = {1: "parallel", 2: "vectorize", 3: "unroll"}
 _MEMORY = {1: "Heap", 2: "Stack", 3: "Register"}
-_ROOT, _OUTERMOST = "__root", "__outermost"
+_OUTERMOST = "__outermost"
 
 
 class Unreadable(Exception):
@@ -111,7 +111,7 @@ class _Reader:
             if place != last and not self._funcs[name].output:  # Each level defaults to the one before it.
                 if level := self._level(table):
                     yield verb if verb == "hoist_storage" else f"{verb}_at", (level,)
-                elif table.variable == _ROOT:
+                elif table.variable == ROOT:
                     yield f"{verb}_root", ()
             last = place
         if memory := _MEMORY.get(storage.memory):

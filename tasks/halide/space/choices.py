@@ -49,11 +49,15 @@ class Choices:
     layout: str = "planar"
     """Whether a Func's further dimensions are stored outside its rows (`planar`), or between them (`rows`)."""
     copy: str = "none"
-    """Whether its later consumers get a `clone` of the Func, or each a `stage` that holds what it reads."""
+    """Whether its later consumers get a `clone` of the Func, or each a `stage` that holds what it reads. With
+    `scatter`, only those get a stage that cannot be vectorised themselves."""
+    even: bool = False
+    """Whether its region starts and ends at even coordinates, so that upsampling needs no gathers or selects."""
     partition: bool = True
     """Whether loops are cloned to keep boundary conditions out of their middle."""
     reduce: str = "auto"
-    """What a reduction's loops enclose: a `block`, a `row` or a `tile`. `auto` is `row` for a scan, else `block`."""
+    """What a reduction's loops enclose: a `block`, a `row` or a `tile`. `auto` is `row` for a scan, else `block`.
+    `step` is a tile, for which the producers are computed afresh at each step of the reduction."""
     unroll: int = 0
     """How many of a reduction's loops are unrolled, from the innermost."""
     reverse: bool = False
@@ -74,8 +78,8 @@ def _label(value: Any) -> str:
 
 
 _FOR_EITHER = {
-    **_one_per_value("width", 64, 128, 256, 512, WHOLE),
-    **_one_per_value("height", 8, 16, 32, 64, 256, WHOLE),
+    **_one_per_value("width", 32, 64, 128, 256, 512, WHOLE),
+    **_one_per_value("height", 4, 8, 16, 32, 64, 256, WHOLE),
     **_one_per_value("vectors", 1, 2, 4),
     **_one_per_value("rows", 1, 2, 4),
     **_one_per_value("others", "unrolled", "inside", "outside"),
@@ -84,6 +88,7 @@ _FOR_EITHER = {
     **_one_per_value("tail", "guard", "shift"),
     **_one_per_value("storage", "stack", "hoisted", "folded"),
     **_one_per_value("partition", False, True),
+    **_one_per_value("even", True),
     **_one_per_value("axis", 1),
     **_one_per_value("layout", "rows"),
     "block=2x4": {"vectors": 2, "rows": 4},
@@ -108,9 +113,10 @@ _FOR_SITE = {
     **_one_per_value("vectors", 0),
     **_one_per_value("order", "columns"),
     **_one_per_value("parallel", False),
-    **_one_per_value("reduce", "tile"),
+    **_one_per_value("reduce", "tile", "step"),
+    "steps": {"place": "tile", "reduce": "step"},
     **_one_per_value("reverse", True),
-    **_one_per_value("copy", "clone", "stage"),
+    **_one_per_value("copy", "clone", "stage", "scatter"),
     **_one_per_value("rfactor", "none", "parallel", "vector"),
 }
 EDITS = {ALL + name: edit for name, edit in (_FOR_EITHER | _FOR_PIPELINE).items()} | _FOR_SITE | _FOR_EITHER

@@ -15,7 +15,8 @@ def with_copies(funcs: tuple[Func, ...], plan: Plan) -> list[Func]:
 
     `clone` gives the consumers after the first a Func of their own, so that one cheap stage is computed twice and never
     stored whole. Halide cannot clone a Func twice. `stage` puts a copy of what each consumer reads between the two,
-    which can be stored in another order.
+    which can be stored in another order. `scatter` does so for a histogram or a scan along rows. Their loops are
+    scalar, and what they would inline is then computed in vectors.
     """
     copied = (each for each in funcs if "copy" in plan.own.get(each.name, ()))
     return _with_copies(funcs, tuple((each, plan.of(each.name).copy) for each in copied))
@@ -25,10 +26,14 @@ def with_copies(funcs: tuple[Func, ...], plan: Plan) -> list[Func]:
 def _with_copies(funcs: tuple[Func, ...], wanted: tuple[tuple[Func, str], ...]) -> list[Func]:
     listed = list(funcs)
     for source, kind in reversed(wanted):
-        method = {"clone": "clone_in", "stage": "in"}[kind]
+        method = "clone_in" if kind == "clone" else "in"
         users = [each for each in listed if any(r.producer == source.name for s in each.stages for r in s.reads)]
         # Halide finds a copy's consumers before it has made the other copies.
-        if len(users) > MAX_CONSUMERS or any(each.made for each in users) or source.output:
+        if any(each.made or each.extern for each in users) or source.output or source.at_root:
+            continue
+        if kind == "scatter":
+            users = [each for each in users if any(0 not in stage.pure for stage in each.stages)]
+        if len(users) > MAX_CONSUMERS:
             continue
         for sharing in filter(None, [users[1:]] if method == "clone_in" else ([each] for each in users)):
             made = Copy(method, source.name, tuple(each.name for each in sharing))

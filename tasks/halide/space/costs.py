@@ -114,16 +114,16 @@ def _moving(one: Placed, root: Placed, live: float, host: Host) -> tuple[float, 
     loops = share * one.points * (LOOP_CYCLES / across / one.shape.rows)
     loops += share * ALLOCATION_CYCLES * one.points * one.func.size / size * (one.choices.storage == "auto")
     working = size if one.place == "root" else live
-    cache = share * traffic / CACHE_BYTES_PER_CYCLE * _beyond(working, host.l1)
+    cache = share * traffic / CACHE_BYTES_PER_CYCLE * beyond(working, host.l1)
     streams = 1 + PREFETCH_BYTES / (across * one.func.size + PREFETCH_BYTES / 2) * (one.place == "root")
-    return loops, cache, traffic / MEMORY_BYTES_PER_CYCLE * _beyond(working, host.l2) * math.sqrt(share) * streams
+    return loops, cache, traffic / MEMORY_BYTES_PER_CYCLE * beyond(working, host.l2) * math.sqrt(share) * streams
 
 
 def _bytes(one: Placed, box: tuple[int, ...]) -> float:
     return math.prod(box) * one.func.size
 
 
-def _beyond(size: float, cache: int) -> float:
+def beyond(size: float, cache: int) -> float:
     """Return the share of a working set that misses a cache."""
     return size**2 / (size**2 + cache**2)
 

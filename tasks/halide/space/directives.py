@@ -10,7 +10,16 @@ from collections.abc import Iterator, Mapping
 
 from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.halide.schedule.calls import GUARD, Call, Chain, Handle, Variable
-from supersonic_tasks.halide.space.placement import CACHE_ENTRIES, MIN_TILED_POINTS, Placed, factored, on_stack, visits
+from supersonic_tasks.halide.space.placement import (
+    CACHE_ENTRIES,
+    MIN_TILED_POINTS,
+    Placed,
+    factored,
+    is_even,
+    on_stack,
+    stepwise,
+    visits,
+)
 
 MAX_UNROLLED = 64
 """The most iterations of a reduction that are unrolled."""
@@ -29,7 +38,7 @@ def schedule(placed: Mapping[str, Placed], host: Host) -> tuple[Chain, ...]:
             if factored(one, number):
                 chains += _factor(one, number, host)
                 continue
-            loops, levels[name, number] = _loops(one, number, host)
+            loops, levels[name, number] = ([], {}) if one.func.extern else _loops(one, number, host)
             if calls := (*(_storage(one, levels) if number == 0 else ()), *loops):
                 chains.append(Chain(Handle(name), number, calls))
     return tuple(chains)
@@ -58,15 +67,18 @@ def _storage(one: Placed, levels: Mapping[tuple[str, int], Levels]) -> Iterator[
             yield "hoist_storage", (host, loops["outer"])
         if one.choices.storage == "folded" and one.place == "slide" and (down := one.shape.down) is not None:
             yield "fold_storage", (Variable("pure", down, one.func.name), 1 << one.window[down].bit_length())
+    for d in (one.shape.across, one.shape.down) if is_even(one) else ():
+        if d is not None:
+            yield "align_bounds", (Variable("pure", d, one.func.name), 2, 0)
     across, last = one.shape.across, one.shape.down if one.choices.layout == "rows" else None
     order = sorted(range(len(one.shape.box)), key=lambda d: (d != across, d == last))
-    if order != sorted(order):
+    if order != sorted(order) and not (one.func.extern or one.func.feeds_extern):
         yield "reorder_storage", tuple(Variable("pure", d, one.func.name) for d in order)
 
 
 def _tail(one: Placed, number: int, tiling: bool) -> str:
     """Return the tail strategy for a split of stage `number`."""
-    if one.choices.tail == "guard":
+    if one.choices.tail == "guard" or one.func.feeds_extern:
         return GUARD
     if one.func.overcomputable and not (one.func.output or tiling or (one.choices.tail == "shift" and not number)):
         return "TailStrategy.RoundUp"
@@ -105,19 +117,20 @@ def _loops(one: Placed, number: int, host: Host) -> tuple[list[Call], Levels]:
         marks.append(("unroll", (block[-1],)))
     domain = [Variable("domain", k, name, number) for k in range(len(stage.domain))]
     extents = list(stage.domain)
+    constant = domain[: stage.constant]
     if choices.reverse and stage.factorable:
         domain, extents = domain[::-1], extents[::-1]
     for k, variable in enumerate(domain[: choices.unroll]):
-        if math.prod(extents[: k + 1]) <= MAX_UNROLLED:
+        if variable in constant and math.prod(extents[: k + 1]) <= MAX_UNROLLED and not stepwise(one, number):
             marks.append(("unroll", (variable,)))
 
     row = [*across, *(pure[d] for d in shape.inside if d in pure)]
     first, second = (row, down) if choices.order == "rows" else (down, row)
     inner = {"block": [*domain, *first, *second], "row": [*first, *domain, *second], "tile": [*first, *second, *domain]}
     reduce = choices.reduce
-    if reduce == "auto":
+    if reduce in ("auto", "step"):
         is_scan = len(pure) < len(shape.box)
-        reduce = "row" if is_scan else "block"
+        reduce = "tile" if stepwise(one, number) else "row" if is_scan else "block"
     outer = [*tiles, *((shape.box[d], pure[d]) for d in shape.outside if d in pure)]
     may_be_parallel = one.place == "root" and choices.parallel and host.threads > 1
     enough_work = one.points * visits(one.func, stage) >= 8 * MIN_TILED_POINTS
@@ -139,6 +152,8 @@ def _loops(one: Placed, number: int, host: Host) -> tuple[list[Call], Levels]:
         levels["row"] = down[0]
     if len(outer) > 1:
         levels["outer"] = outer[-1][1]
+    if stepwise(one, number):
+        levels |= {"tile": domain[0], "outer": tile}
     return calls + marks, levels
 
 

@@ -34,7 +34,7 @@ class Use(NamedTuple):
 
     host: tuple["Placed", int]
     group: tuple["Placed", int]
-    """The stage, computed at root, in whose loops the host runs."""
+    """The stage in whose tiles the host runs. It is computed at root, or each step of its reduction is a tile."""
     depth: int
     """The deepest of that root's loops that encloses the host."""
     tiles: float
@@ -50,6 +50,12 @@ class Use(NamedTuple):
     """Those of the calls that load their lanes one by one."""
     sliding: bool = False
     """Whether a Func between this one and the root is computed in a sliding window."""
+    stepwise: bool = False
+    """Whether it is the host's use of itself, and the host's producers are computed for each step of its reduction."""
+    looped: bool = False
+    """Whether the calls are in a reduction's loop, so that equal ones are not merged."""
+    upsampled: bool = False
+    """Whether the calls halve the host's first coordinate."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +81,23 @@ class Placed:
     """The operations of boundary conditions that each of its points pays for."""
     gathers: float
     """How many of its values are loaded one by one."""
+    evaluations: float
+    """How often its consumers evaluate or load it, if equal calls within a block are merged, as Halide does."""
+    shifted: float
+    """The share of those that are not aligned with the consumer's vectors."""
+    upsampled: float
+    """The share that halve a coordinate which may be odd. Those are loaded lane by lane."""
+    passes: float
+    """How many times over it is read, by different roots and by tiles that overlap."""
 
     @functools.cached_property
     def work(self) -> float:
         """Estimate the operations and loads spent on this Func in one run of the pipeline."""
         return sum(self.points * visits(self.func, each) * cost(each) for each in self.func.stages)
+
+
+_placed = functools.lru_cache(CACHE_ENTRIES)(Placed)
+"""A Func that an edit leaves as it was is the same object, so that nothing is derived again for its producers."""
 
 
 def visits(func: Func, stage: Stage) -> float:
@@ -120,7 +138,7 @@ def _place_one(
     return one, reads
 
 
-def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Host) -> Placed:
+def _decide(func: Func, choices: Choices, uses: tuple[Use, ...], machine: Host) -> Placed:
     """Place one Func, given its uses by the consumers that are already placed."""
     size, calls, steady = math.prod(func.extents), sum(each.calls for each in uses), all(each.steady for each in uses)
     # Loops are seldom partitioned well around a reduction.
@@ -133,10 +151,10 @@ def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Host) ->
             host, number = uses[0].host if where == "block" else uses[0].group
             within = host.func.name, number
         extents = [math.ceil(each - 0.01) for each in box]
-        tiled = where == "root" and size >= MIN_TILED_POINTS
+        tiled = where == "root" and size >= MIN_TILED_POINTS and not func.extern
         form, busiest = shape(func, own, extents, machine, tiled), max(uses, key=lambda each: each.calls, default=None)
         runs_in = busiest.host[0].func.name if busiest and where == "inline" else func.name
-        group = busiest.group[0].func.name if busiest and where != "root" else func.name
+        group = busiest.group[0].group if busiest and where != "root" else func.name
         if where in ("row", "slide") and form.down is not None:
             # A row of the tile needs as many more rows than one as the whole tile needs more than its own.
             tile = uses[0].group[0].shape
@@ -147,9 +165,12 @@ def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Host) ->
             else:
                 points *= 2  # Halide often fails to slide it.
         paid = (clamps, gathers * (not func.stages[0].reads)) if where == "inline" else (0, gathers)
-        return Placed(func, own, where, within, form, points, calls / size, runs_in, group, tuple(extents), *paid)
+        read = _reading(func, uses)
+        return _placed(
+            func, own, where, within, form, points, calls / size, runs_in, group, tuple(extents), *paid, *read
+        )
 
-    if func.output:
+    if func.output or func.at_root:
         return at("root", func.extents, size)
     tile = _needed(func, [each.tile for each in uses])
     block = _needed(func, [each.block for each in uses])
@@ -196,6 +217,24 @@ def _decide(func: Func, choices: Choices, uses: Sequence[Use], machine: Host) ->
     return at(where, tile, uses[0].tiles * math.prod(tile), own)
 
 
+@functools.lru_cache(CACHE_ENTRIES)
+def _reading(func: Func, uses: tuple[Use, ...]) -> tuple[float, float, float, float]:
+    """Return a Func's `evaluations`, `shifted`, `upsampled` and `passes`."""
+    evaluations = shifted = upsampled = 0.0
+    regions: dict[object, float] = {}
+    for use in uses:
+        host, (across, *others) = use.host[0], _needed(func, [use.block]) or (1,)
+        offsets = max(1.0, across - host.shape.lanes + 1)
+        distinct = host.points * offsets * math.prod(others) * host.shape.lanes / math.prod(host.shape.block)
+        count = use.calls if use.looped or use.gathers else min(use.calls, distinct)
+        evaluations, shifted = evaluations + count, shifted + count * (1 - 1 / offsets)
+        upsampled += count * (use.upsampled and not is_even(host))
+        region = use.tiles * math.prod(_needed(func, [use.tile]))
+        regions[use.group] = max(regions.get(use.group, 0), region)
+    passes = sum(regions.values()) / math.prod(func.extents)
+    return evaluations, shifted / max(evaluations, 1), upsampled / max(evaluations, 1), passes
+
+
 def _needed(func: Func, boxes: Sequence[Sequence[float]]) -> tuple[float, ...]:
     """Return the extents that cover all `boxes`. A dimension that is not pure in every stage is computed whole."""
     return tuple(
@@ -218,13 +257,28 @@ def on_stack(one: Placed) -> bool:
     return one.choices.storage == "stack" and one.place != "root" and small
 
 
+def is_even(one: Placed) -> bool:
+    free = one.func.overcomputable and not (one.func.output or one.func.feeds_extern)
+    return one.choices.even and free and one.place in ("root", "tile") and len(one.func.stages) == 1
+
+
 def _has_blocks(one: Placed, number: int) -> bool:
-    return one.shape.across in one.func.stages[number].pure and not factored(one, number)
+    return one.shape.across in one.func.stages[number].pure and not (factored(one, number) or one.func.extern)
+
+
+def stepwise(one: Placed, number: int) -> bool:
+    """Return whether a stage's reduction encloses its tile, and its producers are computed afresh for each step."""
+    stage = one.func.stages[number]
+    whole = len(stage.pure) == len(one.func.extents) and not factored(one, number)
+    return one.choices.reduce == "step" and bool(stage.domain) and whole and one.place in ("root", "tile")
 
 
 def _own_use(one: Placed, number: int, uses: Sequence[Use]) -> Use:
     """Return the use that a stage of a stored Func makes of that Func itself. Its producers' uses derive from it."""
     host, stage, form = (one, number), one.func.stages[number], one.shape
+    if stepwise(one, number):
+        steps = one.points / math.prod(form.tile) * math.prod(stage.domain)
+        return Use(host, host, TILE, steps, form.tile, form.block, one.points, stepwise=True)
     if one.place != "root":
         depth = min(each.depth for each in uses) if one.place == "block" else _DEPTH[one.place]
         tile = _needed(one.func, [each.tile for each in uses])
@@ -232,7 +286,7 @@ def _own_use(one: Placed, number: int, uses: Sequence[Use]) -> Use:
         sliding = one.place == "slide" or any(each.sliding for each in uses)
         return Use(host, uses[0].group, depth, uses[0].tiles, tile, form.block, one.points, steady, sliding=sliding)
     tiles = math.prod(-(-form.box[d] // form.tile[d]) for d in stage.pure)
-    if not stage.pure or factored(one, number):
+    if not stage.pure or factored(one, number) or one.func.extern:
         depth = ROOT
     elif form.down in stage.pure and one.choices.order == "rows":
         depth = ROW
@@ -246,7 +300,9 @@ def _producer_use(use: Use, read: Read, func: Func, stage: Stage) -> Use:
     calls = use.calls * read.calls * visits(func, stage)
     steady = use.steady and all(slope < 0.01 or abs(slope - 1) < 0.05 for each in read.slopes for slope in each)
     gathers = max(use.gathers * read.calls, use.calls * read.gathers) * visits(func, stage)
-    tile, block = read.footprint(use.tile), read.footprint(use.block)
+    tile, block = read.footprint(use.tile, use.stepwise), read.footprint(use.block)
+    upsampled = use.upsampled or any(0.4 < slope < 0.6 for each in read.slopes[:1] for slope in each[:1])
+    use = use._replace(stepwise=False, looped=use.looped or bool(stage.domain), upsampled=upsampled)
     return use._replace(tile=tile, block=block, calls=calls, steady=steady, gathers=gathers)
 
 
@@ -258,6 +314,7 @@ def _merged(uses: Sequence[Use]) -> tuple[Use, ...]:
             tile, block = tuple(map(max, use.tile, other.tile)), tuple(map(max, use.block, other.block))
             use = use._replace(tile=tile, block=block, calls=use.calls + other.calls)
             use = use._replace(steady=use.steady and other.steady, gathers=use.gathers + other.gathers)
-            use = use._replace(sliding=use.sliding or other.sliding)
+            use = use._replace(sliding=use.sliding or other.sliding, looped=use.looped or other.looped)
+            use = use._replace(upsampled=use.upsampled or other.upsampled)
         found[use.host] = use
     return tuple(found.values())

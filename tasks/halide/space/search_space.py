@@ -3,15 +3,15 @@
 import functools
 import math
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from supersonic.protocol import Choice, Observation
 from supersonic.protocol.values import WHOLE
 from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.halide.pipeline.analysis import Func
 from supersonic_tasks.halide.schedule import specialisations
-from supersonic_tasks.halide.schedule.calls import Schedule
-from supersonic_tasks.halide.space import copies, costs, directives, placement, tweaks
+from supersonic_tasks.halide.schedule.calls import Chain, Schedule
+from supersonic_tasks.halide.space import copies, costs, counts, directives, placement, tweaks
 from supersonic_tasks.halide.space.choices import ALL, EDITS, Plan
 from supersonic_tasks.halide.space.placement import Placed, cost
 from supersonic_tasks.halide.space.tweaks import WHOLE_ACTIONS, ReadBackSpace
@@ -21,6 +21,8 @@ NEGLIGIBLE_SHARE = 0.01
 """Funcs with less than this share of the pipeline's weight are not a site, unless one is an output."""
 MAX_WORK_GROWTH = 8
 """An edit that would multiply the pipeline's arithmetic by more than this is masked."""
+LOOKS = 4
+"""A rollout lists the choices so many times, which is most of the time that the autoscheduler takes."""
 ACTIONS = (*EDITS, *tweaks.ACTIONS)
 SITE_CHARACTERS = 300
 _REDUCTION_CHOICES = frozenset(("reduce", "unroll", "reverse", "rfactor"))
@@ -32,7 +34,8 @@ FEATURES = (
     *tweaks.FEATURES,
 )
 CHOICE_FEATURES = (*FEATURES, "estimated gain", *(f"change in {each}" for each in costs.NAMES), "funcs moved")
-CHOICE_FEATURES += ("code", "change in code")
+CHOICE_FEATURES += ("code", "change in code", "gain with merged calls")
+CHOICE_FEATURES += tuple(f"{kind} {each}" for kind in ("amount of", "change in") for each in counts.NAMES)
 
 
 class Space:
@@ -98,37 +101,46 @@ class Space:
 
     def _choices(self, plan: str) -> list[Choice]:
         """List each action and site that leads to a new schedule, with what it is estimated to change."""
-        seen, found, observe = {self.schedule(plan).chains}, [], functools.cache(self.observe)
-        before, placed, most_work = self.estimate(plan), self.placed(plan), MAX_WORK_GROWTH * self._work(plan)
+        seen, found, observe = {self._chains(plan)}, [], functools.cache(self.observe)
+        placed, most_work = self.placed(plan), MAX_WORK_GROWTH * self._work(plan)
+        before, counted = self.estimate(plan), counts.counts(placed, self._host)
         code = math.log1p(self.code_size(plan))
         for action, site, names, own in self._options(plan):
             after = self.apply(plan, action, site)
-            chains = self.schedule(after).chains
+            chains = self._chains(after)
             if chains in seen or self._work(after) > most_work or self._misses_its_place(after, action, names):
                 continue
             seen.add(chains)
-            estimate, observation = self.estimate(after), observe(plan, tuple(names))
-            changes = map(operator.sub, estimate.shares(before.total), before.shares(before.total))
-            moved = sum(
-                name not in placed or one.place != placed[name].place for name, one in self.placed(after).items()
-            )
-            described = observation.features[: len(FEATURES) - len(own)]
+            estimate, observation, moved = self.estimate(after), observe(plan, tuple(names)), self.placed(after)
+            recounted = counts.counts(moved, self._host)
             numbers = (
-                *described,
+                *observation.features[: len(FEATURES) - len(own)],
                 *own,
                 math.log(before.total / estimate.total),
-                *map(math.asinh, changes),
-                math.log1p(moved),
+                *_changes(vars(before).values(), vars(estimate).values(), before.total),
+                math.log1p(sum(name not in placed or one.place != placed[name].place for name, one in moved.items())),
                 new_code := math.log1p(self.code_size(after)),
                 new_code - code,
+                math.log(_merged_total(before, counted) / _merged_total(estimate, recounted)),
+                *(math.asinh(each / before.total) for each in counted),
+                *_changes(counted, recounted, before.total),
             )
-            found.append(Choice(action, site, numbers, observation.text[:SITE_CHARACTERS], WHOLE))
+            changed = {name for name, one in placed.items() if _loops_differ(one, moved.get(name))}.union(names)
+            conflicts = (each for each, funcs in self.sites.items() if not changed.isdisjoint(funcs) or not site)
+            found.append(Choice(action, site, numbers, observation.text[:SITE_CHARACTERS], WHOLE, tuple(conflicts)))
         return found
+
+    def _chains(self, plan: str) -> tuple[Chain, ...]:
+        return (
+            self.schedule(plan).chains if Plan.parse(plan).base else directives.schedule(self.placed(plan), self._host)
+        )
 
     def _options(self, plan: str) -> Iterator[tuple[str, str, Sequence[str], Sequence[float]]]:
         """Yield each action that may change something, with its site, that site's Funcs, and its own features."""
         parsed, placed = Plan.parse(plan), self.placed(plan)
-        yield from ((action, "", (), ()) for action in EDITS if action.startswith(ALL))
+        upsamples = any(one.upsampled for one in placed.values())
+        edits = {action: edit for action, edit in EDITS.items() if upsamples or "even" not in edit}
+        yield from ((action, "", (), ()) for action in edits if action.startswith(ALL))
         if parsed.base:
             yield from self.bases[parsed.base].options()
             return
@@ -136,7 +148,7 @@ class Space:
             current = vars(parsed.of(names[0])) | {"place": placed[names[0]].place}
             has_updates = any(len(placed[name].func.stages) > 1 for name in names)
             inlined = all(placed[name].place == "inline" for name in names)
-            for action, edit in EDITS.items():
+            for action, edit in edits.items():
                 if action.startswith(ALL) or all(current[name] == value for name, value in edit.items()):
                     continue
                 if (has_updates or _REDUCTION_CHOICES.isdisjoint(edit)) and (
@@ -155,6 +167,21 @@ class Space:
 
     def _work(self, plan: str) -> float:
         return sum(one.work for one in self.placed(plan).values())
+
+
+def _changes(before: Iterable[float], after: Iterable[float], total: float) -> list[float]:
+    return [math.asinh((new - old) / total) for old, new in zip(before, after, strict=True)]
+
+
+def _merged_total(estimate: costs.Costs, counted: Sequence[float]) -> float:
+    """Return the estimate with its arithmetic counted in detail."""
+    detail = sum(counted[: counts.NAMES.index("input traffic") + 1])
+    return estimate.total - estimate.arithmetic + detail
+
+
+def _loops_differ(one: Placed, other: Placed | None) -> bool:
+    """There is no `other` if an edit removes a copy."""
+    return not other or (one.place, one.within, one.shape) != (other.place, other.within, other.shape)
 
 
 def _weight(one: Placed) -> float:

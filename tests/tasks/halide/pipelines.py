@@ -42,6 +42,19 @@ def pipeline():
 """
 
 
+EXTERN = """import halide as hl
+def pipeline():
+    x, y = hl.vars("x y")
+    image = hl.ImageParam(hl.Int(32), 2, "image")
+    image.set_estimates([(0, 401), (0, 300)])
+    before, flipped, after = hl.funcs("before flipped after")
+    before[x, y] = image[x, y] * image[x + 1, y]
+    flipped.define_extern("negate", [before], hl.Int(32), 2)
+    after[x, y] = flipped[x, y] + flipped[x, y + 1]
+    return after.set_estimates([(0, 400), (0, 299)])
+"""
+
+
 STRIPS = """yo, yi = hl.Var("yo"), hl.Var("yi")
     blur.split(y, yo, yi, 16).parallel(yo).vectorize(x, 8)
     wide.in_(blur).compute_at(blur, yi).vectorize(x, 8)

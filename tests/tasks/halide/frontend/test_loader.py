@@ -81,7 +81,7 @@ def test_a_damaged_hlpipe_is_refused(task, hlpipe):
     ("old", "new", "message"),
     [
         ("blur.set_estimates([(0, 320), (0, 240)])", "pass", "lacks estimates: call set_estimates, .* blur=WxH"),
-        ("wide[x, y] = hl.sqrt(", "wide.define_extern('far', [], hl.Float(32), 2); (", "extern stage 'wide'.*an input"),
+        ("wide[x, y] = hl.sqrt(", "wide.define_extern('far', [], hl.Float(32), 2); (", "calls 'far'.*--link"),
         ("return blur", "return 1 / 0", "raised ZeroDivisionError at line 14"),
         ("* gain", "* sum([gain] * 400)", "nested over 300 deep"),
         ("return blur", "return [blur]", "returns list"),

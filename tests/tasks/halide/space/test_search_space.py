@@ -1,6 +1,7 @@
 """Actions, and the schedules that they lead to."""
 
 import random
+import re
 
 import psutil
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from supersonic.protocol import Candidate, Program
 from supersonic_tasks.halide.schedule import printer
 from supersonic_tasks.halide.space.choices import Plan
-from tests.tasks.halide.pipelines import after
+from tests.tasks.halide.pipelines import REDUCTIONS, after
 
 UNCLAMPED = """import halide as hl
 def pipeline():
@@ -45,6 +46,30 @@ def test_edits_show_in_the_schedule_and_keep_the_pixels(task, reductions, edits)
     assert all(call in printer.python(space.schedule(plan.text())) for _, _, call in edits)
     measured = task.measure(program, Candidate(plan.text()))
     assert measured.ok, measured.message
+
+
+def test_producers_can_be_computed_for_each_step_of_a_reduction(task, reductions):
+    program, space = reductions
+    plan = Plan(1).edited("reduce=step", ["lambda"]).edited("place=root", ["lambda"]).edited("place=tile", ["mixed"])
+    assert "mixed.compute_at(lambda_, lambda_r0)" in printer.python(space.schedule(plan.text()))
+    assert task.measure(program, Candidate(plan.text())).message == ""
+
+
+def test_a_scatter_gets_its_values_from_vectors_and_a_region_can_be_even(task, reductions):
+    program, space = reductions
+    plan = Plan(1).edited("copy=scatter", ["repeat_edge"]).edited("place=root", ["mixed"]).edited("even=on", ["mixed"])
+    source = printer.python(space.schedule(plan.text()))
+    assert source.count(".in_([") == 2  # For `counts` and `total`, but not for `mixed` or `out`.
+    assert ".align_bounds(x, 2, 0)" in source
+    assert task.measure(program, Candidate(plan.text())).message == ""
+
+
+def test_a_reduction_whose_length_is_a_parameter_is_not_unrolled(task):
+    source = REDUCTIONS.replace("(-1, 3), (-1, 3)", "(-1, 3), (-1, image.channels())")
+    space = task.job(Program("varying.py", content=source.encode()))._space
+    assert re.findall(r"unroll\(lambda_r\d", printer.python(space.schedule(Plan(1, {"unroll": 2}).text()))) == [
+        "unroll(lambda_r0"
+    ]
 
 
 def test_a_sliding_window_can_be_folded(task, blur):
