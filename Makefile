@@ -12,6 +12,8 @@ $(READY): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.txt --editable '.[ae,dev,halide,notebook,tvm]'
+	@mkdir -p .venv/share/cmake/SuperSonic  # An editable install leaves out data files.
+	@ln -sf "$(CURDIR)/tasks/halide/autoscheduler/SuperSonicConfig.cmake" .venv/share/cmake/SuperSonic
 	@touch $@
 
 # A run is never overwritten, so an earlier demo is moved aside.
@@ -82,16 +84,17 @@ stoke-client: setup
 	cp -r runs/stoke-client/client tasks/stoke/client
 
 halide-client: setup
-	$(BIN)/supersonic search halide --out runs/halide-client --baseline-seconds 2 --compile-seconds 6 \
-	    --states Features --rewards relative_measure --algorithms PPO --folds 2 \
-	    --survey 1300 --training 56 --validation 3 --steps 20000 --evals 8
+	$(BIN)/supersonic search halide --out runs/halide-client --start-from none --baseline-seconds 1 --compile-seconds 8 \
+	    --states Features --rewards relative_measure --algorithms PPO,Regression --folds 2 \
+	    --survey 3000 --training 100 --validation 10 --steps 20000 --evals 0
 	rm -rf tasks/halide/client
 	cp -r runs/halide-client/client tasks/halide/client
+	$(BIN)/supersonic export tasks/halide/client --out tasks/halide/autoscheduler/policy.py
 
 tvm-client: setup
 	$(BIN)/supersonic search tvm --out runs/tvm-client \
-	    --states Features --rewards relative_measure --algorithms PPO --folds 2 \
-	    --survey 2400 --training 180 --validation 6 --steps 20000 --evals 12
+	    --states Features --rewards relative_measure --algorithms PPO,Regression --folds 2 \
+	    --survey 2400 --training 200 --validation 24 --steps 6000 --evals 0
 	rm -rf tasks/tvm/client
 	cp -r runs/tvm-client/client tasks/tvm/client
 

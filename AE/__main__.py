@@ -21,9 +21,17 @@ PACKAGES = ("matplotlib", "nevergrad", "opentuner", "xgboost")
 @click.option("--datapath", type=Path, help="Your own folder of the classic programs. Default: $SUPERSONIC_DATAPATH.")
 @click.option("--programs", help="These in place of the scale's own, with commas between them.")
 @click.option("--methods", help="Only these, with commas between them.")
+@click.option("--evals", type=click.IntRange(1), help="So many for each run, in place of the scale's budget.")
 @click.option("--client", type=Path, help="A client in place of the shipped one.")
 def evaluate(
-    case: str, scale: str, out: Path | None, datapath: Path | None, programs: str, methods: str, client: Path | None
+    case: str,
+    scale: str,
+    out: Path | None,
+    datapath: Path | None,
+    programs: str,
+    methods: str,
+    evals: int | None,
+    client: Path | None,
 ) -> None:
     """Run a case study: 1 Halide, 2 TVM, 3 code size, 4 superoptimisation, 5 speed by flags, 6 speed by LLVM's passes.
 
@@ -31,7 +39,7 @@ def evaluate(
     """
     if missing := [each for each in PACKAGES if not find_spec(each)]:
         raise BadInput(f"the evaluation needs {', '.join(missing)}: pip install '.[ae]' in SuperSonic's checkout")
-    from AE.report import pages, summaries
+    from AE.report import figures, pages, summaries
     from AE.storage import records
     from AE.studies import runner
 
@@ -39,11 +47,15 @@ def evaluate(
         return pages.publish(Path(), out or records.RECORDED)
     out = out or Path("runs/AE", scale)
     for study in _narrowed(case, scale, programs, methods):
-        found = runner.run(study, out, datapath, client, lambda line: click.echo(line, err=True))
+        found = runner.run(
+            study.cut_to(evals) if evals else study, out, datapath, client, lambda line: click.echo(line, err=True)
+        )
         for each in summaries.of_study(found):
             click.echo(f"\n{each}")
         summaries.write_csv(found, out / f"{study.name}.csv")
-        pages.draw(study, found, out)
+        for label, curves in list(summaries.groups(found))[:1]:
+            if study.title and curves.searches:
+                figures.draw(f"{study.title}, {label}", curves).savefig(out / f"{study.name}.svg")
     click.echo(f"\nThe records, the figures and a table of every budget are in {out}.")
 
 

@@ -14,4 +14,4 @@ RUN sh docker/install.sh
 ENV PATH=/home/supersonic/checkout/.venv/bin:$PATH
 VOLUME /results
 ENTRYPOINT ["sh", "/home/supersonic/checkout/docker/entry.sh"]
-CMD ["evaluate"]
+CMD ["evaluate", "--scale", "smoke", "--out", "/results/smoke"]

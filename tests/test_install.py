@@ -11,12 +11,12 @@ from importlib import metadata
 from importlib.util import cache_from_source
 from pathlib import Path
 
+import cmake
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from supersonic_tasks.common.builds import toolchain
-from supersonic_tasks.common.machine.downloads import conda_prefix
 from tests.conftest import ROOT
 from tests.test_docs import PAGES
 
@@ -92,9 +92,8 @@ def environment(tmp_path_factory):
 @pytest.mark.parametrize("page", [name for name, scripts in SCRIPTS.items() if scripts])
 def test_a_pages_commands_run(page, environment, tmp_path):
     folder = shutil.copytree(ROOT / "examples/programs", tmp_path / "programs")
-    cmake = shutil.which("cmake") or conda_prefix("cmake", ["cmake"]) / "bin/cmake"
     clang = Path(toolchain.find("").clang).resolve()  # Debian's clang-19 leads to a folder that has a plain `clang`.
-    path = environment / "bin", os.environ["PATH"], clang.parent, Path(cmake).parent
+    path = environment / "bin", cmake.CMAKE_BIN_DIR, os.environ["PATH"], clang.parent
     call(
         folder,
         "sh",

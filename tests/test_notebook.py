@@ -18,6 +18,8 @@ SMALL = {
     **{r"horizon=\d+": "horizon=10", '"ninja"': '"ninja/graphviz.cc"', '"PPO", "QLearning"': '"QLearning"'},
 }
 """Cuts down the notebook's own calls. The original's keep their arguments."""
+ORIGINAL = {'"p25"': '"p20"'}
+"""The original shows a kernel that has nothing to gain."""
 PRELUDE = """
 import dataclasses, AE.live
 from supersonic.commands import demo as verb
@@ -60,14 +62,15 @@ def test_it_runs_at_a_small_scale(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks", ignore=shutil.ignore_patterns("runs"))
     monkeypatch.setenv("SUPERSONIC_AE_SCALE", "0.0001")
     notebook = nbformat.read(folder / NAME, 4)
-    for cell, (pattern, small) in itertools.product(notebook.cells, SMALL.items()):
+    for cell, (pattern, small) in itertools.product(notebook.cells, (SMALL | ORIGINAL).items()):
         cell.source = re.sub(pattern, small, cell.source)
     notebook.cells.insert(0, nbformat.v4.new_code_cell(PRELUDE))
     nbclient.execute(notebook, cwd=folder, timeout=900)
     assert len(shown(notebook, "image/png")) == 8
     tables = shown(notebook, "text/html")
     assert sum("The best so far" in each for each in tables) == 9
-    demos = [each for each in tables if "speed-up" in each]
-    assert len(demos) == 6
+    demos = [each for each in tables if "report.html" in each]
+    assert ["speed-up" in each for each in demos] == [True, True, False, True, True, True]
+    assert " bytes (" in demos[2]
     assert all(any(name in each for each in demos) for name in ("p20", "harris", "mandel-text"))
     assert any("stand-in" in each for each in tables)

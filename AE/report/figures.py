@@ -1,9 +1,7 @@
 """Draws the best-so-far curves of a study."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
@@ -36,10 +34,3 @@ def draw(title: str, curves: Curves, axes: Sequence[str] = AXES) -> Figure:
     figure.suptitle(title)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     return figure
-
-
-def save(figure: Figure, file: Path) -> None:
-    """The same records give the same file."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with matplotlib.rc_context({"svg.hashsalt": "figure", "svg.fonttype": "none"}):
-        figure.savefig(file, metadata={"Date": None, "Creator": None})

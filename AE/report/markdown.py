@@ -19,7 +19,8 @@ class Table:
     def add_geomeans(self) -> None:
         """Add a row with the geomean of each column of ratios."""
         columns: Iterator[tuple] = zip(*(row[1:] for row in self.rows), strict=True)
-        self.add("geomean", *(statistics.geometric_mean(one) if isinstance(one[0], float) else "" for one in columns))
+        ratios = ([each for each in column if isinstance(each, float)] for column in columns)
+        self.add("geomean", *(statistics.geometric_mean(each) if each else "" for each in ratios))
 
     def texts(self) -> list[list[str]]:
         return [[f"{x:.{self._digits}f}" if isinstance(x, float) else str(x) for x in row] for row in self.rows]

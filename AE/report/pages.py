@@ -1,13 +1,14 @@
-"""Writes the tables and figures of the manual from the committed records."""
+"""Writes the tables of the manual from the committed records."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
-from AE.report import figures, headline, summaries
+from AE.report import headline
+from AE.report.curves import Curves, Estimate
+from AE.report.markdown import Table
 from AE.storage import machine, records
 from AE.storage.records import Output, Record
-from AE.studies.catalogue import STANDARD, Study
+from AE.studies.catalogue import STANDARD
 from supersonic.protocol import BadInput
 
 PAGES = ("README.md", "docs/results.md")
@@ -24,15 +25,18 @@ def recorded(name: str, folder: Path = records.RECORDED) -> list[Record]:
 
 
 def filled(page: str, folder: Path) -> str:
-    """Write into each marked place of a page the headline table, a study's tables, or a benchmark's output."""
+    """Write into each marked place of a page the headline table, some studies' results, or a benchmark's output."""
 
     def replacement(place: re.Match[str]) -> str:
         opening, kind, name, closing = place.groups()
         if kind == "headline":
-            parts = [headline.table(lambda each: recorded(each, folder), lambda each: Output.read(folder, each))]
+            parts: list[object] = [headline.table(headline.recorded(folder))]
+        elif kind == "study":
+            parts = [_of_studies(name.split(","), folder)]
         else:
-            parts = _of_study(name, recorded(name, folder)) if kind == "study" else _of(Output.read(folder, name))
-        return opening + "".join(f"\n{each}\n" for each in parts) + f"\n{closing}"
+            output = Output.read(folder, name)
+            parts = [f"`{output.command}`, on {output.machine}:", *output.blocks()]
+        return opening + "\n\n".join(map(str, parts)) + f"\n{closing}"
 
     return _PLACE.sub(replacement, page)
 
@@ -40,28 +44,17 @@ def filled(page: str, folder: Path) -> str:
 def publish(checkout: Path, folder: Path) -> None:
     for page in (checkout / each for each in PAGES):
         page.write_text(filled(page.read_text(), folder))
-    for study in STANDARD.values():
-        draw(study, recorded(study.name, folder), checkout / "docs/figures")
 
 
-def draw(study: Study, found: Sequence[Record], folder: Path) -> None:
-    for label, curves in list(summaries.groups(found))[:1] if study.title else ():
-        if curves.searches:
-            figures.save(figures.draw(f"{study.title}, {label}", curves), folder / f"{study.name}.svg")
-
-
-def _of(output: Output) -> list[str]:
-    return [f"    {output.command}", f"On {output.machine}:", *output.blocks()]
-
-
-def _of_study(name: str, found: Sequence[Record]) -> list[str]:
-    if not found:
-        return ["This study has no records."]
-    study, facts = STANDARD[_CASES[name]], [each.provenance for each in found]
-    whole = len(study.programs) * sum(len(study.seeds_of(method)) for method in study.methods)
-    count = f"{whole} runs" if len(found) == whole else f"**Only {len(found)} of the study's {whole} runs**"
-    measured = f"{count}, on {' and '.join(sorted(set(map(machine.named, facts))))}"
-    if packages := {" ".join(each) for fact in facts for each in fact["packages"].items()}:
-        measured += f", with {', '.join(sorted(packages))}"
-    command = f"    python -m AE {_CASES[name]} --scale standard"
-    return [command, f"{measured}.", f"![Best-so-far curves](figures/{name}.svg)", *map(str, summaries.of_study(found))]
+def _of_studies(names: list[str], folder: Path) -> Table:
+    table = Table("case", "programs", "evaluations", "client (95%)", "client over the others (95%)", "on")
+    for name in names:
+        study, found = STANDARD[_CASES[name]], recorded(name, folder)
+        if len(found) != (whole := len(study.programs) * sum(len(study.seeds_of(each)) for each in study.methods)):
+            raise BadInput(f"{folder} has only {len(found)} of the {whole} runs of case {_CASES[name]}")
+        curves, machines = Curves(found), sorted({machine.named(each.provenance) for each in found})
+        ours = curves.exported("client")
+        leads = ", ".join(f"{each} {Estimate.of(ours - curves.exported(each))}" for each in study.methods[1:])
+        sizes = len(study.programs), int(study.evaluations)
+        table.add(f"{_CASES[name]}, {study.title}", *sizes, Estimate.of(ours), leads, " and ".join(machines))
+    return table

@@ -11,7 +11,6 @@ from supersonic_tasks.stoke.engine.settings import SETTINGS
 from supersonic_tasks.tvm.benchmarks.catalogue import OPERATORS
 
 SCALES = ("smoke", "standard", "full")
-HOUR = 3600
 
 AUTOSCHEDULERS = ("Adams2019", "Mullapudi2016")
 PLAIN = ("random", "greedy", "genetic", "ranked", "untrained")
@@ -32,7 +31,8 @@ SMALLER_FILES = (
 )
 """The 20 C files and 10 C++ modules with the fewest bytes at -Oz. Larger ones compile too slowly for one sitting."""
 PIPELINES = tuple(each.name for each in pipelines.programs() if each.split == "test")
-KERNELS = tuple(f"p{number:02}" for number in range(1, 26))
+KERNELS = tuple(f"p{number:02}" for number in range(25, 0, -1))
+"""The longest come first, for a run on only a few. In the short ones there is nothing to gain."""
 WORKLOADS = tuple(each.name for each in sources.workloads() if each.split == "test")
 
 
@@ -60,6 +60,11 @@ class Study:
     def seeds_of(self, method: str) -> range:
         return range(1 if method in ONCE else self.seeds)
 
+    def cut_to(self, evaluations: int) -> "Study":
+        """Return the study with a budget of evaluations. An ablation's searches shrink with it."""
+        effort = {name: max(each * min(evaluations, 100) // 100, 1) for name, each in self.effort.items()}
+        return replace(self, evaluations=evaluations, seconds=math.inf, effort=effort)
+
     @property
     def one_at_a_time(self) -> bool:
         """Whether timed runs must not overlap. The tasks' lock keeps timings apart from all other work of theirs.
@@ -72,12 +77,13 @@ class Study:
 _COMPARED = ("client", "prior", "OpenTuner")
 _HALIDE = Study("halide", "Halide", "halide", PIPELINES, _COMPARED, 20)
 # The peers search MetaSchedule's space, so our own kernels are off.
-_TVM = Study("tvm", "TVM", "tvm", OPERATORS, (*_COMPARED, "MetaSchedule"), 32, options={"kernels": "stock"})
+# A run on only a few begins with `depthwise`, whose start leaves the most to gain.
+_TVM = Study("tvm", "TVM", "tvm", OPERATORS[::-1], (*_COMPARED, "MetaSchedule"), 32, options={"kernels": "stock"})
 _SIZE = Study("size", "Code size", "llvm", SMALLER_FILES, (*_COMPARED, "Nevergrad", "random"), 40)
 _STOKE = Study("stoke", "Superoptimisation", "stoke", KERNELS, _COMPARED, 24, options={"remember": "no"})
 _FLAGS = Study("flags", "Speed by gcc's flags", "flags", WORKLOADS, _COMPARED, 40)
 _SPEED = Study("llvm-speed", "Speed by LLVM's passes", "llvm", WORKLOADS, _COMPARED, 30, options={"objective": "speed"})
-_EFFORT = {"survey": 30000, "validation": 31, "trials": 48}
+_EFFORT = {"survey": 10000, "validation": 31, "trials": 36}
 _ABLATIONS = Study("size-ablations", "", "llvm", LIBRARY_FILES, ABLATIONS, 30, effort=_EFFORT)
 
 
@@ -97,11 +103,15 @@ SMOKE = {
 }
 _FURTHER = {"1": AUTOSCHEDULERS, "2": ("grid",), "4": ("round-robin", *SETTINGS)}
 """The peers that only the full scale has."""
+FULL_SECONDS = {"1": 45, "2": 45, "3": 20, "4": 4, "5": 60, "6": 45}
+"""The budget of one run at the full scale. In seconds, it makes the whole take a night on any processor."""
 
 
 def studies(case: str, scale: str) -> list[Study]:
     if scale != "full":
         return [SMOKE[case] if scale == "smoke" else STANDARD[case]]
     methods = tuple(dict.fromkeys((*STANDARD[case].methods, *_FURTHER.get(case, ()), *PLAIN)))
-    full = replace(STANDARD[case], methods=methods, evaluations=math.inf, seconds=HOUR, seeds=3)
-    return [replace(full, programs=LIBRARY_FILES + classics.NAMES, partial=True), _ABLATIONS] if case == "3" else [full]
+    full = replace(STANDARD[case], methods=methods, evaluations=math.inf, seconds=FULL_SECONDS[case])
+    if case != "3":
+        return [full]
+    return [replace(full, programs=LIBRARY_FILES + classics.NAMES, partial=True, seeds=3), _ABLATIONS]

@@ -17,7 +17,7 @@ from supersonic.report import tables, wording
 from supersonic.search import leaderboard
 from supersonic.search.tuning import Tuning
 from supersonic.storage.files import read_json
-from supersonic.storage.result import Result
+from supersonic.storage.result import ProgramResult, Result
 from supersonic.storage.run import FORMAT
 
 FOLDER = Path("runs", "demo_run")
@@ -57,7 +57,7 @@ class Case:
 
 CASES = {
     "case_1": Case("halide", "unsharp", 4, 2, 20, 1, {"baseline_seconds": 5, "compile_seconds": 10}),
-    "case_2": Case("tvm", "matmul-512", 4, 3, 60, 2),
+    "case_2": Case("tvm", "conv-3x3", 4, 3, 60, 2),
     "case_3": Case("llvm", "hoedown/html.c", 10, 5, 800, 3),
     "case_4": Case("stoke", "p25", 6, 4, 120, 3),
 }
@@ -80,11 +80,11 @@ class Demo:
         return self.result.geomean or 1.0
 
     def _repr_html_(self) -> str:
-        rows = [("program", "baseline", f"before, {self.result.metric}", "after", "speed-up", "check")]
+        rows = [("program", "baseline", f"before, {self.result.metric}", "after", _title(self.result), "check")]
         for each in self.result.programs:
             if each.baseline and each.value and each.check:
                 before, after = wording.figure(each.baseline.value), wording.figure(each.value)
-                gain = wording.ratio(each.ratio, each.interval)
+                gain = _gain(self.result, each)
                 rows.append((each.name, each.baseline.name, before, after, gain, each.check))
         caption = f"{self.result.task}, {self.mode}: the artifacts and report.html are in {self.folder}"
         return wording.html_table(caption, rows[0], rows[1:])
@@ -147,6 +147,17 @@ def _resolve(task: str, name: str) -> tuple[str, dict[str, Any]]:
     return name, {}
 
 
+def _title(result: Result) -> str:
+    return "saved" if result.metric == "bytes" else "speed-up"
+
+
+def _gain(result: Result, each: ProgramResult) -> str:
+    if result.metric == "bytes" and each.baseline and each.value:
+        saved = each.baseline.value - each.value
+        return f"{saved:,.0f} bytes ({saved / each.baseline.value:.1%})"
+    return wording.ratio(each.ratio, each.interval)
+
+
 def _announce(result: Result) -> None:
     print(wording.who(result.to_json()))
     for each in result.programs:
@@ -156,7 +167,7 @@ def _announce(result: Result) -> None:
         print(f"{each.name}, after {each.evaluations} evaluations")
         print(f"  baseline: {wording.figure(each.baseline.value)} {result.metric} ({each.baseline.name})")
         print(f"  result:   {wording.figure(each.value)} {result.metric} ({each.check})")
-        print(f"  speed-up: {wording.ratio(each.ratio, each.interval)}")
+        print(f"  {_title(result) + ':':9} {_gain(result, each)}")
         if each.note:
             print(f"  note:     {each.note}")
 

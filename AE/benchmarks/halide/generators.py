@@ -9,10 +9,12 @@ from supersonic.storage.files import write_bytes
 
 NAMES = (
     *("bilateral_grid", "interpolate", "local_laplacian", "harris", "unsharp", "hist", "iir_blur", "max_filter"),
-    *("nl_means", "conv_layer"),
+    *("nl_means", "conv_layer", "stencil_chain", "bgu", "lens_blur", "depthwise_separable_conv", "camera_pipe"),
 )
 QUICK = "harris", "unsharp", "hist"
 """These compile fastest, so they serve the comparisons that take many evaluations."""
+ESTIMATES = {"camera_pipe": "processed=2560x1920x3"}
+"""Its own estimate for the output is that of the input, which it would then read beyond. Its test has this size."""
 
 
 def provided(name: str, folder: Path) -> Program:

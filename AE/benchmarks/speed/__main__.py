@@ -20,9 +20,9 @@ from AE.benchmarks.linked.builds import shell
 from AE.benchmarks.speed import inputs
 from AE.harness import command, debian
 from AE.harness.deploys import cold_store
+from AE.harness.search import search
 from AE.harness.timing import seconds_of
 from AE.peers import encodings, opentuner
-from AE.report.headline import OVER_PEER
 from AE.report.markdown import Table
 from AE.storage.records import kept
 from supersonic.deploy import artifacts, optimise
@@ -32,6 +32,7 @@ from supersonic.environment.problem import Budget
 from supersonic.learning.components import Components
 from supersonic.protocol import Candidate, Program
 from supersonic.protocol.connection import task_spec
+from supersonic.storage.files import digest
 from supersonic.storage.request import MethodChoice
 from supersonic_tasks.common.process import locks
 from supersonic_tasks.common.timing import estimates, paired
@@ -72,41 +73,56 @@ class Case:
         return self.built("plain", f"{PLAIN} -fprofile-use={counts} -Wno-missing-profile")
 
     def searched(self, method: Literal["client", "OpenTuner"], evals: int) -> dict[str, Any]:
-        """Search, and return the flags that it found, and for the client also those after its first evaluations."""
+        """Search, and return the flags that it found.
+
+        For the client there are also those after its first evaluations, and those of it and `prior` with no search.
+        """
         entry, tree, began = TABLE[self.name], self.fresh("tuned"), time.time()
         spec = task_spec("flags", {"build": entry["build"], "run": entry["runs"], "cc": self.cc})
         with cold_store(), Evaluator(spec) as evaluator:
             subject = evaluator.open(Program(self.name, str(tree)))
             client = prepare(evaluator, MethodChoice(method="client"), Components.of(()))
-            search = client.method if method == "client" else opentuner.method(encodings.flags(subject, evaluator))
+            by = client.method if method == "client" else opentuner.method(encodings.flags(subject, evaluator))
             opened = subject.opened
             deadline = began + 60 * MINUTES - opened.export_seconds - opened.evaluation_seconds
-            problem = optimise.explore(evaluator, subject, client.action_set, search, Budget(evals, deadline), 0)
+            problem = optimise.explore(evaluator, subject, client.action_set, by, Budget(evals, deadline), 0)
             reached = max((ratio for spent, ratio in problem.curve if method != "client" or spent <= EARLY), default=1)
-            best = (place.candidate for gain, place in problem.measured.values() if gain.ratio == reached)
-            program = replace(subject.program, out=str(self.folder / f"{method}-unchecked"))
-            given = evaluator.connection.export(program, next(best, Candidate("-O3")), provisional=True).artifacts
-            found: dict[str, Any] = {
-                "unchecked": _flags(Path(program.out), artifacts.write(given, Path(program.out), "."))
+            chosen = {
+                "unchecked": [place.candidate for gain, place in problem.measured.values() if gain.ratio == reached]
             }
+            found: dict[str, Any] = {}
             if method == "client":
                 result, _ = optimise.export(evaluator, subject, optimise.found_by(problem), self.folder, "result")
-                found |= {"flags": _flags(self.folder, result.artifacts), "result": result.to_json()}
-        return found | {"evaluations": problem.evaluations, "seconds": time.time() - began}
+                found = {"flags": _flags(self.folder, result.artifacts), "result": result.to_json()}
+            found |= {"evaluations": problem.evaluations, "seconds": time.time() - began}
+            if method == "client":
+                control = search(evaluator, subject, "prior", 1).problem
+                for title, each in ("unsearched", problem), ("prior", control):
+                    chosen[title] = [candidate for candidate in each.proposals if candidate.plan not in each.failed]
+            for title, candidates in chosen.items():
+                found[title] = self._written(evaluator, subject.program, next(iter(candidates), Candidate("-O3")))
+        return found
+
+    def _written(self, evaluator: Evaluator, program: Program, candidate: Candidate) -> str:
+        """Return a candidate's flags, without the checks of an export. Equal plans give equal flags."""
+        out = self.folder / "unchecked" / digest(candidate.plan.encode())[:16]
+        given = evaluator.connection.export(replace(program, out=str(out)), candidate, provisional=True).artifacts
+        return _flags(out, artifacts.write(given, out, "."))
 
     def timed(self, flags: dict[str, str]) -> list[dict[str, float]]:
         """Build with each set of flags, run the tests on ours, and return each build's gain over -O3 on each input."""
         entry = TABLE[self.name]
-        trees = {title: self.built(title, each) for title, each in {"O3": "-O3", **flags}.items()}
+        flags = {"O3": "-O3", **flags}
+        trees = {each: self.built(f"timed-{at}", each) for at, each in enumerate(dict.fromkeys(flags.values()))}
         trees["plain"], gains = self.plain(), []
         for run in entry["runs"]:
-            times = _rounds(run, list(trees.values()))
-            times = estimates.undisturbed(times, ROUNDS // 2)
-            gains.append(
-                {title: estimates.typical_ratio(times[0], own) for title, own in zip(trees, times, strict=True)}
+            times = dict(
+                zip(trees, estimates.undisturbed(_rounds(run, list(trees.values())), ROUNDS // 2), strict=True)
             )
-            gains[-1]["ms"] = 1000 * statistics.median(times[0])
-        shell(entry.get("check", "true"), trees["ours"], CC=self.cc, LINK=flags["ours"])
+            builds = (flags | {"plain": "plain"}).items()
+            gains.append({title: estimates.typical_ratio(times["-O3"], times[each]) for title, each in builds})
+            gains[-1]["ms"] = 1000 * statistics.median(times["-O3"])
+        shell(entry.get("check", "true"), trees[flags["ours"]], CC=self.cc, LINK=flags["ours"])
         return gains
 
 
@@ -123,25 +139,19 @@ def _flags(folder: Path, written: Any) -> str:
 
 
 def main(out: Path, evals: int = 30, programs: str = "") -> None:
-    ratios = "plain PGO+LTO", "ours", "ours over plain", "kept out: plain", "kept out: ours"
-    peers = f"client at {EARLY}", "OpenTuner", OVER_PEER
-    table = Table("program", "ms", *ratios, *peers, "evaluations, ours and its", "seconds")
+    ratios = "PGO+LTO", "no search", "`prior`", "ours", "over PGO+LTO", "kept out: PGO+LTO", "kept out: ours"
+    table = Table("program", *ratios, f"ours at {EARLY}", "OpenTuner", "evaluations, ours and its", "seconds")
     for name in programs.split(",") if programs else TABLE:
         case = Case(name, out.absolute() / name)
         ours, peer = (
             kept(case.folder / f"{each}.json", case.searched, each, evals) for each in ("client", "OpenTuner")
         )
-        flags = {"ours": ours["flags"], "early": ours["unchecked"], "peer": peer["unchecked"]}
+        flags = {title: ours[title] for title in ("unsearched", "prior")}
+        flags |= {"ours": ours["flags"], "early": ours["unchecked"], "peer": peer["unchecked"]}
         seen, other = kept(case.folder / "timed.json", case.timed, flags)
-        gains = seen["plain"], seen["ours"], seen["ours"] / seen["plain"], other["plain"], other["ours"]
-        rest = (
-            seen["early"],
-            seen["peer"],
-            seen["ours"] / seen["peer"],
-            f"{ours['evaluations']}, {peer['evaluations']}",
-            round(ours["seconds"]),
-        )
-        table.add(name, f"{seen['ms']:.0f}, {other['ms']:.0f}", *gains, *rest)
+        gains = *(seen[each] for each in ("plain", "unsearched", "prior", "ours")), seen["ours"] / seen["plain"]
+        spent = f"{ours['evaluations']}, {peer['evaluations']}", round(ours["seconds"])
+        table.add(name, *gains, other["plain"], other["ours"], seen["early"], seen["peer"], *spent)
     table.add_geomeans()
     print(table)
 

@@ -11,7 +11,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from AE.benchmarks.tvm import latencies
-from AE.benchmarks.tvm.networks import THREADS, by_client, methods, networks, ranges
+from AE.benchmarks.tvm.networks import THREADS, by_client, networks, ranges
 from AE.harness import command
 from AE.harness.deploys import cold_store
 from AE.harness.search import search
@@ -63,4 +63,4 @@ def operators(out: Path, evals: int = 32, programs: str = ",".join(OPERATORS)) -
 
 
 if __name__ == "__main__":
-    command.run(networks, ranges, methods, operators)
+    command.run(networks, ranges, operators)

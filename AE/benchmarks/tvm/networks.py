@@ -25,8 +25,6 @@ from supersonic_tasks.tvm.onnx import inputs
 
 THREADS, BLOCKS = cores(), 7
 ONNX_RUNTIME, OPENVINO = "ONNX Runtime", "OpenVINO"
-SEARCHED = "minilm,resnet50,yolov8,text-reader,conv-lstm-int8,shufflenet-int8"
-CONTROLS = ("prior", "negated")
 
 
 def by_client(program: str | Path, folder: Path, **options: Any) -> dict[str, Any]:
@@ -37,45 +35,35 @@ def by_client(program: str | Path, folder: Path, **options: Any) -> dict[str, An
     return result
 
 
-def networks(out: Path, group: str = "fp32", threads: int = THREADS, programs: str = "") -> None:
-    """With no search, beside ONNX Runtime and OpenVINO. The group is fp32 or int8."""
-    table = Table(
-        "model", "ONNX Runtime, ms", "OpenVINO", "ours", "ratio", "over OpenVINO", "error", "seconds", digits=2
-    )
+def networks(out: Path, group: str = "fp32", evals: int = 50, programs: str = "") -> None:
+    """Each ratio is over ONNX Runtime. The group is fp32 or int8."""
+    ratios = "no search", "`prior`", "searched", OPENVINO, "no search, one thread"
+    table = Table("model", "ONNX Runtime, ms", *ratios, "error", "seconds, no search", "seconds", digits=2)
     for name in programs.split(",") if programs else models.GROUPS[group]:
-        result, library = _deployed(name, out, threads)
-        runtimes = {ONNX_RUNTIME: None, OPENVINO: None, "ours": library}
-        theirs, peer, ours = kept(out / f"{name}-{threads}-times.json", _times, name, out, threads, runtimes)
-        figures = theirs / ours, peer / ours, f"{result['figures']['error']:.1g}", round(result["seconds"])
-        table.add(name, *(f"{each:.3g}" for each in (theirs, peer, ours)), *figures)
+        runs = [_deployed(name, out, THREADS, *each) for each in (("client", 0), ("prior", 0), ("client", evals))]
+        runtimes = {ONNX_RUNTIME: None, **{str(library): library for _, library in runs}, OPENVINO: None}
+        if not models.ENTRIES[name].get("openvino", True):
+            del runtimes[OPENVINO]
+        theirs, *others = kept(out / f"{name}-{THREADS}-times.json", _times, name, out, THREADS, runtimes)
+        over = [theirs / each for each in others] + [""] * (OPENVINO not in runtimes)
+        runtimes = {ONNX_RUNTIME: None, "ours": _deployed(name, out, 1)[1]}
+        alone = kept(out / f"{name}-one-thread-times.json", _times, name, out, 1, runtimes)
+        (first, _), _, (searched, _) = runs
+        rest = f"{first['figures']['error']:.1g}", round(first["seconds"]), round(searched["seconds"])
+        table.add(name, f"{theirs:.3g}", *over, alone[0] / alone[1], *rest)
     table.add_geomeans()
     print(table)
 
 
 def ranges(out: Path, threads: int = THREADS) -> None:
     """One library for each model, with no search, at sizes that it was not tuned at."""
-    table = Table("model", "size", "ONNX Runtime, ms", "ours", "ratio", digits=2)
+    table = Table("model", "sizes", "ONNX Runtime, ms", "ratio at each", "ratio", digits=2)
     for name, entry in models.GROUPS["ranges"].items():
-        runtimes = {ONNX_RUNTIME: None, "ours": _deployed(name, out, threads)[1]}
-        for size in entry["sizes"]:
-            theirs, ours = kept(out / f"{name}-{threads}-{size}-times.json", _times, name, out, threads, runtimes, size)
-            table.add(name, size, f"{theirs:.3g}", f"{ours:.3g}", theirs / ours)
-    table.add_geomeans()
-    print(table)
-
-
-def methods(out: Path, evals: int = 50, threads: int = THREADS, programs: str = SEARCHED) -> None:
-    """The speed of the client's library with no search, over that of a search and those of the controls."""
-    table = Table(
-        "model", f"over {evals} evaluations", *(f"over `{each}`" for each in CONTROLS), "seconds of the search"
-    )
-    for name in programs.split(","):
-        runs = [_deployed(name, out, threads, *each) for each in (("client", 0), ("client", evals))]
-        runs += [_deployed(name, out, threads, each) for each in CONTROLS]
-        libraries = {str(library): library for _, library in runs}
-        ours, *others = kept(out / f"{name}-{threads}-methods.json", _times, name, out, threads, libraries)
-        table.add(name, *(each / ours for each in others), round(runs[1][0]["seconds"]))
-    table.add_geomeans()
+        runtimes, sizes = {ONNX_RUNTIME: None, "ours": _deployed(name, out, threads)[1]}, entry["sizes"]
+        files = {size: out / f"{name}-{threads}-{size}-times.json" for size in sizes}
+        theirs, ours = np.transpose([kept(files[each], _times, name, out, threads, runtimes, each) for each in sizes])
+        cells = map(str, sizes), map("{:.3g}".format, theirs), map("{:.2f}".format, theirs / ours)
+        table.add(name, *map(", ".join, cells), statistics.geometric_mean(theirs / ours))
     print(table)
 
 
