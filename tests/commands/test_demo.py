@@ -13,7 +13,7 @@ def test_deploy_without_a_search_uses_the_shipped_client(tmp_path, monkeypatch, 
     assert shown.result.client["origin"] == "shipped"
     assert shown.speedup > 1
     assert "note:     no --check was given" in said
-    for figure in program.baseline.value, program.value, f"{shown.speedup:.3f}":
+    for figure in program.baseline.value, program.value, f"{program.baseline.value - program.value} bytes (":
         assert str(figure) in said
         assert str(figure) in shown._repr_html_()
 

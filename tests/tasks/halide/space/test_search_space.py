@@ -59,7 +59,7 @@ def test_a_scatter_gets_its_values_from_vectors_and_a_region_can_be_even(task, r
     program, space = reductions
     plan = Plan(1).edited("copy=scatter", ["repeat_edge"]).edited("place=root", ["mixed"]).edited("even=on", ["mixed"])
     source = printer.python(space.schedule(plan.text()))
-    assert source.count(".in_([") == 2  # For `counts` and `total`, but not for `mixed` or `out`.
+    assert source.count(".in_([") == 1  # Only `counts` has no pure innermost dimension to vectorise.
     assert ".align_bounds(x, 2, 0)" in source
     assert task.measure(program, Candidate(plan.text())).message == ""
 
