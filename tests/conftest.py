@@ -46,6 +46,7 @@ def _installed_plugin(tmp_path_factory):
         # No test needs a quiet machine, and the processes of one test run would else take turns at timed tasks.
         patch.setenv("SUPERSONIC_LOCKS", str(tmp_path_factory.mktemp("locks")))
         patch.setenv("RAY_worker_niceness", "0")  # Else a trial would starve beside the other process's tests.
+        patch.setenv("TVM_THREAD_POOL_SPIN_COUNT", "0")  # Idle threads would else take the other process's core.
         yield
 
 

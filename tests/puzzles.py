@@ -215,8 +215,8 @@ class Field(Puzzle):
         return [Choice("dig", name, (*own, *later)) for name, own in self.plots(program).items() if name not in dug]
 
     def apply_at(self, program, candidate, action, site):
-        dug = {*candidate.plan.split(), *([site] if site in self.plots(program) else [])}
-        return Candidate(" ".join(sorted(dug)))
+        is_new = site in self.plots(program) and f" {site} " not in f" {candidate.plan} "
+        return Candidate(" ".join(sorted([*candidate.plan.split(), site]))) if is_new else candidate
 
     def measure(self, program, candidate):
         costs = dict.fromkeys(plots := self.plots(program), 100)

@@ -1,5 +1,6 @@
 """Prints the tables that end each command. Each function takes the data that `--json` would have printed."""
 
+import os
 import statistics
 import sys
 from collections.abc import Iterable, Sequence
@@ -138,7 +139,7 @@ def tuning(data: Json) -> None:
     _print(
         _table(("hyper-parameter", ">value"), ((name, figure(value)) for name, value in data["settings"].items())),
         f"{combination(data['policy'])}: {data['before']:.4f} before and {data['score']:.4f} after "
-        f"{data['trials']} trials, on the validation programs. The client is in {data['client']}",
+        f"{data['trials']} trials, on the validation programs. The client is in {os.path.relpath(data['client'])}",
     )
     if data["errors"]:
         _print(f"{len(data['errors'])} of the trials failed. The first: {data['errors'][0]}")

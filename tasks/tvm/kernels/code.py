@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import tvm
+import tvm_ffi
 from tvm import s_tir, tirx
 
 from supersonic_tasks.tvm.kernels.operations import FLOAT, Sizes
@@ -133,6 +134,7 @@ class Code:
     def __init__(self) -> None:
         self._bodies: list[list[Any]] = [[]]
         self._parameters: list[Any] = []
+        self._named: dict[Any, Any] = {}
 
     def number(self, name: str) -> Any:
         """Add a parameter that is a size."""
@@ -158,6 +160,7 @@ class Code:
         if isinstance(value, int):
             return value
         name = tvm.ir.Var("v", value.ty)
+        self._named[name] = value
         self.add(tirx.Bind(name, value))
         return name
 
@@ -165,8 +168,9 @@ class Code:
         """Allocate memory until the open loop's body ends. Inside a parallel loop, each thread has its own.
 
         TVM shrinks a buffer to the indices that it thinks are used, and its bounds overflow if the size varies. It
-        leaves alone one that is used through a view.
+        leaves alone one that is used through a view, unless its size has a name that a condition bounds on one side.
         """
+        size = size if isinstance(size, int) else self._spelled_out(size)
         whole = self._allocated(tirx.decl_buffer((size,), kind, "scratch"), {})
         return whole if isinstance(size, int) else self._viewed(whole.buffer, size, "varying")
 
@@ -208,6 +212,12 @@ class Code:
     def _allocated(self, buffer: Any, annotations: dict[str, Any]) -> Memory:
         self.add(tirx.AllocBuffer(buffer, annotations))
         return Memory(self, buffer)
+
+    def _spelled_out(self, value: Any) -> Any:
+        def meaning(name: Any) -> Any:
+            return self._spelled_out(self._named[name]) if name in self._named else name
+
+        return tvm_ffi.structural_map(value, [(tvm.ir.Var, meaning)])
 
     def _viewed(self, buffer: Any, size: Any, name: str) -> Memory:
         flat = tirx.decl_buffer((size,), buffer.dtype, name)

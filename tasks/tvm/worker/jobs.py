@@ -24,6 +24,7 @@ from supersonic_tasks.common.process.execution import Failed
 from supersonic_tasks.common.process.worker_loop import Reply, deadline
 from supersonic_tasks.common.timing import paired
 from supersonic_tasks.common.tolerance import Tolerance
+from supersonic_tasks.tvm.benchmarks import catalogue
 from supersonic_tasks.tvm.export import checks, rebuild
 from supersonic_tasks.tvm.export.libraries import build, features_of, link
 from supersonic_tasks.tvm.export.recipe import Recipe
@@ -101,7 +102,7 @@ class Jobs:
         found: list[Reply] = []
         floats = False
         module = modules.load(source, recipe.shapes, self._target, recipe.own_kernels)
-        if source.endswith(".py"):
+        if source.endswith(".py") or source.startswith(modules.BENCHMARK + catalogue.AS_SCRIPTS):
             harness.write_signature(module, Path(folder))
         kernels = {} if source.endswith(".py") else kernel_calls.called(module)
         for number, (name, alone, count) in enumerate(operators(module, self._target)):

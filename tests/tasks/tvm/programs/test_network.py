@@ -153,7 +153,7 @@ def test_winograd_is_given_up_where_the_network_magnifies_its_rounding(task, tmp
     (kernel,) = (each for each in task.loaded(program).kernels if each.name.startswith("conv"))
     schedule = next(each for each in kernel.space.schedules if each.winograd == 6)
     exported = task.export(program, Candidate(json.dumps({kernel.name: f"1 {schedule}"})))
-    assert "Winograd tiles of 6 or more were given up" in exported.measurement.message
+    assert " or more were given up, as the outputs missed" in exported.measurement.message
     assert not any("winograd" in each for each in exported.changes)
 
 
