@@ -85,8 +85,8 @@ stoke-client: setup
 
 halide-client: setup
 	$(BIN)/supersonic search halide --out runs/halide-client --start-from none --baseline-seconds 1 --compile-seconds 8 \
-	    --states Features --rewards relative_measure --algorithms PPO,Regression --folds 2 \
-	    --survey 1600 --training 100 --validation 10 --steps 6000 --evals 0
+	    --states Features --rewards relative_measure --algorithms Pricing --folds 2 \
+	    --survey 1600 --training 100 --validation 16 --steps 6000 --evals 0
 	rm -rf tasks/halide/client
 	cp -r runs/halide-client/client tasks/halide/client
 	$(BIN)/supersonic export tasks/halide/client --out tasks/halide/autoscheduler/policy.py

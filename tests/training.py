@@ -28,7 +28,7 @@ def surveyed(evaluator, folder, evaluations, actions="init", seed=0):
 def practice_of(evaluator, experience, actions="init", state="Features"):
     action_set = evaluator.description.action_set(actions)
     fitted = Components().state(state).fit(experience.observations(), DEFAULT_BERT)
-    encoder = Encoder.fit(fitted, action_set.actions, experience.choices())
+    encoder = Encoder.fit(fitted, action_set.actions, experience.choices(), evaluator.description.choice_features)
     return Practice(Outcomes(experience, encoder, action_set), rewards.relative_measure)
 
 

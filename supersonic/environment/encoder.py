@@ -15,6 +15,8 @@ TEXT_COMPONENTS = 8
 FIT_SAMPLE_SIZE = 1000
 ACTION, LISTED, INPUTS = 0, 1, 2
 """A choice is encoded as a *slot*: its action's number, 1 if it is listed, and from here on its inputs."""
+SAVED = "saved "
+"""A choice feature whose name begins so is a *saving*: a share of the metric that the task expects a choice to save."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +27,12 @@ class Encoder:
     actions: tuple[str, ...]
     arrays: Mapping[str, Vector] = field(default_factory=dict)
     """The inputs' scaling, and the text's PCA `basis` if any. Empty if there were no listed choices to fit on."""
+    savings: tuple[int, ...] = ()
+    """The inputs that are savings. They are not scaled, so that they still add up. Only training needs this."""
 
     @classmethod
-    def fit(cls, state: State, actions: tuple[str, ...], choices: Sequence[Choice]) -> Self:
+    def fit(cls, state: State, actions: tuple[str, ...], choices: Sequence[Choice], names: Sequence[str] = ()) -> Self:
+        """`names` are those of the choices' features."""
         if not (listed := list(filter(is_listed, choices))):
             return cls(state, actions)
         sample = np.random.default_rng(0).permutation(len(listed))[:FIT_SAMPLE_SIZE]
@@ -36,7 +41,10 @@ class Encoder:
             _, sizes, directions = np.linalg.svd(texts - texts.mean(axis=0), full_matrices=False)
             # A direction in which the texts differ only by rounding would be scaled up to noise.
             basis = {"basis": directions[sizes > 1e-5 * np.linalg.norm(texts)][:TEXT_COMPONENTS].T}
-        return cls(state, actions, basis | scaling(cls(state, actions, basis)._unscaled(listed)))
+        arrays = scaling(cls(state, actions, basis)._unscaled(listed))
+        savings = [at for at, name in enumerate(names) if name.startswith(SAVED)]
+        arrays["bend"][savings], arrays["mean"][savings], arrays["factor"][savings] = 0, 0, 1
+        return cls(state, actions, basis | arrays, tuple(savings))
 
     @property
     def state_size(self) -> int:

@@ -162,16 +162,17 @@ class Surveyor:
 
     def _guide(self, experience: Experience) -> Rate:
         """Fit the quickest policy there is to the outcomes so far."""
+        from supersonic.learning.algorithms.pricing import Pricing
         from supersonic.learning.algorithms.regression import Regression
 
-        encoder = Encoder.fit(
-            Features.fit(experience.observations(), ""), self.action_set.actions, experience.choices()
-        )
+        state, names = Features.fit(experience.observations(), ""), self.evaluator.description.choice_features
+        encoder = Encoder.fit(state, self.action_set.actions, experience.choices(), names)
         noise = 0.0 if horizon(self.action_set) else NOISE.default
         practice = Practice(Outcomes(experience, encoder, self.action_set), rewards.relative_measure, noise)
-        algorithm = Regression(practice, {}, self.seed)
+        algorithm = (Pricing if encoder.savings else Regression)(practice, {}, self.seed)
         algorithm.train(min(GUIDE_STEPS, 2 * len(practice.outcomes.transitions)))
-        return Policy(encoder, held_back(practice, algorithm.export())).rate
+        network = algorithm.export()
+        return Policy(encoder, held_back(practice, network) if algorithm.memorises else network).rate
 
     def _is_cheap(self, subject: Subject) -> bool:
         """Return whether evaluations are exact, and quick enough to train on the task itself."""

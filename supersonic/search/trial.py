@@ -141,7 +141,7 @@ class Training:
         network, seconds = algorithm.export(), self._time_step("training_ms")
         if not np.isfinite(network.flat()).all():
             raise SuperSonicError("training diverged: the weights are not finite")
-        review, worker = Review(self._practice, network), self._worker
+        review, worker = Review(self._practice, network, self._algorithm.memorises), self._worker
         client = review.client(
             worker.evaluator.description, self._proposal.combination, self._settings, worker.setup.evals
         )

@@ -49,7 +49,8 @@ class Worker:
         experience = setup.survey.experience[action_set.name].only(setup.survey.folds[fold].training)
         kind = setup.components.state(state_name)
         state = kind.fit(experience.observations(), setup.request.space.bert_model, self.evaluator.store)
-        return Outcomes(experience, Encoder.fit(state, action_set.actions, experience.choices()), action_set)
+        names = self.evaluator.description.choice_features
+        return Outcomes(experience, Encoder.fit(state, action_set.actions, experience.choices(), names), action_set)
 
     def _open(self, digest: str) -> Subject:
         """Open a program again on this machine, so that candidates are compared with a baseline from the same one."""

@@ -14,7 +14,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.lambda_defaultdict import LambdaDefaultDict
 
 from supersonic.environment.encoder import INPUTS, LISTED
-from supersonic.learning.algorithms import ALGORITHMS
+from supersonic.learning import algorithms
 from supersonic.learning.client import Client
 from supersonic.learning.components import Components
 from supersonic.learning.models.scorer import slots_of
@@ -22,6 +22,7 @@ from supersonic.learning.training.decisions import PracticeEnv
 from supersonic.search.ray.launcher import local_ray
 from tests.training import client_of, no_search, practice_of, surveyed
 
+ALGORITHMS = [each for each in algorithms.ALGORITHMS if each != "Pricing"]  # That needs savings, and has its own tests.
 STEPS, SLICE = 6000, 500
 BLIND, LEARNED = 1.01, 1.15  # Without looking, a policy gains what the oil does. The right key gains 1.25.
 

@@ -47,6 +47,8 @@ class Algorithm(ABC):
     """
 
     knobs: ClassVar[Mapping[str, Knob]] = {}
+    memorises: ClassVar[bool] = True
+    """Whether it can learn a few outcomes by heart. Its edits must then pay on programs that were kept from it."""
 
     def __init__(self, practice: "Practice", settings: Settings, seed: int) -> None:
         self.practice, self.seed = practice, seed

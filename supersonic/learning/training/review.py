@@ -75,7 +75,7 @@ class _Step:
 class Review:
     """The episodes are the same every time. No walk in them ends early."""
 
-    def __init__(self, practice: Practice, network: Network) -> None:
+    def __init__(self, practice: Practice, network: Network, memorises: bool = True) -> None:
         self._practice, self._episodes = practice, list[list[_Step]]()
         env = practice.environment(np.random.default_rng(0))
         while len(self._episodes) < LEAST_EPISODES or sum(map(len, self._episodes)) < DECISIONS:
@@ -88,7 +88,8 @@ class Review:
                 observation = after
             self._episodes.append(steps)
         self._steps = [step for each in self._episodes for step in each]
-        self.network = network.raised(self._stopping_offset()) if practice.walk else held_back(practice, network)
+        checked = held_back(practice, network) if memorises and not practice.walk else network
+        self.network = network.raised(self._stopping_offset()) if practice.walk else checked
         """The network to deploy."""
 
     def figures(self) -> dict[str, float]:

@@ -11,8 +11,8 @@ from supersonic_tasks.halide.pipeline.definitions import Conditions, Definition,
 from supersonic_tasks.halide.pipeline.intervals import ANYTHING, Interval, evaluate, size, union
 from supersonic_tasks.halide.pipeline.ports import Port
 
-MAX_ELEMENTS = 1 << 27
-"""A Func that may have more elements than this is never stored, unless it is an output."""
+MAX_ELEMENTS = 1 << 28
+"""No more elements of a Func than this are stored at a time, unless it must be computed at root."""
 MAX_INLINED_CALLS = 64
 """If inlining a Func would make more calls than this, it counts as storable even where no bound is found for it
 here. Halide is trusted to find one."""
@@ -154,7 +154,7 @@ def analyse(functions: Sequence[Function], ports: Sequence[Port]) -> tuple[Func,
             bits=_bits(function),
             size=sum(max(bits // 8, 1) for _, bits in function.types),
             output=output,
-            storable=output or at_root or _volume(box) <= MAX_ELEMENTS,
+            storable=output or at_root or all(size(each) < MAX_ELEMENTS for each in box),
             overcomputable=overcomputable[function.name],
             text=_text(function),
             at_root=at_root,

@@ -116,7 +116,8 @@ _FOR_SITE = {
     **_one_per_value("reduce", "tile", "step"),
     "steps": {"place": "tile", "reduce": "step"},
     **_one_per_value("reverse", True),
-    **_one_per_value("copy", "clone", "stage", "scatter"),
+    **_one_per_value("copy", "clone", "stage"),
+    "copy=scatter": {"copy": "scatter", "place": "inline"},
     **_one_per_value("rfactor", "none", "parallel", "vector"),
 }
 EDITS = {ALL + name: edit for name, edit in (_FOR_EITHER | _FOR_PIPELINE).items()} | _FOR_SITE | _FOR_EITHER

@@ -19,11 +19,12 @@ def with_copies(funcs: tuple[Func, ...], plan: Plan) -> list[Func]:
     scalar, and what they would inline is then computed in vectors.
     """
     copied = (each for each in funcs if "copy" in plan.own.get(each.name, ()))
-    return _with_copies(funcs, tuple((each, plan.of(each.name).copy) for each in copied))
+    factored = frozenset(name for name in plan.own if plan.of(name).rfactor != "none")
+    return _with_copies(funcs, tuple((each, plan.of(each.name).copy) for each in copied), factored)
 
 
 @functools.lru_cache(64)
-def _with_copies(funcs: tuple[Func, ...], wanted: tuple[tuple[Func, str], ...]) -> list[Func]:
+def _with_copies(funcs: tuple[Func, ...], wanted: tuple[tuple[Func, str], ...], factored: frozenset[str]) -> list[Func]:
     listed = list(funcs)
     for source, kind in reversed(wanted):
         method = "clone_in" if kind == "clone" else "in"
@@ -36,6 +37,8 @@ def _with_copies(funcs: tuple[Func, ...], wanted: tuple[tuple[Func, str], ...]) 
         if len(users) > MAX_CONSUMERS:
             continue
         for sharing in filter(None, [users[1:]] if method == "clone_in" else ([each] for each in users)):
+            if factored.intersection(each.name for each in sharing):  # It is then their intermediate that calls it.
+                continue
             made = Copy(method, source.name, tuple(each.name for each in sharing))
             copy = replace(source, name=f"{source.name}_for_{sharing[0].name}", made=made)
             if method == "in":

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 from supersonic_tasks.common.machine.host import Host
@@ -15,6 +15,7 @@ from supersonic_tasks.halide.space.placement import (
     cost,
     factored,
     on_stack,
+    sums_in_lanes,
     visits,
 )
 
@@ -28,6 +29,8 @@ MAPPED_BYTES = 32 << 20
 MIN_KEPT_BYTES = 128 << 10
 """glibc keeps this much freed memory, or twice the largest block that it has seen freed. It returns the rest."""
 RETURN_CYCLES = 60_000
+STACK_BYTES = 16 << 10
+"""Halide takes a larger buffer from the heap, even if it is asked for the stack."""
 LOOP_CYCLES, ALLOCATION_CYCLES = 30, 150
 LATENCY_CYCLES = 4
 MAX_INLINED_COPIES = 50
@@ -72,7 +75,8 @@ def costs(placed: Mapping[str, Placed], host: Host) -> Costs:
     moving = (_moving(one, placed[one.group], live[one.group], host) for one in stored)
     arithmetic, idle_lanes, idle_threads, spills = map(sum, zip(*computing, strict=True))
     loops, cache, memory = map(sum, zip(*moving, strict=True))
-    return Costs(arithmetic, idle_lanes, idle_threads, loops, cache, memory, _faults(stored, placed), spills)
+    faults = sum(freed(placed))
+    return Costs(arithmetic, idle_lanes, idle_threads, loops, cache, memory, faults, spills)
 
 
 @functools.lru_cache(CACHE_ENTRIES)
@@ -90,7 +94,7 @@ def _computing(one: Placed, runs_in: Placed, root: Placed, host: Host) -> tuple[
             / VECTOR_OPERATIONS_PER_CYCLE
         )
         lanes = _busy_lanes(runs_in, number if one is runs_in else -1, native)
-        threads = _busy_threads(root, number if one is root else -1, host)
+        threads = busy_threads(root, number if one is root else -1, host)
         arithmetic += ideal * share
         idle_lanes += IDLE_LANE_COST * ideal * (native / lanes - 1) * share
         idle_threads += ideal * native / lanes * (1 / threads - share)
@@ -105,7 +109,7 @@ def _computing(one: Placed, runs_in: Placed, root: Placed, host: Host) -> tuple[
 @functools.lru_cache(CACHE_ENTRIES)
 def _moving(one: Placed, root: Placed, live: float, host: Host) -> tuple[float, float, float]:
     """Return a stored Func's `loops`, `cache` and `memory`. `live` are the bytes in use within its root's tile."""
-    share, size = 1 / _busy_threads(root, -1, host), _bytes(one, one.shape.box)
+    share, size = 1 / busy_threads(root, -1, host), _bytes(one, one.shape.box)
     if one.place == "block":  # It stays in registers only if it is no wider than its consumer's vectors.
         across = one.shape.box[one.shape.across] if one.shape.across is not None else 1
         return share * one.points * LOOP_CYCLES / across * (across != one.shape.lanes), 0, 0
@@ -131,13 +135,12 @@ def beyond(size: float, cache: int) -> float:
 def _busy_lanes(one: Placed, number: int, native: float) -> float:
     shape, stage = one.shape, one.func.stages[number]
     if shape.across not in stage.pure:
-        scatters = len(stage.pure) < len(one.func.extents)
-        return native if factored(one, number) == "vector" and not scatters else 1
+        return native if sums_in_lanes(one, number) else 1
     width = shape.tile[shape.across or 0]
     return min(native, shape.lanes) * width / (math.ceil(width / shape.lanes) * shape.lanes)
 
 
-def _busy_threads(root: Placed, number: int, host: Host) -> float:
+def busy_threads(root: Placed, number: int, host: Host) -> float:
     shape, stage = root.shape, root.func.stages[number]
     if factored(root, number) == "parallel":
         return host.threads
@@ -147,28 +150,29 @@ def _busy_threads(root: Placed, number: int, host: Host) -> float:
     return max((each / math.ceil(each / host.threads) for each in tasks), default=1)
 
 
-def _faults(stored: Sequence[Placed], placed: Mapping[str, Placed]) -> float:
-    """Buffers that are freed together, at the end of the pipeline or of a tile, may have to be faulted in again."""
-    heap = [each for each in stored if not (each.func.output or each.place == "block" or on_stack(each))]
-    sizes = {each: _bytes(each, each.window) for each in heap}
+def freed(placed: Mapping[str, Placed]) -> tuple[float, float]:
+    """Return the cycles to fault in again what is freed together, after the pipeline or a tile, and to return it."""
+    buffers = (each for each in placed.values() if not (each.func.output or each.place in ("inline", "block")))
+    sizes = {each: _bytes(each, each.window) for each in buffers}
+    sizes = {each: size for each, size in sizes.items() if size > STACK_BYTES or not on_stack(each)}
     kept = max(MIN_KEPT_BYTES, 2 * max((each for each in sizes.values() if each < MAPPED_BYTES), default=0))
     together = defaultdict[str, list[Placed]](list)
-    for one in heap:
+    for one in sizes:
         together["" if one.place == "root" else one.group].append(one)
-    cycles = 0.0
+    faults = returns = 0.0
     for group, members in together.items():
         times = max(_allocations(each, placed[group]) for each in members) if group else 1
         small = sum(sizes[each] for each in members if sizes[each] < MAPPED_BYTES)
         trimmed = small > max(MIN_KEPT_BYTES, kept - MIN_KEPT_BYTES)
         returned = sum(map(sizes.__getitem__, members)) - (MIN_KEPT_BYTES if trimmed else small)
-        cycles += times * (FAULT_CYCLES_PER_BYTE * returned + RETURN_CYCLES * trimmed)
-    return cycles
+        faults, returns = faults + times * FAULT_CYCLES_PER_BYTE * returned, returns + times * RETURN_CYCLES * trimmed
+    return faults, returns
 
 
 def _allocations(one: Placed, root: Placed) -> float:
     """Return how often a Func within a root's tiles is allocated."""
     tiles = [math.ceil(box / tile) for box, tile in zip(root.shape.box, root.shape.tile, strict=True)]
-    hoisted = one.choices.storage == "hoisted" and one.place != "slide"
+    hoisted = on_stack(one) or (one.choices.storage == "hoisted" and one.place != "slide")
     return max(tiles, default=1) if hoisted else math.prod(tiles)
 
 

@@ -76,7 +76,7 @@ def _storage(one: Placed, levels: Mapping[tuple[str, int], Levels]) -> Iterator[
         yield "reorder_storage", tuple(Variable("pure", d, one.func.name) for d in order)
 
 
-def _tail(one: Placed, number: int, tiling: bool) -> str:
+def tail(one: Placed, number: int, tiling: bool) -> str:
     """Return the tail strategy for a split of stage `number`."""
     if one.choices.tail == "guard" or one.func.feeds_extern:
         return GUARD
@@ -104,25 +104,20 @@ def _loops(one: Placed, number: int, host: Host) -> tuple[list[Call], Levels]:
     ):
         if d in pure and shape.tile[d] < shape.box[d]:
             tiles.append((-(-shape.box[d] // shape.tile[d]), Variable("new", f"{letter}o")))
-            calls.append(("split", (pure[d], tiles[-1][1], pure[d], shape.tile[d], _tail(one, number, tiling=True))))
+            calls.append(("split", (pure[d], tiles[-1][1], pure[d], shape.tile[d], tail(one, number, tiling=True))))
         if d in pure and step > 1:
             block.append(Variable("new", f"{letter}i"))
-            tail = _tail(one, number, tiling=shape.tile[d] < shape.box[d])
-            calls.append(("split", (pure[d], pure[d], block[-1], step, tail)))
+            strategy = tail(one, number, tiling=shape.tile[d] < shape.box[d])
+            calls.append(("split", (pure[d], pure[d], block[-1], step, strategy)))
             marks.append((mark, (block[-1],)))
     short = [d for d in shape.unrolled if d in pure]
     for d in short:
         block.append(Variable("new", f"u{d}"))
-        calls.append(("split", (pure[d], pure[d], block[-1], shape.box[d], _tail(one, number, tiling=True))))
+        calls.append(("split", (pure[d], pure[d], block[-1], shape.box[d], tail(one, number, tiling=True))))
         marks.append(("unroll", (block[-1],)))
     domain = [Variable("domain", k, name, number) for k in range(len(stage.domain))]
-    extents = list(stage.domain)
-    constant = domain[: stage.constant]
-    if choices.reverse and stage.factorable:
-        domain, extents = domain[::-1], extents[::-1]
-    for k, variable in enumerate(domain[: choices.unroll]):
-        if variable in constant and math.prod(extents[: k + 1]) <= MAX_UNROLLED and not stepwise(one, number):
-            marks.append(("unroll", (variable,)))
+    domain = domain[::-1] if choices.reverse and stage.factorable else domain
+    marks += [("unroll", (each,)) for each in domain[: unrolled_loops(one, number)]]
 
     row = [*across, *(pure[d] for d in shape.inside if d in pure)]
     first, second = (row, down) if choices.order == "rows" else (down, row)
@@ -155,6 +150,16 @@ def _loops(one: Placed, number: int, host: Host) -> tuple[list[Call], Levels]:
     if stepwise(one, number):
         levels |= {"tile": domain[0], "outer": tile}
     return calls + marks, levels
+
+
+def unrolled_loops(one: Placed, number: int) -> int:
+    """Return how many of a reduction's loops are unrolled, from the innermost. Each must have a constant extent."""
+    stage, order = one.func.stages[number], list(range(len(one.func.stages[number].domain)))
+    order = order[::-1] if one.choices.reverse and stage.factorable else order
+    for count in range(0 if stepwise(one, number) else min(one.choices.unroll, len(order)), 0, -1):
+        if max(order[:count]) < stage.constant and math.prod(stage.domain[k] for k in order[:count]) <= MAX_UNROLLED:
+            return count
+    return 0
 
 
 def _imbalance(tasks: int, threads: int) -> float:

@@ -5,12 +5,13 @@ If a Func's consumers do not allow the place that the plan asks for, it gets the
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from supersonic_tasks.common.machine.host import Host
-from supersonic_tasks.halide.pipeline.analysis import Func, Read, Stage
+from supersonic_tasks.halide.pipeline.analysis import MAX_ELEMENTS, Func, Read, Stage
 from supersonic_tasks.halide.space.choices import Choices, Plan
 from supersonic_tasks.halide.space.shapes import Shape, shape
 
@@ -23,7 +24,7 @@ MIN_TILED_POINTS = 4096
 GATHER_OPERATIONS = 32
 """Loading a vector lane by lane costs about as much as this many vector operations."""
 MAX_STACK_BYTES = 64 << 10
-"""The most bytes of one Func that go on the stack."""
+"""The most bytes of one Func that are asked for on the stack."""
 
 CACHE_ENTRIES = 1 << 14
 """An edit changes the places of few Funcs. The others are remembered, with all that is derived from them."""
@@ -54,8 +55,29 @@ class Use(NamedTuple):
     """Whether it is the host's use of itself, and the host's producers are computed for each step of its reduction."""
     looped: bool = False
     """Whether the calls are in a reduction's loop, so that equal ones are not merged."""
-    upsampled: bool = False
-    """Whether the calls halve the host's first coordinate."""
+    lane: tuple[float, ...] = ()
+    """How far each coordinate moves from one lane of the host's vectors to the next."""
+    copies: tuple[float, ...] = ()
+    """Along each dimension, how many places the unrolled vectors of a block call it at, for one call in the source."""
+
+
+class Reading(NamedTuple):
+    """How a Func's consumers evaluate or load it."""
+
+    vectors: float
+    """In how many native vectors or scalars, if equal calls within a block are merged, as Halide does."""
+    scalars: float
+    """How many of those are scalars, in loops that are not vectorised."""
+    shifted: float
+    """How many are not aligned with the consumer's vectors."""
+    resampled: float
+    """How many skip or repeat values."""
+    uneven: float
+    """How many lanes halve a coordinate which may be odd. Those are loaded one by one."""
+    transposed: float
+    """How many lanes lie apart in memory, along another dimension than the innermost."""
+    passes: float
+    """How many times over it is read, by different roots and by tiles that overlap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,14 +103,7 @@ class Placed:
     """The operations of boundary conditions that each of its points pays for."""
     gathers: float
     """How many of its values are loaded one by one."""
-    evaluations: float
-    """How often its consumers evaluate or load it, if equal calls within a block are merged, as Halide does."""
-    shifted: float
-    """The share of those that are not aligned with the consumer's vectors."""
-    upsampled: float
-    """The share that halve a coordinate which may be odd. Those are loaded lane by lane."""
-    passes: float
-    """How many times over it is read, by different roots and by tiles that overlap."""
+    reading: Reading
 
     @functools.cached_property
     def work(self) -> float:
@@ -133,7 +148,7 @@ def _place_one(
     """Return the placed Func, and its use of each producer."""
     one, reads = _decide(func, choices, uses, machine), []
     for number, stage in enumerate(func.stages):
-        for use in uses if one.place == "inline" else [_own_use(one, number, uses)]:
+        for use in uses if one.place == "inline" else [_with_lanes(_own_use(one, number, uses), machine)]:
             reads += [(read.producer, _producer_use(use, read, func, stage)) for read in stage.reads]
     return one, reads
 
@@ -147,6 +162,8 @@ def _decide(func: Func, choices: Choices, uses: tuple[Use, ...], machine: Host) 
 
     def at(where: str, box: Sequence[float], points: float, own: Choices = choices) -> Placed:
         within = None
+        if math.prod(box) > MAX_ELEMENTS and where != "inline" and not (func.output or func.at_root):
+            return at("inline", func.extents, calls)
         if where not in ("root", "inline"):
             host, number = uses[0].host if where == "block" else uses[0].group
             within = host.func.name, number
@@ -165,9 +182,9 @@ def _decide(func: Func, choices: Choices, uses: tuple[Use, ...], machine: Host) 
             else:
                 points *= 2  # Halide often fails to slide it.
         paid = (clamps, gathers * (not func.stages[0].reads)) if where == "inline" else (0, gathers)
-        read = _reading(func, uses)
+        read = _reading(func, uses, form.across or 0 if where != "inline" else 0, machine)
         return _placed(
-            func, own, where, within, form, points, calls / size, runs_in, group, tuple(extents), *paid, *read
+            func, own, where, within, form, points, calls / size, runs_in, group, tuple(extents), *paid, read
         )
 
     if func.output or func.at_root:
@@ -218,21 +235,46 @@ def _decide(func: Func, choices: Choices, uses: tuple[Use, ...], machine: Host) 
 
 
 @functools.lru_cache(CACHE_ENTRIES)
-def _reading(func: Func, uses: tuple[Use, ...]) -> tuple[float, float, float, float]:
-    """Return a Func's `evaluations`, `shifted`, `upsampled` and `passes`."""
-    evaluations = shifted = upsampled = 0.0
+def _reading(func: Func, uses: tuple[Use, ...], innermost: int, machine: Host) -> Reading:
+    vectors = scalars = shifted = resampled = uneven = transposed = 0.0
     regions: dict[object, float] = {}
     for use in uses:
-        host, (across, *others) = use.host[0], _needed(func, [use.block]) or (1,)
-        offsets = max(1.0, across - host.shape.lanes + 1)
-        distinct = host.points * offsets * math.prod(others) * host.shape.lanes / math.prod(host.shape.block)
-        count = use.calls if use.looped or use.gathers else min(use.calls, distinct)
-        evaluations, shifted = evaluations + count, shifted + count * (1 - 1 / offsets)
-        upsampled += count * (use.upsampled and not is_even(host))
-        region = use.tiles * math.prod(_needed(func, [use.tile]))
-        regions[use.group] = max(regions.get(use.group, 0), region)
+        (host, number), needed = use.host, _needed(func, [use.block])
+        lanes = host.shape.lanes if host.shape.across in host.func.stages[number].pure else 1
+        lanes = 32 if sums_in_lanes(host, number) else lanes
+        step = use.lane[innermost] if needed else 0
+        offsets = max(1.0, needed[innermost] - step * (lanes - 1)) if needed else 1
+        calls = use.calls
+        if not use.gathers:
+            calls /= max(1, math.prod(unrolled(host, number, machine)) / math.prod(use.copies))
+        if needed and not (use.gathers or use.looped):
+            distinct = offsets * math.prod(needed) / needed[innermost] * lanes / math.prod(host.shape.block)
+            calls = min(calls, host.points * distinct)
+        count = calls / min(lanes, 8 * machine.vector_bytes / (func.bits if any(use.lane) else host.func.bits))
+        vectors, scalars = vectors + count, scalars + count * (lanes == 1)
+        if sum(use.lane) > step + 0.01:
+            transposed += calls
+        elif lanes > 1 and step > 0.01:
+            shifted += count * (1 - 1 / offsets)
+            resampled += count * (abs(step - 1) > 0.05)
+            uneven += calls * (step < 0.9 and not is_even(host))
+        regions[use.group] = max(regions.get(use.group, 0), use.tiles * math.prod(_needed(func, [use.tile])))
     passes = sum(regions.values()) / math.prod(func.extents)
-    return evaluations, shifted / max(evaluations, 1), upsampled / max(evaluations, 1), passes
+    return Reading(vectors, scalars, shifted, resampled, uneven, transposed, passes)
+
+
+def unrolled(one: Placed, number: int, machine: Host) -> tuple[float, ...]:
+    """Return how many native vectors a stage's block has along each dimension."""
+    native, pure = 8 * machine.vector_bytes / one.func.bits, one.func.stages[number].pure
+    sizes = (max(1, each / native) if d == one.shape.across else each for d, each in enumerate(one.shape.block))
+    return tuple(each if d in pure else 1 for d, each in enumerate(sizes))
+
+
+def _with_lanes(use: Use, machine: Host) -> Use:
+    one, number = use.host
+    vectorised = one.shape.across in one.func.stages[number].pure
+    lane = tuple(float(vectorised and d == one.shape.across) for d in range(len(one.shape.box)))
+    return use._replace(lane=lane, copies=unrolled(one, number, machine))
 
 
 def _needed(func: Func, boxes: Sequence[Sequence[float]]) -> tuple[float, ...]:
@@ -250,6 +292,11 @@ def factored(one: Placed, number: int) -> str:
     if not long or wanted == "none" or one.place == "inline":
         return ""
     return wanted if one.place == "root" or wanted == "vector" else ""
+
+
+def sums_in_lanes(one: Placed, number: int) -> bool:
+    """Return whether a reduction is vectorised along its own loop. A scatter stays scalar, even if it is factored."""
+    return factored(one, number) == "vector" and len(one.func.stages[number].pure) == len(one.func.extents)
 
 
 def on_stack(one: Placed) -> bool:
@@ -301,8 +348,9 @@ def _producer_use(use: Use, read: Read, func: Func, stage: Stage) -> Use:
     steady = use.steady and all(slope < 0.01 or abs(slope - 1) < 0.05 for each in read.slopes for slope in each)
     gathers = max(use.gathers * read.calls, use.calls * read.gathers) * visits(func, stage)
     tile, block = read.footprint(use.tile, use.stepwise), read.footprint(use.block)
-    upsampled = use.upsampled or any(0.4 < slope < 0.6 for each in read.slopes[:1] for slope in each[:1])
-    use = use._replace(stepwise=False, looped=use.looped or bool(stage.domain), upsampled=upsampled)
+    lane = tuple(sum(map(operator.mul, slopes, use.lane)) for slopes in read.slopes)
+    copies = tuple(1 + sum(s * (n - 1) for s, n in zip(slopes, use.copies, strict=True)) for slopes in read.slopes)
+    use = use._replace(stepwise=False, looped=use.looped or bool(stage.domain), lane=lane, copies=copies)
     return use._replace(tile=tile, block=block, calls=calls, steady=steady, gathers=gathers)
 
 
@@ -315,6 +363,7 @@ def _merged(uses: Sequence[Use]) -> tuple[Use, ...]:
             use = use._replace(tile=tile, block=block, calls=use.calls + other.calls)
             use = use._replace(steady=use.steady and other.steady, gathers=use.gathers + other.gathers)
             use = use._replace(sliding=use.sliding or other.sliding, looped=use.looped or other.looped)
-            use = use._replace(upsampled=use.upsampled or other.upsampled)
+            use = use._replace(lane=tuple(map(max, use.lane, other.lane)))
+            use = use._replace(copies=tuple(map(max, use.copies, other.copies)))
         found[use.host] = use
     return tuple(found.values())

@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from supersonic.protocol import Choice, Observation
 from supersonic.protocol.values import WHOLE
@@ -21,7 +21,9 @@ NEGLIGIBLE_SHARE = 0.01
 """Funcs with less than this share of the pipeline's weight are not a site, unless one is an output."""
 MAX_WORK_GROWTH = 8
 """An edit that would multiply the pipeline's arithmetic by more than this is masked."""
-LOOKS = 4
+USUAL_CODE, CODE_SHARE = 500, 0.05
+"""Long code is slow to compile. Beyond so many instructions, its logarithm counts as this share of the time."""
+LOOKS = 6
 """A rollout lists the choices so many times, which is most of the time that the autoscheduler takes."""
 ACTIONS = (*EDITS, *tweaks.ACTIONS)
 SITE_CHARACTERS = 300
@@ -34,8 +36,7 @@ FEATURES = (
     *tweaks.FEATURES,
 )
 CHOICE_FEATURES = (*FEATURES, "estimated gain", *(f"change in {each}" for each in costs.NAMES), "funcs moved")
-CHOICE_FEATURES += ("code", "change in code", "gain with merged calls")
-CHOICE_FEATURES += tuple(f"{kind} {each}" for kind in ("amount of", "change in") for each in counts.NAMES)
+CHOICE_FEATURES += ("code", "change in code", *(f"saved {each}" for each in (*counts.CYCLES, "code")))
 
 
 class Space:
@@ -104,7 +105,7 @@ class Space:
         seen, found, observe = {self._chains(plan)}, [], functools.cache(self.observe)
         placed, most_work = self.placed(plan), MAX_WORK_GROWTH * self._work(plan)
         before, counted = self.estimate(plan), counts.counts(placed, self._host)
-        code = math.log1p(self.code_size(plan))
+        code, total = self.code_size(plan), sum(counted)
         for action, site, names, own in self._options(plan):
             after = self.apply(plan, action, site)
             chains = self._chains(after)
@@ -112,18 +113,19 @@ class Space:
                 continue
             seen.add(chains)
             estimate, observation, moved = self.estimate(after), observe(plan, tuple(names)), self.placed(after)
-            recounted = counts.counts(moved, self._host)
             numbers = (
                 *observation.features[: len(FEATURES) - len(own)],
                 *own,
                 math.log(before.total / estimate.total),
-                *_changes(vars(before).values(), vars(estimate).values(), before.total),
+                *(
+                    math.asinh(new - old)
+                    for old, new in zip(*(e.shares(before.total) for e in (before, estimate)), strict=True)
+                ),
                 math.log1p(sum(name not in placed or one.place != placed[name].place for name, one in moved.items())),
-                new_code := math.log1p(self.code_size(after)),
-                new_code - code,
-                math.log(_merged_total(before, counted) / _merged_total(estimate, recounted)),
-                *(math.asinh(each / before.total) for each in counted),
-                *_changes(counted, recounted, before.total),
+                math.log1p(new_code := self.code_size(after)),
+                math.log1p(new_code) - math.log1p(code),
+                *((old - new) / total for old, new in zip(counted, counts.counts(moved, self._host), strict=True)),
+                CODE_SHARE * math.log((USUAL_CODE + code) / (USUAL_CODE + new_code)),
             )
             changed = {name for name, one in placed.items() if _loops_differ(one, moved.get(name))}.union(names)
             conflicts = (each for each, funcs in self.sites.items() if not changed.isdisjoint(funcs) or not site)
@@ -138,7 +140,7 @@ class Space:
     def _options(self, plan: str) -> Iterator[tuple[str, str, Sequence[str], Sequence[float]]]:
         """Yield each action that may change something, with its site, that site's Funcs, and its own features."""
         parsed, placed = Plan.parse(plan), self.placed(plan)
-        upsamples = any(one.upsampled for one in placed.values())
+        upsamples = any(one.reading.uneven for one in placed.values())
         edits = {action: edit for action, edit in EDITS.items() if upsamples or "even" not in edit}
         yield from ((action, "", (), ()) for action in edits if action.startswith(ALL))
         if parsed.base:
@@ -167,16 +169,6 @@ class Space:
 
     def _work(self, plan: str) -> float:
         return sum(one.work for one in self.placed(plan).values())
-
-
-def _changes(before: Iterable[float], after: Iterable[float], total: float) -> list[float]:
-    return [math.asinh((new - old) / total) for old, new in zip(before, after, strict=True)]
-
-
-def _merged_total(estimate: costs.Costs, counted: Sequence[float]) -> float:
-    """Return the estimate with its arithmetic counted in detail."""
-    detail = sum(counted[: counts.NAMES.index("input traffic") + 1])
-    return estimate.total - estimate.arithmetic + detail
 
 
 def _loops_differ(one: Placed, other: Placed | None) -> bool:

@@ -9,6 +9,7 @@ import pytest
 from supersonic.protocol import Candidate, Program
 from supersonic_tasks.halide.schedule import printer
 from supersonic_tasks.halide.space.choices import Plan
+from supersonic_tasks.halide.space.search_space import CHOICE_FEATURES
 from tests.tasks.halide.pipelines import REDUCTIONS, after
 
 UNCLAMPED = """import halide as hl
@@ -62,6 +63,27 @@ def test_a_scatter_gets_its_values_from_vectors_and_a_region_can_be_even(task, r
     assert source.count(".in_([") == 1  # Only `counts` has no pure innermost dimension to vectorise.
     assert ".align_bounds(x, 2, 0)" in source
     assert task.measure(program, Candidate(plan.text())).message == ""
+
+
+def test_a_factored_consumer_gets_no_copy(task, reductions):
+    plan = Plan(1).edited("copy=scatter", ["repeat_edge"]).edited("rfactor=parallel", ["counts"])
+    assert task.measure(reductions[0], Candidate(plan.text())).message == ""
+
+
+def test_a_func_that_is_too_large_to_store_whole_is_stored_for_each_tile(task):
+    space = task.job(
+        Program("huge.py", content=UNCLAMPED.replace("400", "40_000").replace("30", "300_0").encode())
+    )._space
+    assert space.placed(Plan(1).edited("place=tile", ["second"]).text())["second"].place == "tile"
+    assert space.placed(Plan(1).edited("place=root", ["second"]).text())["second"].place == "inline"
+
+
+def test_a_choice_names_what_it_saves(reductions):
+    choices = {
+        each.key: dict(zip(CHOICE_FEATURES, each.features, strict=True))
+        for each in reductions[1].choices(Plan(1).text())
+    }
+    assert choices["all:axis=1", ""]["saved transposed lanes"] < 0 < choices["all:unroll=2", ""]["saved rolled steps"]
 
 
 def test_a_reduction_whose_length_is_a_parameter_is_not_unrolled(task):
