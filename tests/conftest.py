@@ -25,7 +25,7 @@ gc.set_threshold(OBJECTS_PER_COLLECTION)
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files go first, so that the two processes end together."""
+    """The longest files go first, so that the processes end together."""
     items.sort(key=lambda each: (*LONGEST, each.path.stem).index(each.path.stem))
 
 

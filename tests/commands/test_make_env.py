@@ -16,7 +16,8 @@ def test_every_task_passes_gymnasiums_checker(task, actions, unseen_locks):
     benchmarks = {"llvm": ["zopfli/cache.c", "zopfli/hash.c"], "stoke": "mix", "halide": "generated-35"}
     benchmarks |= {"tvm": "generated-15", "flags": "lz4/block"}
     programs = benchmarks.get(task, unseen_locks)
-    with supersonic.make_env(task, programs, actions=actions, evals=4) as env:
+    options = {"baseline_seconds": 2} if task == "halide" else {}
+    with supersonic.make_env(task, programs, actions=actions, evals=4, **options) as env:
         check_env(env, skip_render_check=True)
         env.reset(seed=0)
         while not env.episode.over:
