@@ -115,7 +115,7 @@ def test_help_is_light_and_shows_a_tasks_options():
 
 
 def test_list():
-    assert len(json.loads(succeeded("list", "--json"))["algorithms"]) == 16
+    assert len(json.loads(succeeded("list", "--json"))["algorithms"]) == 17
     assert "action_sets: edit append" in succeeded("list", "llvm")
 
 
