@@ -16,9 +16,9 @@ from supersonic.protocol import BadInput
 
 LIMIT = 0.5
 """Scores and effects level off at this share of the metric. How bad a bad choice is matters little."""
-NOISE = 0.05
+NOISE = 0.15
 """A larger error than this counts less than its square, since some timings are far off."""
-PENALTIES = {"price_penalty": Knob(0.1, 0.02, 0.5, log=True), "bias_penalty": Knob(6.0, 0.5, 20.0, log=True)}
+PENALTIES = {"price_penalty": Knob(0.2, 0.02, 0.5, log=True), "bias_penalty": Knob(6.0, 0.5, 20.0, log=True)}
 """These pull the prices towards 1, and the biases towards 0."""
 MARGIN = {"margin": Knob(0.03, 0.0, 0.1)}
 """A choice must be expected to save this share. The best of many small predictions is mostly error."""

@@ -17,6 +17,8 @@ SMALL = {"one point": (1, 1, 1), "a tiny size": (5, 3, 2), "a few rows": (301, 2
 """The most extent of the first two dimensions in each small case, and then of all others."""
 LONG_EXTENT = 32
 """A dimension of at least this extent is made odd for the second check."""
+ONE_BLOCK = 128
+"""Up to this extent it grows for that, since a schedule may rightly take the whole of it in one block of vectors."""
 SAMPLE_VALUES = 100_000
 """A smaller output is too small to have a typical magnitude. It is judged along with so many values of the largest."""
 _TYPE_CODES = {"i": 0, "u": 1, "b": 1, "f": 2}
@@ -58,7 +60,7 @@ class Case:
 
 def odd(estimated: Sequence[Port]) -> Iterator[list[Port]]:
     """Yield ports to try in turn, with outputs that no vector or tile divides."""
-    return _resized(estimated, lambda _, n: n if n < LONG_EXTENT else n - 3 - n % 2)
+    return _resized(estimated, lambda _, n: n if n < LONG_EXTENT else n + (3 + n % 2) * (-1 if n > ONE_BLOCK else 1))
 
 
 def small(estimated: Sequence[Port], most: Sequence[int]) -> Iterator[list[Port]]:

@@ -25,13 +25,17 @@ from supersonic_tasks.halide.space.shapes import SHORT_EXTENT
 CYCLES = {
     "operations": 0.5, "scalar operations": 0.25, "clamps": 0.5, "unrolled operations": 0.05, "long blocks": 0.05,
     "guarded operations": 0.05, "guarded sums": 0.5, "loads": 0.5, "shifted loads": 0.5, "stalled loads": 3,
-    "resampled loads": 1, "uneven lanes": 0.5, "transposed lanes": 2, "gathered lanes": 0.5, "stores": 1,
+    "resampled loads": 1, "uneven lanes": 0.1, "transposed lanes": 2, "gathered lanes": 0.5, "stores": 1,
     "sums in memory": 1, "factored scatters": 4, "dependent steps": 2, "waiting sums": 2, "spilled sums": 1,
     "rolled steps": 1, "short loops": 4, "rows started": 10, "allocations": 100, "tasks": 300,
     "bytes beyond L1": 0.01, "bytes beyond L2": 0.04, "bytes in L3": 0.04, "bytes in memory": 0.1,
-    "rows in L3": 20, "rows in memory": 100, "faults": 1, "returns": 1,
+    "rows in L3": 20, "rows in memory": 30, "faults": 1, "returns": 1,
 }  # fmt: skip
 """A rough price for each count. It only puts them on one scale."""
+SHORT_CHAIN = 16
+"""The processor overlaps an unrolled sum of this many steps with the next one."""
+LONG_LOOP = 128
+"""Halide takes boundary conditions out of the middle of a reduction's innermost loop, which pays if it is this long."""
 Counts = Iterator[tuple[str, float]]
 
 
@@ -54,8 +58,9 @@ def counts(placed: Mapping[str, Placed], host: Host) -> list[float]:
 
 
 def _in_registers(one: Placed) -> bool:
-    """A block that is wider than its consumer's vectors goes through memory, and is read before it has arrived."""
-    return one.place == "inline" or (one.place == "block" and not one.reading.shifted)
+    """A block that needs loops of its own goes through memory."""
+    unrolled_whole = one.shape.box == one.shape.block and not one.reading.shifted
+    return one.place == "inline" or (one.place == "block" and unrolled_whole)
 
 
 def _is_input(one: Placed) -> bool:
@@ -80,9 +85,11 @@ def _stage(one: Placed, number: int, runs_in: Placed, host: Host) -> Counts:
     guarded = tail(runs_in, loop, shape.tile != shape.box) == GUARD
     yield "operations", steps * stage.operations * (1 - scalar)
     yield "scalar operations", steps * stage.operations * scalar
-    yield "clamps", steps * one.clamps
+    partitioned = runs_in.choices.partition and max(runs_in.func.stages[loop].domain[:1], default=0) >= LONG_LOOP
+    yield "clamps", steps * (stage.clamps if one.place == "block" else one.clamps * (not partitioned))
     yield "unrolled operations", steps * cost(stage) * (1 - 1 / vectors)
-    yield "long blocks", steps * cost(stage) * max(0, math.log2(vectors / 4))
+    if not (stored and stage.domain):  # A reduction's block holds little but its sums, which are counted below.
+        yield "long blocks", steps * cost(stage) * max(0, math.log2(vectors / 4))
     yield "guarded operations", steps * cost(stage) * guarded
     own_loops, scan = stored and not factored(one, number), stored and len(stage.pure) < len(shape.box)
     around_rows = stepwise(one, number) or (own_loops and one.choices.reduce in ("row", "tile"))
@@ -95,7 +102,8 @@ def _stage(one: Placed, number: int, runs_in: Placed, host: Host) -> Counts:
         yield "factored scatters", steps * (scan and factored(one, number) == "vector")
         if in_registers:
             yield "short loops", turns / rolled[0] if rolled else 0
-            yield "waiting sums", steps * (1 - scalar) / vectors * bool(rolled)
+            waits = bool(rolled) or math.prod(stage.domain) > SHORT_CHAIN
+            yield "waiting sums", steps * (1 - scalar) / vectors * waits
             yield "spilled sums", steps * max(0, vectors / host.registers - 0.75)
             yield "guarded sums", steps * guarded
         else:

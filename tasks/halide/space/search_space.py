@@ -23,6 +23,8 @@ MAX_WORK_GROWTH = 8
 """An edit that would multiply the pipeline's arithmetic by more than this is masked."""
 USUAL_CODE, CODE_SHARE = 500, 0.05
 """Long code is slow to compile. Beyond so many instructions, its logarithm counts as this share of the time."""
+ESTIMATE_SHARE = 0.1
+"""The descent's estimate errs in other places than the counts do, so it is a saving too, of this weight at first."""
 LOOKS = 6
 """A rollout lists the choices so many times, which is most of the time that the autoscheduler takes."""
 ACTIONS = (*EDITS, *tweaks.ACTIONS)
@@ -36,7 +38,7 @@ FEATURES = (
     *tweaks.FEATURES,
 )
 CHOICE_FEATURES = (*FEATURES, "estimated gain", *(f"change in {each}" for each in costs.NAMES), "funcs moved")
-CHOICE_FEATURES += ("code", "change in code", *(f"saved {each}" for each in (*counts.CYCLES, "code")))
+CHOICE_FEATURES += ("code", "change in code", *(f"saved {each}" for each in (*counts.CYCLES, "code", "estimate")))
 
 
 class Space:
@@ -126,6 +128,7 @@ class Space:
                 math.log1p(new_code) - math.log1p(code),
                 *((old - new) / total for old, new in zip(counted, counts.counts(moved, self._host), strict=True)),
                 CODE_SHARE * math.log((USUAL_CODE + code) / (USUAL_CODE + new_code)),
+                ESTIMATE_SHARE * max(1 - estimate.total / before.total, -1),
             )
             changed = {name for name, one in placed.items() if _loops_differ(one, moved.get(name))}.union(names)
             conflicts = (each for each, funcs in self.sites.items() if not changed.isdisjoint(funcs) or not site)

@@ -139,3 +139,8 @@ def test_random_edits_are_legal_and_leave_no_memory_behind(task, reductions):
             failures.append((edited.plan, measured))
     assert not failures
     assert worker.memory_info().rss < before + (2 << 20)
+
+
+def test_a_block_may_be_as_wide_as_a_short_output(task):
+    plan = Plan(1).edited("all:block=3x4", ())
+    assert task.measure(Program("generated-15"), Candidate(plan.text())).message == ""
