@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder --durations 20
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 20
 
 .PHONY: setup demo notebook test test-slow test-all lint llvm-client llvm-plans llvm-owned-clients llvm-speed-client stoke-client halide-client tvm-client flags-speed-client flags-size-client protocol
 
@@ -29,11 +29,10 @@ notebook: setup
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh docker/entry.sh notebook
 
 test: setup
-	$(PYTEST) --numprocesses 2 -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
-# These often wait for a timing or for Ray, so a third process fills two cores.
 test-slow: setup
-	$(PYTEST) --numprocesses 3 -m slow
+	$(PYTEST) -m slow
 
 test-all: test test-slow
 

@@ -13,6 +13,7 @@ import supersonic
 from supersonic.cli.main import OBJECTS_PER_COLLECTION
 from supersonic.environment.evaluator import Evaluator
 from supersonic.protocol.connection import TaskSpec
+from supersonic_tasks.common.timing import build_timer
 from tests import locks
 from tests.support import SMALL
 
@@ -22,6 +23,8 @@ LONGEST = ("test_notebook", "test_faults", "test_install", "test_builds", "test_
 
 
 gc.set_threshold(OBJECTS_PER_COLLECTION)
+# Idle threads would else take the other process's core.
+os.environ.update(OMP_WAIT_POLICY="passive", OMP_NUM_THREADS="1", TVM_THREAD_POOL_SPIN_COUNT="0")
 
 
 def pytest_collection_modifyitems(items):
@@ -46,7 +49,6 @@ def _installed_plugin(tmp_path_factory):
         # No test needs a quiet machine, and the processes of one test run would else take turns at timed tasks.
         patch.setenv("SUPERSONIC_LOCKS", str(tmp_path_factory.mktemp("locks")))
         patch.setenv("RAY_worker_niceness", "0")  # Else a trial would starve beside the other process's tests.
-        patch.setenv("TVM_THREAD_POOL_SPIN_COUNT", "0")  # Idle threads would else take the other process's core.
         yield
 
 
@@ -64,6 +66,13 @@ def scratch():
     """Short enough for Ray's sockets, which pytest's own folders are not."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         yield Path(folder)
+
+
+@pytest.fixture
+def rough_timing(monkeypatch):
+    """Beside other tests, a timing would go on to its limit for a precision that no test needs."""
+    monkeypatch.setattr(build_timer, "BATCH_MILLISECONDS", 30)
+    monkeypatch.setattr(build_timer, "WANTED_ERROR", 0.2)
 
 
 @pytest.fixture

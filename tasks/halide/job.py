@@ -160,7 +160,10 @@ class Job:
             self.bench.prepare()
             found = baselines.find(key, self.bench, int(self._settings["baseline-seconds"]))
             own = next((each.program for each in found if each.name == baselines.OWN), "")
-            self.bench.add_cases(own or str(self.bench.folder / "plain"), specialisations.settings(self._space.funcs))
+            # An output that is rounded up may have points that `undef` leaves open, and no two schedules agree there.
+            exact = any(node.name == "undef" for each in self._functions for node in each.nodes())
+            settings = specialisations.settings(self._space.funcs)
+            self.bench.add_cases(own or str(self.bench.folder / "plain"), settings, exact)
             return found
         except Failed as failure:
             cause = f"does not run at its estimated sizes, even plainly scheduled: {failure}"

@@ -16,6 +16,7 @@ from supersonic.protocol import ActionSet, Description, Measurement
 from supersonic.search.survey import Survey
 from supersonic.storage.run import Run
 from supersonic.storage.store import Store
+from tests.conftest import ROOT
 
 VERSIONS = sorted(Path(__file__).with_name("formats").iterdir())
 
@@ -122,3 +123,11 @@ def test_many_writers_share_a_new_store(tmp_path):
 def test_two_commands_cannot_work_on_one_run(stored):
     with Run(stored / "run").working(), pytest.raises(BadInput, match="another command"), Run(stored / "run").working():
         pytest.fail("both got in")
+
+
+@pytest.mark.parametrize(
+    ("client", "names"), json.loads(Path(__file__).with_name("released_features.json").read_text()).items()
+)
+def test_a_task_adds_features_only_after_those_that_users_clients_have(client, names):
+    shipped = json.loads((ROOT / "tasks" / client / "client.json").read_text())
+    assert {kind: shipped.get(kind, [])[: len(each)] for kind, each in names.items()} == names

@@ -31,7 +31,7 @@ from supersonic_tasks.halide.schedule import printer
 from supersonic_tasks.halide.service import HalideTask
 from supersonic_tasks.halide.space import descent
 
-SECONDS, BASELINE_SECONDS = 180, 60
+SECONDS, BASELINE_SECONDS = 330, 60
 """The most that one search may take, and one of Halide's autoschedulers."""
 RUNS = ("client", 10), ("prior", 10), ("random", 10), ("random", 100)
 SEEDS = 1

@@ -15,7 +15,7 @@ from pathlib import Path
 from supersonic.protocol import MachineFault, Measurement
 
 OUTPUT_LIMIT = 64 << 20
-_OUT_OF_MEMORY = (b"out of memory", b"std::bad_alloc", b"Cannot allocate memory")
+_OUT_OF_MEMORY = (b"out of memory", b"std::bad_alloc", b"Cannot allocate memory", b"memory for thread-local data")
 _DISK_FULL = (b"No space left on device", b"Disk quota exceeded")
 
 
@@ -54,6 +54,10 @@ class Finished:
         errors = [line for line in lines if re.search("error|undefined|cannot find|Read-only", line)]
         return " ".join(errors[:1] or lines[-2:])[-300:] or self.message
 
+    @property
+    def out_of_memory(self) -> bool:
+        return any(sign in self.stderr for sign in _OUT_OF_MEMORY)
+
     def outcome(self) -> str:
         """Classify a compiler's run as a measurement's outcome. Raise `MachineFault` if the machine is to blame."""
         if self.status == 0:
@@ -62,7 +66,7 @@ class Finished:
             raise MachineFault(f"a compiler could not finish: {self.message}")
         if self.status in (-signal.SIGXCPU, -signal.SIGALRM):
             return "timeout"
-        if any(sign in self.stderr for sign in _OUT_OF_MEMORY):
+        if self.out_of_memory:
             return "memory"
         return "invalid" if self.status == 1 and b"Stack dump" not in self.stderr else "crash"
 

@@ -87,8 +87,9 @@ class Worker:
         if "status" in reply:
             self._errors.seek(0)
             ended = Finished(reply["status"], b"", self._errors.read()[-500:])
-            # Only a signal that the candidate's own code can cause counts as its failure.
-            if reply["status"] >= 0 or reply["status"] == -signal.SIGTERM or (not line and job != "prepare"):
+            # Only the limit of memory, or a signal that the candidate's own code can cause, counts as its failure.
+            exited = reply["status"] >= 0 and not ended.out_of_memory
+            if exited or reply["status"] == -signal.SIGTERM or (not line and job != "prepare"):
                 raise MachineFault(f"a worker failed: {ended.message}")
             raise Failed(ended.outcome(), "it took too long" if ended.outcome() == "timeout" else ended.message)
         if reply["outcome"] != "ok":

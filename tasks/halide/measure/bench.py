@@ -23,9 +23,9 @@ class Bench:
         reply = self.ask("expect", plain=self._plain, seconds=RUN_SECONDS)
         self.sizes, self.target = reply["sizes"], reply["target"]
 
-    def add_cases(self, program: str, settings: Sequence[tuple[str, float]]) -> None:
+    def add_cases(self, program: str, settings: Sequence[tuple[str, float]], exact: bool) -> None:
         """Add what the user's program accepts: other values of scalars to `sizes`, and small images as `small`."""
-        reply = self.ask("expect_more", program=program, settings=settings, seconds=RUN_SECONDS)
+        reply = self.ask("expect_more", program=program, settings=settings, exact=exact, seconds=RUN_SECONDS)
         self.sizes, self.small = [*self.sizes, *reply["switched"]], reply["small"]
 
     def ask(self, job: str, **arguments: Any) -> Mapping[str, Any]:

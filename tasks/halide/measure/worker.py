@@ -38,8 +38,13 @@ class Jobs:
             odd = _make_least(Case(here / ODD), cases.odd(ports.load(here)), here / "plain")
         return {"sizes": [ESTIMATED, *odd], "target": str(hl.get_host_target())}
 
-    def expect_more(self, folder: str, program: str, settings: Sequence[tuple[str, float]], seconds: float) -> Reply:
-        """Make the cases with other values of scalars and with small sizes, that the user's `program` runs."""
+    def expect_more(
+        self, folder: str, program: str, settings: Sequence[tuple[str, float]], exact: bool, seconds: float
+    ) -> Reply:
+        """Make the cases with other values of scalars and with small sizes, that the user's `program` runs.
+
+        With `exact`, it must run them without rounding an output up.
+        """
         here, estimated = Path(folder), ports.load(Path(folder))
         scalars = {each.name for each in estimated if each.kind == "scalar"}
         wanted = {
@@ -48,7 +53,7 @@ class Jobs:
         }
         with locks.working(), deadline(seconds):
             return {
-                kind: [made for name, tries in each.items() for made in _make_least(Case(here / name), tries, program)]
+                kind: [made for n, tries in each.items() for made in _make_least(Case(here / n), tries, program, exact)]
                 for kind, each in wanted.items()
             }
 
@@ -110,7 +115,9 @@ def _make(case: Case, sized: Sequence[ports.Port], program: Path | str) -> None:
         return
 
 
-def _make_least(case: Case, tries: Iterable[Sequence[ports.Port]], program: Path | str) -> list[str]:
+def _make_least(
+    case: Case, tries: Iterable[Sequence[ports.Port]], program: Path | str, exact: bool = False
+) -> list[str]:
     """Make a case from the first ports that a program can run, with the least buffers that it needs. List its name."""
     for sized in tries:
         with contextlib.suppress(Failed):
@@ -121,8 +128,10 @@ def _make_least(case: Case, tries: Iterable[Sequence[ports.Port]], program: Path
                 replace(port, mins=[low for low, _ in each], extents=[max(n, 1) for _, n in each])
                 for port, each in zip(sized, bounds, strict=True)
             ]
-            _make(case, least, program)
-            return [case.folder.name]
+            outputs = ((old, new) for old, new in zip(sized, least, strict=True) if old.kind == "output")
+            if not exact or all(list(old.extents) == new.extents for old, new in outputs):
+                _make(case, least, program)
+                return [case.folder.name]
         shutil.rmtree(case.folder)
     return []
 

@@ -35,6 +35,8 @@ LOOP_CYCLES, ALLOCATION_CYCLES = 30, 150
 LATENCY_CYCLES = 4
 MAX_INLINED_COPIES = 50
 """An inlined Func that is called more often than this for each point is taken to be in a reduction's loop."""
+LANE_INSTRUCTIONS = 4
+"""A lane that is loaded by itself takes as long to compile as so many instructions."""
 PREFETCH_BYTES = 2048
 """About how much of a row is read from memory before the processor fetches ahead."""
 
@@ -183,4 +185,5 @@ def code_size(placed: Mapping[str, Placed], host: Host) -> float:
         loops = placed[one.runs_in]
         vectors = max(1, math.prod(loops.shape.block) * loops.func.bits / (8 * host.vector_bytes))
         total += vectors * sum(map(cost, one.func.stages)) * min(one.points / loops.points, MAX_INLINED_COPIES)
+        total += LANE_INSTRUCTIONS * math.prod(one.shape.block) * min(one.reading.transposed / one.points, 1)
     return total

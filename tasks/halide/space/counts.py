@@ -34,8 +34,6 @@ CYCLES = {
 """A rough price for each count. It only puts them on one scale."""
 SHORT_CHAIN = 16
 """The processor overlaps an unrolled sum of this many steps with the next one."""
-LONG_LOOP = 128
-"""Halide takes boundary conditions out of the middle of a reduction's innermost loop, which pays if it is this long."""
 Counts = Iterator[tuple[str, float]]
 
 
@@ -85,8 +83,7 @@ def _stage(one: Placed, number: int, runs_in: Placed, host: Host) -> Counts:
     guarded = tail(runs_in, loop, shape.tile != shape.box) == GUARD
     yield "operations", steps * stage.operations * (1 - scalar)
     yield "scalar operations", steps * stage.operations * scalar
-    partitioned = runs_in.choices.partition and max(runs_in.func.stages[loop].domain[:1], default=0) >= LONG_LOOP
-    yield "clamps", steps * (stage.clamps if one.place == "block" else one.clamps * (not partitioned))
+    yield "clamps", steps * one.clamps
     yield "unrolled operations", steps * cost(stage) * (1 - 1 / vectors)
     if not (stored and stage.domain):  # A reduction's block holds little but its sums, which are counted below.
         yield "long blocks", steps * cost(stage) * max(0, math.log2(vectors / 4))

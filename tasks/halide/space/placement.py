@@ -25,6 +25,7 @@ GATHER_OPERATIONS = 32
 """Loading a vector lane by lane costs about as much as this many vector operations."""
 MAX_STACK_BYTES = 64 << 10
 """The most bytes of one Func that are asked for on the stack."""
+LONG_LOOP = 128
 
 CACHE_ENTRIES = 1 << 14
 """An edit changes the places of few Funcs. The others are remembered, with all that is derived from them."""
@@ -59,6 +60,13 @@ class Use(NamedTuple):
     """How far each coordinate moves from one lane of the host's vectors to the next."""
     copies: tuple[float, ...] = ()
     """Along each dimension, how many places the unrolled vectors of a block call it at, for one call in the source."""
+    vectors: float = 1
+    """How many vectors the host's block has."""
+
+    @property
+    def distinct(self) -> float:
+        """Return the calls that are left once Halide has merged those that are equal in a block's vectors."""
+        return self.calls if self.gathers else self.calls / max(1, self.vectors / math.prod(self.copies))
 
 
 class Reading(NamedTuple):
@@ -99,7 +107,7 @@ class Placed:
     """The Func at root within which that one is computed."""
     window: tuple[int, ...]
     """The extents that are stored at a time. Halide folds a sliding window's storage only if its use is steady."""
-    clamps: int
+    clamps: float
     """The operations of boundary conditions that each of its points pays for."""
     gathers: float
     """How many of its values are loaded one by one."""
@@ -156,8 +164,7 @@ def _place_one(
 def _decide(func: Func, choices: Choices, uses: tuple[Use, ...], machine: Host) -> Placed:
     """Place one Func, given its uses by the consumers that are already placed."""
     size, calls, steady = math.prod(func.extents), sum(each.calls for each in uses), all(each.steady for each in uses)
-    # Loops are seldom partitioned well around a reduction.
-    unpartitioned = any(host.func.stages[n].domain or not host.choices.partition for host, n in (u.host for u in uses))
+    unpartitioned = sum(each.calls for each in uses if not _is_partitioned(*each.host)) / max(calls, 1)
     clamps, gathers = func.stages[0].clamps * unpartitioned, sum(each.gathers for each in uses)
 
     def at(where: str, box: Sequence[float], points: float, own: Choices = choices) -> Placed:
@@ -181,7 +188,9 @@ def _decide(func: Func, choices: Choices, uses: tuple[Use, ...], machine: Host) 
                 extents = [rows if d == form.down else each for d, each in enumerate(extents)]
             else:
                 points *= 2  # Halide often fails to slide it.
-        paid = (clamps, gathers * (not func.stages[0].reads)) if where == "inline" else (0, gathers)
+        points *= form.excess if tiled else 1
+        stored = func.stages[0].clamps * (where == "block"), gathers
+        paid = (clamps, gathers * (not func.stages[0].reads)) if where == "inline" else stored
         read = _reading(func, uses, form.across or 0 if where != "inline" else 0, machine)
         return _placed(
             func, own, where, within, form, points, calls / size, runs_in, group, tuple(extents), *paid, read
@@ -244,9 +253,7 @@ def _reading(func: Func, uses: tuple[Use, ...], innermost: int, machine: Host) -
         lanes = 32 if sums_in_lanes(host, number) else lanes
         step = use.lane[innermost] if needed else 0
         offsets = max(1.0, needed[innermost] - step * (lanes - 1)) if needed else 1
-        calls = use.calls
-        if not use.gathers:
-            calls /= max(1, math.prod(unrolled(host, number, machine)) / math.prod(use.copies))
+        calls = use.distinct
         if needed and not (use.gathers or use.looped):
             distinct = offsets * math.prod(needed) / needed[innermost] * lanes / math.prod(host.shape.block)
             calls = min(calls, host.points * distinct)
@@ -274,7 +281,8 @@ def _with_lanes(use: Use, machine: Host) -> Use:
     one, number = use.host
     vectorised = one.shape.across in one.func.stages[number].pure
     lane = tuple(float(vectorised and d == one.shape.across) for d in range(len(one.shape.box)))
-    return use._replace(lane=lane, copies=unrolled(one, number, machine))
+    copies = unrolled(one, number, machine)
+    return use._replace(lane=lane, copies=copies, vectors=math.prod(copies))
 
 
 def _needed(func: Func, boxes: Sequence[Sequence[float]]) -> tuple[float, ...]:
@@ -301,12 +309,19 @@ def sums_in_lanes(one: Placed, number: int) -> bool:
 
 def on_stack(one: Placed) -> bool:
     small = math.prod(one.shape.box) * one.func.bits // 8 <= MAX_STACK_BYTES
-    return one.choices.storage == "stack" and one.place != "root" and small
+    # A block whose size depends on a parameter would else be taken from the heap, each time that it is computed.
+    return small and (one.place == "block" or (one.choices.storage == "stack" and one.place != "root"))
 
 
 def is_even(one: Placed) -> bool:
     free = one.func.overcomputable and not (one.func.output or one.func.feeds_extern)
     return one.choices.even and free and one.place in ("root", "tile") and len(one.func.stages) == 1
+
+
+def _is_partitioned(one: Placed, number: int) -> bool:
+    """Return whether boundary conditions leave the middle of a stage's loops. Around a short reduction they stay."""
+    domain = one.func.stages[number].domain
+    return one.choices.partition and (not domain or domain[0] >= LONG_LOOP)
 
 
 def _has_blocks(one: Placed, number: int) -> bool:
@@ -346,7 +361,7 @@ def _producer_use(use: Use, read: Read, func: Func, stage: Stage) -> Use:
     """Turn a use of `func` into the use that it implies of the producer in `read`."""
     calls = use.calls * read.calls * visits(func, stage)
     steady = use.steady and all(slope < 0.01 or abs(slope - 1) < 0.05 for each in read.slopes for slope in each)
-    gathers = max(use.gathers * read.calls, use.calls * read.gathers) * visits(func, stage)
+    gathers = max(use.gathers * read.calls, use.distinct * read.gathers) * visits(func, stage)
     tile, block = read.footprint(use.tile, use.stepwise), read.footprint(use.block)
     lane = tuple(sum(map(operator.mul, slopes, use.lane)) for slopes in read.slopes)
     copies = tuple(1 + sum(s * (n - 1) for s, n in zip(slopes, use.copies, strict=True)) for slopes in read.slopes)

@@ -38,6 +38,11 @@ class Shape:
         sizes = {self.across: self.lanes, self.down: self.rows} | {d: self.box[d] for d in self.unrolled}
         return tuple(sizes.get(d, 1) for d in range(len(self.box)))
 
+    @property
+    def excess(self) -> float:
+        """Return how many times its points are computed, since a last tile is shifted back over the one before."""
+        return math.prod(math.ceil(box / tile) * tile / box for box, tile in zip(self.box, self.tile, strict=True))
+
 
 def shape(func: Func, choices: Choices, box: Sequence[int], host: Host, tiled: bool) -> Shape:
     """Return the shape that `choices` give a Func that is computed one `box` at a time."""

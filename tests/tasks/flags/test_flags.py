@@ -35,7 +35,7 @@ MAKE = "make CC=gcc CFLAGS='{flags}'"
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, rough_timing):
     root = tmp_path / "l'été $HOME"
     root.mkdir()
     (root / "main.c").write_text(TALLY.read_text().replace("return 3;", "return 0;"))

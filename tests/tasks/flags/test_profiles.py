@@ -58,7 +58,7 @@ HERE, PLAIN = Program("."), Candidate("-O3 -flto -fprofile-use")
 
 
 @pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
+def project(tmp_path, monkeypatch, rough_timing):
     root = tmp_path / "l'été"
     (root / "lib").mkdir(parents=True)
     monkeypatch.chdir(root)

@@ -46,3 +46,24 @@ def test_a_failed_autoscheduler_is_named_when_the_baseline_is_kept(task):
     message = task.export(Program("scatter.py", content=SCATTER), None).measurement.message
     assert "is kept" in message
     assert message.count("Adams2019 gave no correct schedule") == 1
+
+
+UNDEFINED = """import halide as hl
+def pipeline():
+    x, image, sums, out = hl.Var("x"), hl.ImageParam(hl.Int(32), 1, "image"), hl.Func("sums"), hl.Func("out")
+    r = hl.RDom([(0, image.width())])
+    sums[x] = hl.undef(hl.Int(32))
+    sums[r.x] = image[r.x] + 1
+    out[x] = sums[x] * 2
+    image.set_estimates([(0, 4096)])
+    out.set_estimates([(0, 4096)])
+    sums.compute_root()
+    out.vectorize(x, 16)
+    return out
+"""
+
+
+def test_no_case_compares_points_that_the_pipeline_leaves_undefined(task):
+    job = task.job(Program("undefined.py", content=UNDEFINED.encode()))
+    assert job.baselines[0].program
+    assert job.bench.small == ["a few rows"]  # The user's vectors would round the others up.

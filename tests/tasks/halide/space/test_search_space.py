@@ -144,3 +144,16 @@ def test_random_edits_are_legal_and_leave_no_memory_behind(task, reductions):
 def test_a_block_may_be_as_wide_as_a_short_output(task):
     plan = Plan(1).edited("all:block=3x4", ())
     assert task.measure(Program("generated-15"), Candidate(plan.text())).message == ""
+
+
+def test_a_block_is_never_taken_from_the_heap(task):
+    space = task.job(Program("generated-15"))._space
+    plan = Plan(1).edited("place=block", ["total"]).text()
+    assert re.search(r"total\.compute_at\(.*store_in\(hl.MemoryType.Stack\)", printer.python(space.schedule(plan)))
+
+
+def test_tiles_that_overlap_count_as_more_work(task):
+    space = task.job(Program("generated-15"))._space
+    whole, tiled = (space.placed(Plan(1, {"rows": 6, "height": each}).text())["output"] for each in (1 << 20, 64))
+    assert (whole.points, tiled.shape.tile[1]) == (48 * 300 * 217, 54)
+    assert tiled.points == pytest.approx(whole.points * 6 * 54 / 300)

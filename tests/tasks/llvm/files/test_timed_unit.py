@@ -22,7 +22,7 @@ UNIT = Program("deep.c", "deep.c")
 
 
 @pytest.fixture(autouse=True)
-def _sources(tmp_path, monkeypatch):
+def _sources(tmp_path, monkeypatch, rough_timing):
     monkeypatch.chdir(tmp_path)
     Path("deep.c").write_text(DEEP)
     Path("main.c").write_text(MAIN)
