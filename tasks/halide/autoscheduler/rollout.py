@@ -1,5 +1,7 @@
 """The rollout of the shipped client's exported policy. It ends at the plan that `deploy --evals 0` does."""
 
+import functools
+
 from supersonic.protocol.values import compatible
 from supersonic_tasks.halide.autoscheduler import policy
 from supersonic_tasks.halide.space import descent
@@ -7,9 +9,7 @@ from supersonic_tasks.halide.space.search_space import LOOKS, Space
 
 
 def plan(space: Space) -> str:
-    found, taken = descent.starts(space, 1)[0], set[tuple[str, str]]()
-    for action in policy.START:
-        found = space.apply(found, action)
+    found, taken = functools.reduce(space.apply, policy.START, descent.starts(space, 1)[0]), set[tuple[str, str]]()
     for _ in range(LOOKS):
         state = space.observe(found).features[: len(policy.STATE)]
         choices = (each for each in space.choices(found) if each.key not in taken and each.action in policy.ACTIONS)

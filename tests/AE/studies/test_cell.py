@@ -59,6 +59,8 @@ def test_metaschedule_is_judged_on_the_scale_of_the_start(monkeypatch):
     small = functools.partial(search_strategy.EvolutionarySearch, population_size=16, init_min_unmeasured=4)
     monkeypatch.setattr(search_strategy, "EvolutionarySearch", small)
     monkeypatch.setattr(start_scale, "BUILDS", 1)
-    record = cell(SMOKE["2"], "MetaSchedule").run()
+    # Beside other tests, XGBoost's threads would wait for each other for minutes.
+    study = replace(SMOKE["2"], options={**SMOKE["2"].options, "threads": "1"})
+    record = cell(study, "MetaSchedule").run()
     assert (record.evaluations, record.baseline_name) == (SMOKE["2"].evaluations, start_scale.BASELINE)
     assert "every candidate failed" not in record.note
