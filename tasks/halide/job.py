@@ -21,7 +21,7 @@ from supersonic_tasks.halide.measure.baselines import Baseline
 from supersonic_tasks.halide.measure.bench import Bench
 from supersonic_tasks.halide.measure.exports import Exporter
 from supersonic_tasks.halide.pipeline import analysis, definitions, ports
-from supersonic_tasks.halide.schedule import printer, specialisations
+from supersonic_tasks.halide.schedule import any_size, printer, specialisations
 from supersonic_tasks.halide.space import descent
 from supersonic_tasks.halide.space.choices import Plan
 from supersonic_tasks.halide.space.search_space import Space
@@ -71,6 +71,7 @@ class Job:
         except BadInput as problem:
             raise BadInput(f"{self.name} {problem}") from None
         self._space = Space(specialisations.with_conditions(funcs, functions, own), host)
+        self._needs_constants = any_size.needs_constants(funcs, functions, analysis.estimated(self.ports))
         plain = printer.python(self._space.plain())
         self.bench = Bench(folder, workers, host.threads, plain, analysis.inexact(functions))
         self._baselines: list[Baseline] = []
@@ -108,7 +109,7 @@ class Job:
         parsed = Plan.parse(plan)
         reference = self._reference(parsed.base)
         ratio = 1.0
-        if (source := printer.python(self.space.schedule(plan))) != reference.source:
+        if (source := self._timed(plan)) != reference.source:
             with tempfile.TemporaryDirectory(dir=self.bench.folder) as folder:
                 programs = [self._checked(source, Path(folder, "candidate")), reference.program]
                 times = self.bench.race(programs, self._longest, seconds=0.15, rounds=(3, 60), record=reference.record)
@@ -119,6 +120,15 @@ class Job:
 
     def export(self, plan: str | None) -> Exported:
         return Exporter(self.name, self.bench, self.space, self.baselines, self._functions).export(plan)
+
+    def at_any_size(self, plan: str) -> str:
+        """Return the source of a plan's schedule as the autoscheduler would apply it."""
+        scope = analysis.estimated(self.ports)
+        return printer.python(any_size.unchecked(self.space.schedule(plan), self._functions, scope))
+
+    def _timed(self, plan: str) -> str:
+        """Loops for every size take twice as long to compile, so only a pipeline whose time they change has them."""
+        return self.at_any_size(plan) if self._needs_constants else printer.python(self.space.schedule(plan))
 
     @property
     def _longest(self) -> float:
@@ -145,7 +155,7 @@ class Job:
 
     def _first_start(self) -> _Reference | None:
         """Build our first start and time it beside the best baseline. Return `None` if it fails or is far slower."""
-        best, source = self.baselines[0], printer.python(self.space.schedule(self._own_starts[0]))
+        best, source = self.baselines[0], self._timed(self._own_starts[0])
         try:
             program = self._checked(source, self.bench.folder / "first start")
             times = self.bench.race([program, best.program], self._longest, seconds=0.8, rounds=(5, 200))

@@ -27,7 +27,6 @@ from supersonic_tasks.common.timing import estimates
 from supersonic_tasks.halide.autoscheduler import plugin
 from supersonic_tasks.halide.measure.baselines import AUTOSCHEDULERS, OWN
 from supersonic_tasks.halide.measure.builds import Built
-from supersonic_tasks.halide.schedule import printer
 from supersonic_tasks.halide.service import HalideTask
 from supersonic_tasks.halide.space import descent
 
@@ -69,12 +68,12 @@ def _compared(name: str, out: Path) -> dict[str, Any]:
         ).result()
     sources: Mapping[str, Mapping[str, Any]] = {
         "no search": {"file": str(file)},
-        "prior": {"schedule": printer.python(job.space.schedule(descent.starts(job.space, 1)[0]))},
+        "prior": {"schedule": job.at_any_size(descent.starts(job.space, 1)[0])},
         "searched": {"file": str((out / name / f"searched/{name}.hlpipe").absolute())},
     }
     programs = {title: each.program for title, each in baselines.items() if each.program}
     for title, source in sources.items():
-        bench.build(bench.folder / title, [*bench.sizes, *bench.small * ("file" in source)], **source)
+        bench.build(bench.folder / title, [*bench.sizes, *bench.small], **source)
         programs[title] = str(bench.folder / title)
     races = [bench.race(list(programs.values()), seconds=0.5, rounds=(5, 200)) for _ in range(estimates.BUILDS)]
     times = dict(zip(programs, map(statistics.geometric_mean, estimates.block_medians(races)), strict=True))
@@ -92,7 +91,7 @@ def applications(out: Path, evals: int = 40, programs: str = ",".join(generators
         times = found["times"]
         others = [times[each] for each in ("no search", "prior", "searched")]
         others.append(min(times[each] for each in AUTOSCHEDULERS if each in times))
-        adams = {"32": f"{found['Adams2019']:.1f}", "1": f"over {BASELINE_SECONDS}"}.get(found["beam"], "failed")
+        adams = f"{found['Adams2019']:.1f}, beam {found['beam']}" if found["beam"] else "failed"
         seconds = f"{found['seconds']:.1f}", adams, round(searched["seconds"])
         table.add(f"`{name}`", f"{times[OWN]:.3g}", *(times[OWN] / each for each in others), *seconds)
     table.add_geomeans()

@@ -13,8 +13,9 @@ NAMES = (
 )
 QUICK = "harris", "unsharp", "hist"
 """These compile fastest, so they serve the comparisons that take many evaluations."""
-ESTIMATES = {"camera_pipe": "processed=2560x1920x3"}
-"""Its own estimate for the output is that of the input, which it would then read beyond. Its test has this size."""
+ESTIMATES = {"camera_pipe": "processed=2560x1920x3", "depthwise_separable_conv": "depthwise_filter=1x32x3x3"}
+"""These are the sizes of their own tests. At its estimate, the first reads beyond its input, and the second misses the
+specialisation for which its schedule was written."""
 
 
 def provided(name: str, folder: Path) -> Program:

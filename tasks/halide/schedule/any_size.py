@@ -2,13 +2,14 @@
 
 A split that shifts or rounds up its last tile needs room, in the output or in an input. A definition with such a split
 is specialised: it keeps its loops where there is room, and elsewhere it has the same loops with guarded tails.
+So is every root of a pipeline that is slow unless its parameters and origin are constants.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from supersonic_tasks.halide.pipeline.analysis import Scope
+from supersonic_tasks.halide.pipeline.analysis import Func, Scope
 from supersonic_tasks.halide.pipeline.definitions import Expression, Function, conjunction
 from supersonic_tasks.halide.schedule.calls import GUARD, Argument, Call, Chain, Handle, Schedule, Variable
 
@@ -19,7 +20,7 @@ Key = tuple[Handle, int]
 
 def variants(schedule: Schedule, functions: Sequence[Function], scope: Scope) -> list[Schedule]:
     """Return schedules to try in turn. The first trusts the analysis of which Funcs may be computed beyond need."""
-    if steering([each for each in functions if not any(e.name == "likely" for e in each.nodes())], functions, scope):
+    if steering(_without_boundaries(functions), functions, scope):
         # A window whose height depends on a parameter may outgrow its fold. Halide still folds where it can prove it.
         unfolded = (replace(e, calls=tuple(c for c in e.calls if c[0] != "fold_storage")) for e in schedule.chains)
         schedule = replace(schedule, chains=tuple(unfolded))
@@ -32,12 +33,41 @@ def variants(schedule: Schedule, functions: Sequence[Function], scope: Scope) ->
     as_tuned = conjunction(_compared("eq", variables[name], scope[name][0]) for name in sorted(variables))
     room = {key: _room(schedule, key) for key in cramped}
     first = room if all(room.values()) else dict.fromkeys(cramped, as_tuned)
+    if needs_constants(schedule.funcs, functions, scope):
+        roots = {e.handle for e in schedule.chains if "compute_root" in e.methods} | {Handle(e.name) for e in outputs}
+        looped = {(e.handle, e.stage) for e in schedule.chains if e.handle in roots and "vectorize" in e.methods}
+        first = dict.fromkeys(cramped | looped, as_tuned)
     return [_specialised(schedule, each) for each in (first, dict.fromkeys(unguarded, as_tuned))]
 
 
 def unchecked(schedule: Schedule, functions: Sequence[Function], scope: Scope) -> Schedule:
     """Return the variant for when none can be tried."""
     return variants(schedule, functions, scope)[0]
+
+
+def needs_constants(funcs: Sequence[Func], functions: Sequence[Function], scope: Scope) -> bool:
+    """Return whether Halide would load lane by lane, unless it knew the parameters and the output's origin.
+
+    It would if a parameter is a stride, or if a Func upsamples and its region cannot be rounded to even coordinates.
+    """
+
+    def scales(factor: Expression, other: Expression, function: Function) -> bool:
+        is_coordinate = not any(each.kind in ("cast", "func", "image") for each in other.walk())
+        varies = not other.variables().isdisjoint(function.arguments)
+        return is_coordinate and varies and set() < factor.variables() <= scope.keys()
+
+    reads = (read for each in funcs if not each.overcomputable for stage in each.stages for read in stage.reads)
+    return any(0.01 < slope < 0.9 for each in reads for slopes in each.slopes for slope in slopes) or any(
+        scales(factor, other, function)
+        for function in _without_boundaries(functions)
+        for node in function.nodes()
+        if node.kind in ("mul", "div", "mod")
+        for factor, other in (node.parts, node.parts[::-1])
+    )
+
+
+def _without_boundaries(functions: Sequence[Function]) -> list[Function]:
+    return [each for each in functions if not any(e.name == "likely" for e in each.nodes())]
 
 
 def _specialised(schedule: Schedule, conditions: Mapping[Key, Expression | None]) -> Schedule:

@@ -122,3 +122,27 @@ def test_the_library_names_the_features_that_an_older_processor_lacks(caller):
     assert "-1 0" in said
     assert "this machine lacks: avx avx2" in said
     assert "sse41" not in said
+
+
+RESAMPLED = """import halide as hl
+x, y, photo, step = hl.Var("x"), hl.Var("y"), hl.ImageParam(hl.UInt(8), 2, "photo"), hl.Param(hl.Int(32), "step", 1)
+
+def pipeline():
+    out = hl.Func("out")
+    out[x, y] = photo[{}, y]
+    photo.set_estimates([(0, 257), (0, 128)]), step.set_estimate(1)
+    return out.set_estimates([(0, 256), (0, 128)])
+"""
+
+
+@pytest.mark.parametrize(("index", "constant"), [("x * step", True), ("x / 2", True), ("x + step", False)])
+def test_a_candidate_is_timed_with_the_constants_that_its_export_has(task, monkeypatch, index, constant):
+    program, sources = Program("resampled.py", content=RESAMPLED.format(index).encode()), []
+    job = task.job(program)
+    assert job.baselines
+    build = job.bench.build
+    monkeypatch.setattr(job.bench, "build", lambda *given, **named: (sources.append(named), build(*given, **named)))
+    assert job.measure(plan := Plan(1, {"height": 8}).text()).ok
+    assert ("(out_min_0 == 0)" in sources[-1]["schedule"]) == constant
+    assert ("(out_min_0 == 0)" in job.at_any_size(plan)) == constant
+    assert ("(step == 1)" in job.at_any_size(plan)) == (index == "x * step")
