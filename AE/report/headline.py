@@ -48,12 +48,14 @@ def recorded(folder: Path) -> list[Row]:
     def study(name: str, *without: str) -> Curves:
         return Curves([each for each in records.read(folder, name) if each.program not in without])
 
+    halide = columns("halide-applications")
     return [
         _linked(columns("switched-on", "linked"), columns("linked")),
         of_study("`llvm`, size", "object files", "`clang -Oz`", study("size")),
         _speed(columns("speed")),
         # These two showed the need for a rule of the task.
         of_study("`stoke`", "kernels of Hacker's Delight", "gcc and clang at `-O3`", study("stoke", "p23", "p25")),
+        _no_search_peer("`halide`", "applications", "the authors' schedules", "Halide's best", halide),
         _no_search_peer("`tvm`", "models in floats", "ONNX Runtime", "OpenVINO", columns("networks")),
         _no_search_peer("`tvm`", "models in int8", "ONNX Runtime", "OpenVINO", columns("networks-int8")),
     ]
