@@ -72,6 +72,7 @@ class Job:
             raise BadInput(f"{self.name} {problem}") from None
         self._space = Space(specialisations.with_conditions(funcs, functions, own), host)
         self._needs_constants = any_size.needs_constants(funcs, functions, analysis.estimated(self.ports))
+        self._needs_constants |= any(each.any_layout for each in self.ports)
         plain = printer.python(self._space.plain())
         self.bench = Bench(folder, workers, host.threads, plain, analysis.inexact(functions))
         self._baselines: list[Baseline] = []

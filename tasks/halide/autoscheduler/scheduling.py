@@ -16,7 +16,7 @@ from supersonic_tasks.halide.schedule import any_size, printer
 from supersonic_tasks.halide.schedule.calls import Schedule
 from supersonic_tasks.halide.space.search_space import Space
 
-MAX_FUNCS = 500
+MAX_FUNCS = 1000
 THREADS = 16
 """The default of Halide's own autoschedulers. That of this machine would make a build depend on where it runs."""
 
@@ -64,7 +64,7 @@ def _host(name: str, threads: int) -> Host:
 
 
 def _read(pipeline: Any) -> tuple[list[Function], list[Port]]:
-    """Return the Funcs, producers first, and the ports whose estimates matter."""
+    """Return the Funcs, producers first, and the ports whose estimates or layout matter."""
     import halide as hl
 
     content, parameters = hl.serialize_pipeline(pipeline, get_params=True)
@@ -76,10 +76,10 @@ def _read(pipeline: Any) -> tuple[list[Function], list[Port]]:
     ordered = [functions[pipeline.get_func(number).name()] for number in range(len(functions))]
     ports = signature.described(pipeline, ordered, parameters, [], {})
     steering = {each.partition(".")[0] for each in any_size.steering(ordered, ordered, analysis.estimated(ports))}
-    ports = [each for each in ports if each.kind == "output" or each.name in steering]
-    if names := [each.name for each in ports if math.isnan(each.value) or not all(each.extents)]:
+    needed = [each for each in ports if each.kind == "output" or each.name in steering]
+    if names := [each.name for each in needed if math.isnan(each.value) or not all(each.extents)]:
         raise BadInput(f"lacks estimates for {_quoted(names)}: call set_estimates, or set_estimate for a scalar")
-    return ordered, ports
+    return ordered, [each for each in ports if each in needed or each.any_layout]
 
 
 def _quoted(names: Sequence[str]) -> str:

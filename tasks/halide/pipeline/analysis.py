@@ -166,8 +166,9 @@ def analyse(functions: Sequence[Function], ports: Sequence[Port]) -> tuple[Func,
 
 
 def estimated(ports: Sequence[Port]) -> Scope:
-    """Return the estimated value of each scalar, and of each buffer's minima and extents."""
+    """Return the estimated value of each scalar, and of each buffer's minima, extents and open first stride."""
     scope: dict[str, Interval] = {each.name: (each.value, each.value) for each in ports if each.kind == "scalar"}
+    scope |= {f"{each.name}.stride.0": (1, 1) for each in ports if each.any_layout}
     for port in ports:
         for d, (low, extent) in enumerate(zip(port.mins, port.extents, strict=True)):
             scope |= {f"{port.name}.min.{d}": (low, low), f"{port.name}.extent.{d}": (extent, extent)}

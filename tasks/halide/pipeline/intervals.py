@@ -4,6 +4,7 @@ The result only guides the choice of a schedule. Halide does its own, exact, bou
 """
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 
 from supersonic_tasks.halide.pipeline.definitions import Expression
@@ -11,7 +12,12 @@ from supersonic_tasks.halide.pipeline.definitions import Expression
 Interval = tuple[float, float]
 ANYTHING = (-math.inf, math.inf)
 Visitor = Callable[[Expression, Sequence[Interval]], object]
-_RANGE_PRESERVING = ("likely", "likely_if_innermost", "strict_float", "floor_f32", "ceil_f32", "round", "trunc_f32")
+_RANGE_PRESERVING = ("cast", "saturating_cast", "likely", "likely_if_innermost")
+_VARIANT = re.compile(r"^(strict|widening|widen_right|saturating(?!_cast)|rounding)_|_f\d+$")
+"""Without this part, an operation's name is that of one with about the same range."""
+_ROUNDINGS: Mapping[str, Callable[[float], float]] = {
+    "floor": math.floor, "ceil": math.ceil, "round": round, "trunc": math.trunc,
+}  # fmt: skip
 
 
 def union(one: Interval, other: Interval) -> Interval:
@@ -39,9 +45,9 @@ def evaluate(
     if e.kind in ("func", "image"):
         visit(e, parts)
         return values.get(e.name) or _of_type(e.type)
-    low, high = _combine(e.operation, parts)
+    low, high = _combine(_VARIANT.sub("", e.operation), parts)
     if e.type[0] != "float":
-        low, high = (math.floor(each) if math.isfinite(each) else each for each in (low, high))
+        low, high = _combine("floor", [(low, high)])
     limits = _of_type(e.type)
     return (low, high) if limits[0] <= low <= high <= limits[1] else limits
 
@@ -77,10 +83,15 @@ def _combine(operation: str, parts: Sequence[Interval]) -> Interval:
             return min(a[0], b[0]), min(a[1], b[1])
         case "max":
             return max(a[0], b[0]), max(a[1], b[1])
+        case "sqrt" if a[0] >= 0:
+            return math.sqrt(a[0]), math.sqrt(a[1])
+        case _ if rounded := _ROUNDINGS.get(operation):
+            low, high = (rounded(each) if math.isfinite(each) else each for each in a)
+            return low, high
         case "abs":
             return 0, max(-a[0], a[1])
         case "select" | "mux":
             return min(each[0] for each in parts[1:]), max(each[1] for each in parts[1:])
         case "unsafe_promise_clamped" | "promise_clamped":
             return max(a[0], b[0]), min(a[1], parts[2][1])
-    return a if operation in ("cast", *_RANGE_PRESERVING) else ANYTHING
+    return a if operation in _RANGE_PRESERVING else ANYTHING

@@ -30,6 +30,11 @@ class Port:
     fixed: Sequence[Constants] = ()
     """For each dimension, the minimum, extent and stride that the pipeline requires, where they are constants."""
 
+    @property
+    def any_layout(self) -> bool:
+        """Whether the pipeline leaves open which of its dimensions is dense."""
+        return bool(self.fixed) and self.fixed[0][2] is None and all(stride != 1 for _, _, stride in self.fixed)
+
 
 def save(folder: Path, ports: Sequence[Port]) -> None:
     (folder / PORTS).write_text(json.dumps([asdict(each) for each in ports]))

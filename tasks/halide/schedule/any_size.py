@@ -3,6 +3,7 @@
 A split that shifts or rounds up its last tile needs room, in the output or in an input. A definition with such a split
 is specialised: it keeps its loops where there is room, and elsewhere it has the same loops with guarded tails.
 So is every root of a pipeline that is slow unless its parameters and origin are constants.
+If a buffer may have any layout, the roots are also specialised for the planar one, whose loads are dense.
 """
 
 from collections import defaultdict
@@ -16,6 +17,7 @@ from supersonic_tasks.halide.schedule.calls import GUARD, Argument, Call, Chain,
 _OF_STAGES = {"split", "fuse", "rename", "reorder", "vectorize", "unroll", "parallel", "partition"}
 _OF_STAGES |= {"never_partition_all", "atomic", "allow_race_conditions"}
 Key = tuple[Handle, int]
+Tests = Mapping[Key, Expression | None]
 
 
 def variants(schedule: Schedule, functions: Sequence[Function], scope: Scope) -> list[Schedule]:
@@ -33,11 +35,13 @@ def variants(schedule: Schedule, functions: Sequence[Function], scope: Scope) ->
     as_tuned = conjunction(_compared("eq", variables[name], scope[name][0]) for name in sorted(variables))
     room = {key: _room(schedule, key) for key in cramped}
     first = room if all(room.values()) else dict.fromkeys(cramped, as_tuned)
+    roots = {e.handle for e in schedule.chains if "compute_root" in e.methods} | {Handle(e.name) for e in outputs}
+    looped = {(e.handle, e.stage) for e in schedule.chains if e.handle in roots and "vectorize" in e.methods}
     if needs_constants(schedule.funcs, functions, scope):
-        roots = {e.handle for e in schedule.chains if "compute_root" in e.methods} | {Handle(e.name) for e in outputs}
-        looped = {(e.handle, e.stage) for e in schedule.chains if e.handle in roots and "vectorize" in e.methods}
         first = dict.fromkeys(cramped | looped, as_tuned)
-    return [_specialised(schedule, each) for each in (first, dict.fromkeys(unguarded, as_tuned))]
+    strides = (Expression("variable", name=each) for each in sorted(scope) if each.endswith(".stride.0"))
+    planar = dict.fromkeys(looped, conjunction(_compared("eq", each, 1) for each in strides))
+    return [_specialised(schedule, each, planar) for each in (first, dict.fromkeys(unguarded, as_tuned))]
 
 
 def unchecked(schedule: Schedule, functions: Sequence[Function], scope: Scope) -> Schedule:
@@ -70,17 +74,27 @@ def _without_boundaries(functions: Sequence[Function]) -> list[Function]:
     return [each for each in functions if not any(e.name == "likely" for e in each.nodes())]
 
 
-def _specialised(schedule: Schedule, conditions: Mapping[Key, Expression | None]) -> Schedule:
-    """A specialisation starts from the calls made so far, so all of them come first."""
+def _specialised(schedule: Schedule, sizes: Tests, layouts: Tests) -> Schedule:
+    """A specialisation starts from the calls made so far, so the narrowest come first."""
+
+    def under(chain: Chain, *conditions: Expression | None) -> Chain:
+        calls = tuple(each for each in chain.calls if each[0] in _OF_STAGES)
+        return replace(chain, calls=calls, conditions=(*filter(None, conditions), *chain.conditions))
+
     fused = {(each.handle, each.stage) for each in schedule.chains if "compute_with" in each.methods}
-    tuned, general = [], []
-    for chain in schedule.chains:
+    factoring = [each for each in schedule.chains if "rfactor" in each.methods]  # They make Funcs that others name.
+    tuned, planar, general = [], [], []
+    for chain in (each for each in schedule.chains if each not in factoring):
         key = chain.handle, chain.stage
-        if (condition := conditions.get(key)) and key not in fused:  # Halide cannot specialise fused loops.
-            calls = tuple(each for each in chain.calls if each[0] in _OF_STAGES)
-            tuned.append(replace(chain, calls=calls, conditions=(condition, *chain.conditions)))
-        general.append(_guarded(chain) if key in conditions else chain)
-    return replace(schedule, chains=(*tuned, *(each for each in general if each.calls or each.conditions)))
+        general.append(_guarded(chain) if key in sizes else chain)
+        if key in fused:  # Halide cannot specialise fused loops.
+            continue
+        if sizes.get(key):
+            tuned.append(under(chain, layouts.get(key), sizes[key]))
+        if layouts.get(key):
+            planar.append(under(general[-1], layouts[key]))
+    general = [each for each in general if each.calls or each.conditions]
+    return replace(schedule, chains=(*factoring, *tuned, *planar, *general))
 
 
 def _guarded(chain: Chain) -> Chain:

@@ -15,6 +15,7 @@ from supersonic.learning.components import Components
 from supersonic.protocol.connection import TaskSpec
 from supersonic.storage.request import MethodChoice
 from supersonic_tasks.halide.autoscheduler import autoschedule, rollout, scheduling
+from supersonic_tasks.halide.pipeline import analysis
 from supersonic_tasks.halide.space import descent
 from tests.tasks.halide.pipelines import BLUR, EXTERN, REDUCTIONS
 
@@ -70,6 +71,19 @@ def test_what_is_at_root_stays_there_and_only_estimates_that_matter_are_needed()
     assert "wide.compute_root()" in autoschedule(defined(source)["pipeline"]())
 
 
+@pytest.mark.parametrize(
+    "length",
+    ["hl.i32(hl.ceil(hl.strict_float(3.75 / scale)))", "hl.widening_add(hl.i16(hl.sqrt(18 / scale)), hl.i16(2))"],
+)
+def test_sizes_follow_from_the_estimates_through_intrinsics(length):
+    x, scale, weight, out = hl.Var("x"), hl.Param(hl.Float(32), "scale"), hl.Func("weight"), hl.Func("out")
+    scale.set_estimate(0.5)
+    weight[x] = hl.exp(hl.f32(x))
+    out[x] = hl.sum(weight[x + hl.RDom([(0, eval(length))]).x])
+    functions, ports = scheduling._read(hl.Pipeline(out.set_estimates([(0, 100)])))
+    assert analysis.analyse(functions, ports)[0].extents == (107,)
+
+
 def test_the_funcs_around_an_extern_stage_are_scheduled():
     source = autoschedule(defined(EXTERN)["pipeline"](), threads=2)
     assert "flipped.compute_root()\n" in source
@@ -103,5 +117,5 @@ def test_a_pipeline_with_too_many_funcs_is_refused():
     x, chain = hl.Var(), [hl.Func() for _ in range(scheduling.MAX_FUNCS + 1)]
     for at, func in enumerate(chain):
         func[x] = chain[at - 1][x] + 1 if at else x
-    with pytest.raises(BadInput, match="has 501 Funcs, and may have up to 500"):
+    with pytest.raises(BadInput, match="has 1001 Funcs, and may have up to 1000"):
         autoschedule(chain[-1])

@@ -1,5 +1,6 @@
 """What is exported takes all that the user's pipeline took."""
 
+import re
 import runpy
 import shutil
 import subprocess
@@ -9,9 +10,10 @@ import numpy as np
 import pytest
 
 from supersonic.protocol import Candidate, Program
+from supersonic_tasks.halide.autoscheduler import autoschedule
 from supersonic_tasks.halide.measure.baselines import OWN
 from supersonic_tasks.halide.space.choices import Plan
-from tests.tasks.halide.pipelines import written
+from tests.tasks.halide.pipelines import BLUR, REDUCTIONS, written
 
 SOURCE = """import halide as hl
 x, y = hl.Var("errno"), hl.Var("class")
@@ -146,3 +148,31 @@ def test_a_candidate_is_timed_with_the_constants_that_its_export_has(task, monke
     assert ("(out_min_0 == 0)" in sources[-1]["schedule"]) == constant
     assert ("(out_min_0 == 0)" in job.at_any_size(plan)) == constant
     assert ("(step == 1)" in job.at_any_size(plan)) == (index == "x * step")
+
+
+ANY_LAYOUT = REDUCTIONS.replace("return out", "image.dim(0).set_stride(hl.Expr()); return out")
+UPSAMPLED = REDUCTIONS.replace("down[x, y, c] + counts", "down[x, y, c] + image[x / 2, y / 2, c] + counts")
+
+
+@pytest.mark.parametrize("source", [ANY_LAYOUT, UPSAMPLED], ids=["any layout", "upsampled"])
+def test_a_factored_reduction_is_specialised_once_it_is_factored(task, source):
+    program = Program("factored.py", content=source.encode())
+    plan = Plan(1).edited("rfactor=parallel", ["counts", "lambda"]).edited("rfactor=vector", ["total"]).text()
+    assert "counts_partial.specialize(" in task.job(program).at_any_size(plan)
+    assert task.measure(program, Candidate(plan)).message == ""
+
+
+def test_a_pipeline_for_any_layout_has_dense_loads_for_the_planar_one_and_takes_the_others(tmp_path):
+    source = BLUR.replace("return blur", "source.dim(0).set_stride(hl.Expr()); return blur")
+    (tmp_path / "blur.py").write_text(source)
+    names = runpy.run_path(tmp_path / "blur.py")
+    autoschedule(blur := names["pipeline"](), threads=2)
+    blur.compile_to_lowered_stmt(str(tmp_path / "blur.stmt"), blur.infer_arguments())
+    assert re.search(r"source(\$\d+)?\[ramp\([^\]]*, 1, \d+\)", (tmp_path / "blur.stmt").read_text())
+    names["gain"].set(2.0)
+    for width, height in (320, 240), (7, 3):
+        image = np.random.default_rng(0).random((height + 2, width + 2), np.float32)
+        wide = np.sqrt(image[:, :-2] + image[:, 1:-1] + image[:, 2:])
+        for each in image, np.repeat(image, 3, axis=1)[:, ::3]:
+            names["source"].set(hl.Buffer(each))
+            assert np.allclose(blur.realize([width, height]), 2 * (wide[:-2] + wide[1:-1] + wide[2:]))
