@@ -5,7 +5,6 @@ Import this only once the launcher has set Ray's environment.
 
 import contextlib
 import functools
-import gc
 import io
 import uuid
 from collections.abc import Iterator, Mapping
@@ -17,6 +16,7 @@ from ray import tune
 from ray.tune.schedulers import AsyncHyperBandScheduler
 from ray.tune.search import Searcher
 
+from supersonic.protocol.garbage import uncollected
 from supersonic.search.setup import TrialSetup
 from supersonic.search.trial import Report, Training, slices
 from supersonic.search.trial_queue import Assignment, TrialQueue
@@ -29,16 +29,6 @@ SCORE, RUNG = "score", "rung"
 def _worker(setup: Any) -> Worker:
     """Return this process's worker for a reference to a `TrialSetup`. It outlives the trials."""
     return Worker(ray.get(setup))
-
-
-@contextlib.contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Pause the collector, which finds nothing among the many objects that importing torch and RLlib makes."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 class _Trainable(tune.Trainable):
@@ -56,7 +46,7 @@ class _Trainable(tune.Trainable):
             worker = _worker(self._setup)
             share = slices(worker.setup.steps, self._rungs)[work.trial.slices + self.iteration]
             if not self._training:
-                with _without_garbage_collection():
+                with uncollected():  # Importing torch and RLlib makes many objects, and no garbage.
                     self._training = Training(worker, work.proposal, work.checkpoint)
             report = self._training.advance(share, share in self._rungs)
         except Exception as error:

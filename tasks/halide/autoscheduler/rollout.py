@@ -2,12 +2,14 @@
 
 import functools
 
+from supersonic.protocol.garbage import uncollected
 from supersonic.protocol.values import compatible
 from supersonic_tasks.halide.autoscheduler import policy
 from supersonic_tasks.halide.space import descent
 from supersonic_tasks.halide.space.search_space import LOOKS, Space
 
 
+@uncollected()
 def plan(space: Space) -> str:
     found, taken = functools.reduce(space.apply, policy.START, descent.starts(space, 1)[0]), set[tuple[str, str]]()
     for _ in range(LOOKS):

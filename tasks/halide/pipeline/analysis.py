@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -39,10 +40,9 @@ class Read:
 
     def footprint(self, box: Sequence[float], step: bool = False) -> tuple[float, ...]:
         """Return the extents of the producer that a box of the consumer with these extents needs."""
-        return tuple(
-            span + sum(slope * (extent - 1) for slope, extent in zip(slopes, box, strict=True))
-            for span, slopes in zip(self.step_spans if step else self.spans, self.slopes, strict=True)
-        )
+        further = [each - 1 for each in box]
+        growths = [sum(map(operator.mul, slopes, further)) for slopes in self.slopes]
+        return tuple(map(operator.add, self.step_spans if step else self.spans, growths))
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,11 @@ class Func:
     extern: bool = False
     feeds_extern: bool = False
     """Whether an extern stage decides how much of it is needed, so that `extents` are only a guess."""
+
+    @functools.cached_property
+    def least(self) -> tuple[int, ...]:
+        """Return the least extents that can be computed. A dimension that is not pure in every stage is whole."""
+        return tuple(0 if all(d in each.pure for each in self.stages) else e for d, e in enumerate(self.extents))
 
 
 def analyse(functions: Sequence[Function], ports: Sequence[Port]) -> tuple[Func, ...]:

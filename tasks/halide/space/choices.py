@@ -66,6 +66,10 @@ class Choices:
     """Whether a reduction is factored into `parallel` slices, or into the lanes of a `vector`."""
 
 
+_choices = functools.lru_cache(4096)(Choices)
+"""Equal choices are one object, which a cache compares at once."""
+
+
 def _one_per_value(name: str, *values: Any) -> dict[str, Mapping[str, Any]]:
     """Return an action `name=VALUE` for each value, which sets the choice `name` to it."""
     return {f"{name}={_label(value)}": {name: value} for value in values}
@@ -137,11 +141,11 @@ class Plan:
 
     def of(self, func: str) -> Choices:
         """Return the choices that apply to a Func."""
-        return Choices(**{**self.common, **self.own[func]}) if func in self.own else self._of_others
+        return _choices(**{**self.common, **self.own[func]}) if func in self.own else self._of_others
 
     @functools.cached_property
     def _of_others(self) -> Choices:
-        return Choices(**self.common)
+        return _choices(**self.common)
 
     def edited(self, action: str, funcs: Iterable[str]) -> Self:
         """Return the plan after an action on `funcs`. An action on the whole pipeline ignores them."""
@@ -157,5 +161,6 @@ class Plan:
         return json.dumps(fields, sort_keys=True, separators=(",", ":"))
 
     @classmethod
+    @functools.lru_cache(64)
     def parse(cls, text: str) -> Self:
         return cls(**json.loads(text))

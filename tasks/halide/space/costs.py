@@ -8,7 +8,6 @@ from dataclasses import dataclass, fields
 
 from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.halide.space.placement import (
-    CACHE_ENTRIES,
     GATHER_OPERATIONS,
     MIN_TILED_POINTS,
     Placed,
@@ -18,6 +17,7 @@ from supersonic_tasks.halide.space.placement import (
     sums_in_lanes,
     visits,
 )
+from supersonic_tasks.halide.space.shapes import CACHE_ENTRIES
 
 MEMORY_BYTES_PER_CYCLE, CACHE_BYTES_PER_CYCLE = 8, 14
 VECTOR_OPERATIONS_PER_CYCLE, IDLE_LANE_COST = 4, 2
@@ -142,6 +142,7 @@ def _busy_lanes(one: Placed, number: int, native: float) -> float:
     return min(native, shape.lanes) * width / (math.ceil(width / shape.lanes) * shape.lanes)
 
 
+@functools.lru_cache(CACHE_ENTRIES)
 def busy_threads(root: Placed, number: int, host: Host) -> float:
     shape, stage = root.shape, root.func.stages[number]
     if factored(root, number) == "parallel":
@@ -180,10 +181,11 @@ def _allocations(one: Placed, root: Placed) -> float:
 
 def code_size(placed: Mapping[str, Placed], host: Host) -> float:
     """Estimate the vector instructions in all inner loops. Compile time grows with it."""
-    total = 0.0
-    for one in placed.values():
-        loops = placed[one.runs_in]
-        vectors = max(1, math.prod(loops.shape.block) * loops.func.bits / (8 * host.vector_bytes))
-        total += vectors * sum(map(cost, one.func.stages)) * min(one.points / loops.points, MAX_INLINED_COPIES)
-        total += LANE_INSTRUCTIONS * math.prod(one.shape.block) * min(one.reading.transposed / one.points, 1)
-    return total
+    return sum(_instructions(one, placed[one.runs_in], host) for one in placed.values())
+
+
+@functools.lru_cache(CACHE_ENTRIES)
+def _instructions(one: Placed, loops: Placed, host: Host) -> float:
+    vectors = max(1, math.prod(loops.shape.block) * loops.func.bits / (8 * host.vector_bytes))
+    whole = vectors * sum(map(cost, one.func.stages)) * min(one.points / loops.points, MAX_INLINED_COPIES)
+    return whole + LANE_INSTRUCTIONS * math.prod(one.shape.block) * min(one.reading.transposed / one.points, 1)

@@ -10,7 +10,6 @@ from supersonic_tasks.halide.schedule.calls import GUARD
 from supersonic_tasks.halide.space import costs
 from supersonic_tasks.halide.space.directives import tail, unrolled_loops
 from supersonic_tasks.halide.space.placement import (
-    CACHE_ENTRIES,
     Placed,
     cost,
     factored,
@@ -20,7 +19,7 @@ from supersonic_tasks.halide.space.placement import (
     unrolled,
     visits,
 )
-from supersonic_tasks.halide.space.shapes import SHORT_EXTENT
+from supersonic_tasks.halide.space.shapes import CACHE_ENTRIES, SHORT_EXTENT
 
 CYCLES = {
     "operations": 0.5, "scalar operations": 0.25, "clamps": 0.5, "unrolled operations": 0.05, "long blocks": 0.05,
@@ -48,8 +47,9 @@ def counts(placed: Mapping[str, Placed], host: Host) -> list[float]:
     found = dict.fromkeys(CYCLES, 0.0)
     for one in placed.values():
         root = placed[one.group]
-        own = _computing(one, placed[one.runs_in], root, host)
-        for name, count in (*own, *_moving(one, root, live[one.group], whole, host)):
+        for name, count in _computing(one, placed[one.runs_in], root, host):
+            found[name] += count
+        for name, count in _moving(one, root, live[one.group], whole, host):
             found[name] += count
     found["faults"], found["returns"] = costs.freed(placed)
     return [CYCLES[name] * count for name, count in found.items()]
@@ -72,7 +72,8 @@ def _computing(one: Placed, runs_in: Placed, root: Placed, host: Host) -> tuple[
         threads = costs.busy_threads(root, number if one is root else -1, host)
         found += [(name, count / threads) for name, count in _stage(one, number, runs_in, host)]
     threads = costs.busy_threads(root, -1, host)
-    return (*found, *((name, count / threads) for name, count in _loads(one)))
+    found += [(name, count / threads) for name, count in _loads(one)]
+    return tuple(each for each in found if each[1])
 
 
 def _stage(one: Placed, number: int, runs_in: Placed, host: Host) -> Counts:

@@ -1,5 +1,6 @@
 """Finds our own starting plans without compiling, by lowering the estimate of their cost one choice at a time."""
 
+import functools
 from collections.abc import Iterator
 
 from supersonic_tasks.halide.space.choices import ALL, Plan
@@ -39,11 +40,12 @@ def _cost(space: Space, plan: str) -> float:
 
 
 def _descended(space: Space, plan: str) -> str:
+    cost = functools.cache(functools.partial(_cost, space))
     for _ in range(MAX_PASSES):
         before = plan
         for site, actions in _decisions(space):
-            best = min((space.apply(plan, each, site) for each in actions), key=lambda each: _cost(space, each))
-            if _cost(space, best) * MIN_GAIN < _cost(space, plan):
+            best = min((space.apply(plan, each, site) for each in actions), key=cost)
+            if cost(best) * MIN_GAIN < cost(plan):
                 plan = best
         if plan == before:
             break

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Mapping
 from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.halide.schedule.calls import GUARD, Call, Chain, Handle, Variable
 from supersonic_tasks.halide.space.placement import (
-    CACHE_ENTRIES,
     MIN_TILED_POINTS,
     Placed,
     factored,
@@ -20,6 +19,7 @@ from supersonic_tasks.halide.space.placement import (
     stepwise,
     visits,
 )
+from supersonic_tasks.halide.space.shapes import CACHE_ENTRIES
 
 MAX_UNROLLED = 64
 """The most iterations of a reduction that are unrolled."""

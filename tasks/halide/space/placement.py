@@ -13,7 +13,7 @@ from typing import NamedTuple
 from supersonic_tasks.common.machine.host import Host
 from supersonic_tasks.halide.pipeline.analysis import MAX_ELEMENTS, Func, Read, Stage
 from supersonic_tasks.halide.space.choices import Choices, Plan
-from supersonic_tasks.halide.space.shapes import Shape, shape
+from supersonic_tasks.halide.space.shapes import CACHE_ENTRIES, Shape, shape
 
 Loop = tuple[str, int]
 """Identifies a loop nest by a Func's name and the index of one of its stages."""
@@ -26,9 +26,6 @@ GATHER_OPERATIONS = 32
 MAX_STACK_BYTES = 64 << 10
 """The most bytes of one Func that are asked for on the stack."""
 LONG_LOOP = 128
-
-CACHE_ENTRIES = 1 << 14
-"""An edit changes the places of few Funcs. The others are remembered, with all that is derived from them."""
 
 
 class Use(NamedTuple):
@@ -125,7 +122,7 @@ _placed = functools.lru_cache(CACHE_ENTRIES)(Placed)
 
 def visits(func: Func, stage: Stage) -> float:
     """Return how often a definition runs for each point of its Func."""
-    return math.prod(stage.domain) / math.prod(e for d, e in enumerate(func.extents) if d not in stage.pure)
+    return math.prod(stage.domain) / math.prod([e for d, e in enumerate(func.extents) if d not in stage.pure])
 
 
 def cost(stage: Stage) -> int:
@@ -174,7 +171,7 @@ def _decide(func: Func, choices: Choices, uses: tuple[Use, ...], machine: Host) 
         if where not in ("root", "inline"):
             host, number = uses[0].host if where == "block" else uses[0].group
             within = host.func.name, number
-        extents = [math.ceil(each - 0.01) for each in box]
+        extents = tuple(math.ceil(each - 0.01) for each in box)
         tiled = where == "root" and size >= MIN_TILED_POINTS and not func.extern
         form, busiest = shape(func, own, extents, machine, tiled), max(uses, key=lambda each: each.calls, default=None)
         runs_in = busiest.host[0].func.name if busiest and where == "inline" else func.name
@@ -185,16 +182,14 @@ def _decide(func: Func, choices: Choices, uses: tuple[Use, ...], machine: Host) 
             rows = max(1, extents[form.down] - tile.tile[tile.down or 0] + tile.rows)
             points *= rows * tile.tile[tile.down or 0] / tile.rows / extents[form.down] if where == "row" else 1
             if where == "row" or steady:
-                extents = [rows if d == form.down else each for d, each in enumerate(extents)]
+                extents = tuple(rows if d == form.down else each for d, each in enumerate(extents))
             else:
                 points *= 2  # Halide often fails to slide it.
         points *= form.excess if tiled else 1
         stored = func.stages[0].clamps * (where == "block"), gathers
         paid = (clamps, gathers * (not func.stages[0].reads)) if where == "inline" else stored
         read = _reading(func, uses, form.across or 0 if where != "inline" else 0, machine)
-        return _placed(
-            func, own, where, within, form, points, calls / size, runs_in, group, tuple(extents), *paid, read
-        )
+        return _placed(func, own, where, within, form, points, calls / size, runs_in, group, extents, *paid, read)
 
     if func.output or func.at_root:
         return at("root", func.extents, size)
@@ -270,6 +265,7 @@ def _reading(func: Func, uses: tuple[Use, ...], innermost: int, machine: Host) -
     return Reading(vectors, scalars, shifted, resampled, uneven, transposed, passes)
 
 
+@functools.lru_cache(CACHE_ENTRIES)
 def unrolled(one: Placed, number: int, machine: Host) -> tuple[float, ...]:
     """Return how many native vectors a stage's block has along each dimension."""
     native, pure = 8 * machine.vector_bytes / one.func.bits, one.func.stages[number].pure
@@ -286,11 +282,8 @@ def _with_lanes(use: Use, machine: Host) -> Use:
 
 
 def _needed(func: Func, boxes: Sequence[Sequence[float]]) -> tuple[float, ...]:
-    """Return the extents that cover all `boxes`. A dimension that is not pure in every stage is computed whole."""
-    return tuple(
-        min(extent, max(each[d] for each in boxes)) if all(d in stage.pure for stage in func.stages) else extent
-        for d, extent in enumerate(func.extents)
-    )
+    """Return the extents that cover all `boxes`."""
+    return tuple(map(min, func.extents, map(max, func.least, *boxes)))
 
 
 def factored(one: Placed, number: int) -> str:
@@ -371,6 +364,8 @@ def _producer_use(use: Use, read: Read, func: Func, stage: Stage) -> Use:
 
 def _merged(uses: Sequence[Use]) -> tuple[Use, ...]:
     """Merge the uses that have the same host. Otherwise their number multiplies along chains of inlined Funcs."""
+    if len(uses) == 1:
+        return (uses[0],)
     found: dict[object, Use] = {}
     for use in uses:
         if other := found.get(use.host):

@@ -1,7 +1,7 @@
 """Decides how one Func's dimensions are vectorised, unrolled and tiled."""
 
+import functools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from supersonic_tasks.common.machine.host import Host
@@ -12,6 +12,8 @@ SHORT_EXTENT = 4
 """A dimension of at most this extent, such as colour, may be unrolled whole."""
 MARGIN_POINTS = 8
 """A split factor stays this far below a long extent, so that a schedule also works on slightly smaller images."""
+CACHE_ENTRIES = 1 << 14
+"""An edit changes the places of few Funcs. The others are remembered, with all that is derived from them."""
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,20 @@ class Shape:
     """The extents of the region of the Func that is computed at a time."""
     tile: tuple[int, ...]
 
-    @property
+    @functools.cached_property
     def block(self) -> tuple[int, ...]:
         """Return the extents of one block: the points that one iteration of the inner loop computes."""
         sizes = {self.across: self.lanes, self.down: self.rows} | {d: self.box[d] for d in self.unrolled}
         return tuple(sizes.get(d, 1) for d in range(len(self.box)))
 
-    @property
+    @functools.cached_property
     def excess(self) -> float:
         """Return how many times its points are computed, since a last tile is shifted back over the one before."""
         return math.prod(math.ceil(box / tile) * tile / box for box, tile in zip(self.box, self.tile, strict=True))
 
 
-def shape(func: Func, choices: Choices, box: Sequence[int], host: Host, tiled: bool) -> Shape:
+@functools.lru_cache(CACHE_ENTRIES)
+def shape(func: Func, choices: Choices, box: tuple[int, ...], host: Host, tiled: bool) -> Shape:
     """Return the shape that `choices` give a Func that is computed one `box` at a time."""
     long = [d for d, extent in enumerate(func.extents) if extent > SHORT_EXTENT]
     axis = choices.axis if choices.axis < len(long) else 0
@@ -70,7 +73,7 @@ def shape(func: Func, choices: Choices, box: Sequence[int], host: Host, tiled: b
     if tiled and down is not None and choices.height != WHOLE:
         threads = host.threads if choices.parallel else 1
         tile[down] = _tile_size(box[down], min(choices.height, -(-box[down] // threads)), rows, threads)
-    return Shape(across, down, lanes, rows, unrolled, inside, outside, tuple(box), tuple(tile))
+    return Shape(across, down, lanes, rows, unrolled, inside, outside, box, tuple(tile))
 
 
 def _max_lanes(extent: int, output: bool) -> int:
